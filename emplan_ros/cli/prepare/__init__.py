@@ -1,0 +1,1 @@
+"""Turn recordings into a dataset for `emplan train` and `emplan evaluate`."""

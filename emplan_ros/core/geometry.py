@@ -1,0 +1,73 @@
+"""Planar poses (x, y, heading) and polylines, in float64. Metres and radians."""
+
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Angle = TypeVar("Angle", bound=Any)
+
+
+def wrap(angle: Angle) -> Angle:
+    """The same angle in [-pi, pi), for a float, an array or a tensor."""
+    wrapped: Angle = (angle + np.pi) % (2 * np.pi) - np.pi
+    return wrapped
+
+
+def rotate(vectors: Array, angle: float | Array) -> Array:
+    """[..., 2] vectors turned counter-clockwise."""
+    cos, sin = np.cos(angle), np.sin(angle)
+    x, y = vectors[..., 0], vectors[..., 1]
+    return np.stack([cos * x - sin * y, sin * x + cos * y], axis=-1)
+
+
+def to_world(origin: Array, local: Array) -> Array:
+    """[..., 2] points or [..., 3] poses given in the frame of the pose `origin`, in its parent frame."""
+    world = np.array(local, dtype=np.float64)
+    world[..., :2] = rotate(world, origin[2]) + origin[:2]
+    world[..., 2:] = wrap(world[..., 2:] + origin[2])
+    return world
+
+
+def to_local(origin: Array, world: Array) -> Array:
+    """The inverse of `to_world`."""
+    local = np.array(world, dtype=np.float64)
+    local[..., :2] = rotate(local[..., :2] - origin[:2], -origin[2])
+    local[..., 2:] = wrap(local[..., 2:] - origin[2])
+    return local
+
+
+def interpolate(at: float | Array, knots: Array, path: Array) -> Array:
+    """[N, 2] points or [N, 3] poses, linear between rising `knots` (times or arc lengths), held at the ends."""
+    columns = [np.interp(at, knots, path[:, axis]) for axis in range(2)]
+    if path.shape[1] == 3:
+        columns.append(wrap(np.interp(at, knots, np.unwrap(path[:, 2]))))
+    return np.stack(columns, axis=-1)
+
+
+def arc_lengths(line: Array) -> Array:
+    """The distance along an [N, 2 or more] polyline to each of its vertices."""
+    return np.concatenate([[0.0], np.cumsum(np.hypot(*np.diff(line[:, :2], axis=0).T))])
+
+
+def project(line: Array, points: Array) -> tuple[Array, Array]:
+    """For [..., 2] points, the arc length of the closest point of a polyline, and the distance to it.
+
+    The line has two vertices or more, which may repeat. A tie goes to the earliest.
+    """
+    steps = np.diff(line[:, :2], axis=0)
+    squared = (steps**2).sum(-1)
+    offsets = points[..., None, :2] - line[:-1, :2]
+    fraction = np.clip((offsets * steps).sum(-1) / np.where(squared > 0, squared, 1), 0, 1)
+    distances = np.linalg.norm(offsets - fraction[..., None] * steps, axis=-1)
+    nearest = distances.argmin(-1)[..., None]
+    along = arc_lengths(line)[:-1] + fraction * np.sqrt(squared)
+    return np.take_along_axis(along, nearest, -1)[..., 0], distances.min(-1)
+
+
+def box_corners(poses: Array, sizes: Array) -> Array:
+    """[..., 4, 2] corners of boxes with [..., 3] centre poses and [..., 2] (length, width), from front left."""
+    signs = np.array([[1, 1], [-1, 1], [-1, -1], [1, -1]]) / 2
+    corners: Array = rotate(signs * sizes[..., None, :], poses[..., None, 2]) + poses[..., None, :2]
+    return corners

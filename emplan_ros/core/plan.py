@@ -1,0 +1,35 @@
+"""What the policy proposes, and what the planner publishes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from emplan_ros.core.geometry import Array
+from emplan_ros.core.observation import Command, EgoState
+
+WAYPOINTS = 8
+WAYPOINT_TIMES = 0.5 * np.arange(1, WAYPOINTS + 1)
+PLAN_TIMES = np.concatenate([[0.0], WAYPOINT_TIMES])
+HEADS = ("imitation", "nc", "dac", "ep", "ttc", "comfort")
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """The policy's proposals for one observation."""
+
+    poses: Array  # [N, 8, 3] in the ego frame, at WAYPOINT_TIMES
+    scores: Array  # [N, 6] in [0, 1], in the order of HEADS; NaN for a head that was not trained
+    rewards: Array  # [N]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The path to drive, from where the car was when the image was taken."""
+
+    stamp_ns: int  # of the image
+    ego: EgoState
+    command: Command
+    poses: Array  # float64 [9, 3] in the odometry's frame, at PLAN_TIMES
+    speeds: Array  # [9] m/s
+    candidates: Candidates
+    chosen: int  # index into the candidates

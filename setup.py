@@ -1,0 +1,45 @@
+from setuptools import find_packages, setup
+
+TRAIN = ["lightning>=2.2", "tensorboard", "scikit-learn", "omegaconf>=2.3"]
+NAVSIM = ["shapely>=2", "pyproj", "pyogrio"]
+SUMO = [f"{name}==1.28.0" for name in ("eclipse-sumo", "libsumo", "sumo-data", "sumolib", "traci")]
+SIM = ["shapely>=2", *SUMO]
+
+setup(
+    name="emplan_ros",
+    version="0.1.0.dev0",
+    description="EMPlan, a camera planner for ROS 2",
+    license="Apache-2.0",
+    python_requires=">=3.10",
+    packages=find_packages(include=["emplan_ros", "emplan_ros.*"]),
+    package_data={"": ["py.typed", "*.html", "*.safetensors", "*.yaml"]},
+    install_requires=[
+        "av",
+        "jinja2",
+        "matplotlib",
+        "mcap",
+        "msgspec",
+        "numpy",
+        "onnx",
+        "onnxruntime",
+        "onnxscript",
+        "opencv-python-headless",
+        "pyarrow",
+        "pyyaml",
+        "rich",
+        "rosbags>=0.11",
+        "safetensors",
+        "scipy",
+        "torch>=2.5",
+        "transforms3d",
+        "typer",
+    ],
+    extras_require={
+        "train": TRAIN,
+        "navsim": NAVSIM,
+        "sim": SIM,
+        "vision": ["torchvision", "timm"],
+        "dev": ["hypothesis", "import-linter", "mypy", "pytest", "pytest-xdist", "ruff", "types-PyYAML"],
+    },
+    entry_points={"console_scripts": ["emplan = emplan_ros.cli:main"]},
+)
