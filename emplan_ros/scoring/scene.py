@@ -1,0 +1,162 @@
+"""What a trajectory is judged against: plain arrays in the ego frame."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from enum import IntFlag
+from typing import Any
+
+import numpy as np
+
+from emplan_ros.core.errors import InputError
+from emplan_ros.core.geometry import Array
+
+DT = 0.1  # seconds a step
+STEPS = 41  # of the ego car: 0 to 4 s
+OBJECT_STEPS = 51  # time to collision looks up to a second further
+
+
+class Area(IntFlag):
+    """What a polygon is to the rules. It can be several of these at once."""
+
+    DRIVABLE = 1
+    LANE = 2
+    ON_ROUTE = 4
+    INTERSECTION = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Polygons:
+    """P polygons made of R open rings with V vertices. Orientation is free; rings after a polygon's first are holes."""
+
+    vertices: Array  # [V, 2]
+    ring_sizes: Array  # [R] vertices in each ring
+    ring_counts: Array  # [P] rings in each polygon
+    areas: Array  # [P] Area flags
+
+    def __post_init__(self) -> None:
+        _conform(self, "vertices", np.float32, -1, 2)
+        _conform(self, "ring_sizes", np.int32, -1)
+        _conform(self, "ring_counts", np.int32, -1)
+        _conform(self, "areas", np.uint8, len(self.ring_counts))
+        if self.ring_sizes.sum() != len(self.vertices) or self.ring_counts.sum() != len(self.ring_sizes):
+            raise InputError("Polygons: ring_sizes must add up to the vertices, and ring_counts to the rings.")
+        if (self.ring_sizes < 3).any() or (self.ring_counts < 1).any():
+            raise InputError("Polygons: every polygon needs a ring, and every ring three vertices or more.")
+
+    @classmethod
+    def from_rings(cls, polygons: Iterable[tuple[Area, Sequence[Array]]]) -> "Polygons":
+        """From (area, [outline, hole, ...]) pairs. Each ring is [n, 2], closed or not."""
+        pairs = list(polygons)
+        rings = [np.asarray(ring) for _, rings in pairs for ring in rings]
+        rings = [ring[:-1] if len(ring) > 3 and (ring[0] == ring[-1]).all() else ring for ring in rings]
+        return cls(
+            np.concatenate(rings) if rings else np.zeros((0, 2)),
+            np.array([len(ring) for ring in rings]),
+            np.array([len(rings) for _, rings in pairs]),
+            np.array([area for area, _ in pairs]),
+        )
+
+    def rings(self) -> list[tuple[Area, list[Array]]]:
+        """The inverse of `from_rings`."""
+        rings = iter(np.split(self.vertices, np.cumsum(self.ring_sizes)[:-1]))
+        pairs = zip(self.areas.tolist(), self.ring_counts, strict=True)
+        return [(Area(area), [next(rings) for _ in range(count)]) for area, count in pairs]
+
+
+@dataclass(frozen=True, eq=False)
+class Objects:
+    """A boxes, over the next five seconds."""
+
+    poses: Array = field(default_factory=lambda: np.zeros((OBJECT_STEPS, 0, 3)))  # [51, A, 3] centres; NaN if absent
+    sizes: Array = field(default_factory=lambda: np.zeros((0, 2)))  # [A, 2] length, width
+    dynamic: Array = field(default_factory=lambda: np.zeros(0))  # [A] a vehicle, pedestrian or bicycle
+    stopped: Array = field(default_factory=lambda: np.zeros(0))  # [A] not dynamic, or at most 0.05 m/s when first seen
+
+    def __post_init__(self) -> None:
+        _conform(self, "sizes", np.float32, -1, 2)
+        _conform(self, "poses", np.float32, OBJECT_STEPS, len(self.sizes), 3, nan_allowed=True)
+        _conform(self, "dynamic", np.bool_, len(self.sizes))
+        _conform(self, "stopped", np.bool_, len(self.sizes))
+
+
+@dataclass(frozen=True, eq=False)
+class StopLines:
+    """S stop lines. Each runs from the left of the traffic that it stops to the right."""
+
+    ends: Array = field(default_factory=lambda: np.zeros((0, 2, 2)))  # [S, left and right, xy]
+    red: Array = field(default_factory=lambda: np.zeros((STEPS, 0)))  # [41, S]
+
+    def __post_init__(self) -> None:
+        _conform(self, "ends", np.float32, -1, 2, 2)
+        _conform(self, "red", np.bool_, STEPS, len(self.ends))
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """The world around the car, whose rear axle is at the origin and which faces along x."""
+
+    velocity: Array  # [2]
+    acceleration: Array  # [2]
+    polygons: Polygons
+    centerline: Array  # [M >= 2, 2] of the route; progress is measured along it
+    objects: Objects = field(default_factory=Objects)
+    reference_progress: float = 0.0  # metres that a reference planner makes, times its NC and DAC
+    stop_lines: StopLines = field(default_factory=StopLines)
+    steering: float = 0.0  # front wheel angle. NAVSIM starts at 0, even in the middle of a turn
+
+    def __post_init__(self) -> None:
+        _conform(self, "velocity", np.float64, 2)
+        _conform(self, "acceleration", np.float64, 2)
+        _conform(self, "centerline", np.float32, -1, 2)
+        if len(self.centerline) < 2:
+            raise InputError("Scene.centerline needs two vertices or more.")
+        if not np.isfinite([self.reference_progress, self.steering]).all():
+            raise InputError("Scene.reference_progress and Scene.steering must be finite.")
+
+    def to_arrays(self) -> dict[str, Array]:
+        """One-dimensional arrays, with the same keys and types for every scene."""
+        arrays = {
+            f"{part}.{item.name}": getattr(getattr(self, part), item.name).ravel()
+            for part in ("polygons", "objects", "stop_lines")
+            for item in fields(getattr(self, part))
+        }
+        numbers = np.array([*self.velocity, *self.acceleration, self.steering, self.reference_progress])
+        return {**arrays, "centerline": self.centerline.ravel(), "numbers": numbers}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Array]) -> "Scene":
+        """The inverse of `to_arrays`."""
+        numbers = arrays["numbers"]
+        return cls(
+            velocity=numbers[:2],
+            acceleration=numbers[2:4],
+            steering=float(numbers[4]),
+            reference_progress=float(numbers[5]),
+            centerline=arrays["centerline"].reshape(-1, 2),
+            polygons=Polygons(
+                arrays["polygons.vertices"].reshape(-1, 2),
+                arrays["polygons.ring_sizes"],
+                arrays["polygons.ring_counts"],
+                arrays["polygons.areas"],
+            ),
+            objects=Objects(
+                arrays["objects.poses"].reshape(OBJECT_STEPS, -1, 3),
+                arrays["objects.sizes"].reshape(-1, 2),
+                arrays["objects.dynamic"],
+                arrays["objects.stopped"],
+            ),
+            stop_lines=StopLines(
+                arrays["stop_lines.ends"].reshape(-1, 2, 2), arrays["stop_lines.red"].reshape(STEPS, -1)
+            ),
+        )
+
+
+def _conform(owner: object, name: str, dtype: Any, *shape: int, nan_allowed: bool = False) -> None:
+    """Give a field of a frozen dataclass its type, and check its shape (-1 is any size) and its numbers."""
+    array = np.asarray(getattr(owner, name), dtype=dtype)
+    label = f"{type(owner).__name__}.{name}"
+    if array.ndim != len(shape) or any(want not in (-1, got) for want, got in zip(shape, array.shape, strict=True)):
+        raise InputError(f"{label} has shape {list(array.shape)}; it must be {list(shape)}, where -1 is any size.")
+    if array.dtype.kind == "f" and (np.isinf(array) if nan_allowed else ~np.isfinite(array)).any():
+        raise InputError(f"{label} holds a number that is not finite.")
+    object.__setattr__(owner, name, array)
