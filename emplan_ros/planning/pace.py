@@ -1,0 +1,36 @@
+"""The timing of a path: its speeds, and slowing it down without leaving it."""
+
+import math
+
+import numpy as np
+
+from emplan_ros.core.geometry import Array, arc_lengths, interpolate, rotate
+from emplan_ros.core.plan import PLAN_TIMES
+
+COMFORTABLE_BRAKING = 1.5  # m/s²
+HARD_BRAKING = 4.0
+_STEPS = 10  # between two waypoints
+
+
+def speeds_along(poses: Array, start_speed: float) -> Array:
+    """[9] speeds of [9, 3] poses at PLAN_TIMES, along their headings."""
+    headings = np.unwrap(poses[:, 2])
+    forward = rotate(np.diff(poses[:, :2], axis=0), -(headings[1:] + headings[:-1]) / 2)[:, 0]
+    speeds: Array = np.gradient(np.concatenate([[0], np.cumsum(forward)]), PLAN_TIMES)
+    speeds[0] = start_speed
+    return speeds
+
+
+def slow_down(poses: Array, start_speed: float, speed_limit: float = math.inf, stop_after: float = math.inf) -> Array:
+    """The same path, never faster than it was, braking to keep a limit and to stand still after `stop_after` metres."""
+    arcs = arc_lengths(poses)
+    speeds = np.diff(arcs) / np.diff(PLAN_TIMES)
+    if speeds.max() <= speed_limit and speeds.max() ** 2 <= 2 * COMFORTABLE_BRAKING * (stop_after - arcs[-1]):
+        return poses
+    dt, covered = PLAN_TIMES[1] / _STEPS, [0.0]
+    for step, planned in enumerate(np.repeat(speeds, _STEPS)):
+        time, left = (step + 0.5) * dt, max(stop_after - covered[-1], 0)
+        for_limit = max(speed_limit, start_speed - COMFORTABLE_BRAKING * time)
+        for_goal = max(min(math.sqrt(2 * COMFORTABLE_BRAKING * left), left / dt), start_speed - HARD_BRAKING * time)
+        covered.append(covered[-1] + min(planned, for_limit, for_goal) * dt)
+    return interpolate(np.array(covered[::_STEPS]), arcs, poses)

@@ -1,0 +1,59 @@
+"""Following a route: where the car is on it, and the command that this gives."""
+
+import numpy as np
+
+from emplan_ros.core.errors import InputError
+from emplan_ros.core.geometry import Array, arc_lengths, interpolate, project, to_local, wrap
+from emplan_ros.core.observation import Command
+
+LOOKAHEAD_M, TURN_OFFSET_M = 20.0, 2.0  # NAVSIM's rule
+SEARCH_BEHIND_M, SEARCH_AHEAD_M, LOST_M = 5.0, 25.0, 8.0
+MAX_LENGTH_M = 1_000_000
+
+
+class Route:
+    """A polyline in the odometry's frame. It keeps the car's place, so it may cross or repeat itself."""
+
+    def __init__(self, points: Array) -> None:
+        line = np.asarray(points, np.float64)
+        if line.ndim != 2 or len(line) < 2 or not np.isfinite(line).all():
+            raise InputError("A route needs two or more points, all finite.")
+        arcs = arc_lengths(line)
+        self.length = float(arcs[-1])
+        if not 0 < self.length <= MAX_LENGTH_M:
+            raise InputError(f"The route is {self.length:.0f} m long; it must be over 0 and at most {MAX_LENGTH_M} m.")
+        # A vertex at least every metre, so that a window of the route is as short as it is meant to be.
+        self._arcs = np.union1d(arcs, np.arange(0, self.length))
+        self.points = interpolate(self._arcs, arcs, line[:, :2])
+        self._place: float | None = None
+
+    def locate(self, pose: Array) -> float:
+        """The distance along the route of the rear axle's pose."""
+        distance = np.inf
+        if self._place is not None:
+            place, distance = self._project(pose, self._place)
+        if distance > LOST_M:
+            place, _ = self._project(pose, self._best_pass(pose))
+        self._place = place
+        return place
+
+    def command(self, pose: Array) -> Command:
+        ahead = interpolate(self.locate(pose) + LOOKAHEAD_M, self._arcs, self.points)
+        offset = to_local(pose, ahead)[1]
+        return Command.LEFT if offset > TURN_OFFSET_M else Command.RIGHT if offset < -TURN_OFFSET_M else Command.FORWARD
+
+    def remaining(self, pose: Array) -> float:
+        """Metres to the goal."""
+        return self.length - self.locate(pose)
+
+    def _project(self, pose: Array, near: float) -> tuple[float, float]:
+        first, last = np.searchsorted(self._arcs, [near - SEARCH_BEHIND_M, near + SEARCH_AHEAD_M])
+        along, distance = project(self.points[first : last + 1], pose)
+        return float(self._arcs[first] + along), float(distance)
+
+    def _best_pass(self, pose: Array) -> float:
+        """Of the places where the route passes the car going its way, the first."""
+        steps = np.diff(self.points, axis=0)
+        turned = np.abs(wrap(np.arctan2(steps[:, 1], steps[:, 0]) - pose[2]))
+        cost = np.hypot(*(self.points[:-1] - pose[:2]).T) + 4 * turned
+        return float(self._arcs[np.argmax(cost < cost.min() + 2)])

@@ -1,0 +1,1 @@
+"""The EMPlan network: an observation in, scored candidates out."""

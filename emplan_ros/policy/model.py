@@ -1,0 +1,87 @@
+"""EMPlan (arXiv 2609.38862): anchors, refined and scored by a decoder that reads a bird's-eye view."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from emplan_ros.core.plan import HEADS, WAYPOINT_TIMES, WAYPOINTS
+from emplan_ros.policy.anchors import arcs
+from emplan_ros.policy.backbone import TimmBackbone, VoVNet
+from emplan_ros.policy.bev import BevEncoder, MapHead
+from emplan_ros.policy.config import PolicyConfig
+from emplan_ros.policy.transformer import Decoder, mlp
+
+
+class Output(NamedTuple):
+    poses: Tensor  # float32 [B, N, 8, 3] in the ego frame
+    logits: Tensor  # float32 [B, N, 6] in the order of HEADS
+    map_logits: Tensor | None  # [B, 7, *map_size]
+
+
+class TrajectoryEncoder(nn.Module):
+    """[..., 8, 3] poses and [B, 8] status to [B, N, width] tokens."""
+
+    def __init__(self, config: PolicyConfig) -> None:
+        super().__init__()
+        self.pose_scale = nn.Buffer(torch.tensor([60.0, 25.0, math.pi]))
+        self.status_scale = nn.Buffer(torch.tensor([1.0, 1.0, 1.0, 1.0, 5.0, 1.0, 2.0, 2.0]))
+        self.frequencies = nn.Buffer(math.pi * 2.0 ** torch.arange(config.frequencies))
+        self.poses = mlp(WAYPOINTS * 3 * (1 + 2 * config.frequencies), config.width, config.width)
+        self.status = mlp(8, config.width, config.width)
+        self.fuse = mlp(config.width, config.width, config.width)
+
+    def forward(self, poses: Tensor, status: Tensor) -> Tensor:
+        values = (poses / self.pose_scale).flatten(-2)
+        phases = (values[..., None] * self.frequencies).flatten(-2)
+        encoded = self.poses(torch.cat([values, phases.sin(), phases.cos()], -1))
+        joined = encoded + self.status(status / self.status_scale)[:, None]
+        tokens: Tensor = joined + self.fuse(joined)
+        return tokens
+
+
+class Head(nn.Module):
+    """Always float32: bfloat16 would round a waypoint beyond 32 m by up to 12 cm."""
+
+    def __init__(self, width: int, outputs: int) -> None:
+        super().__init__()
+        self.layers = mlp(width, width, outputs)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        with torch.autocast(tokens.device.type, enabled=False):
+            values: Tensor = self.layers(tokens.float())
+        return values
+
+
+class Policy(nn.Module):
+    def __init__(self, config: PolicyConfig, anchors: Tensor | None = None) -> None:
+        super().__init__()
+        self.config = config
+        self.anchors = nn.Buffer(arcs(config.anchors) if anchors is None else anchors.float().contiguous())
+        self.backbone: TimmBackbone | VoVNet = (
+            TimmBackbone(config.timm_backbone) if config.timm_backbone else VoVNet(config)
+        )
+        self.bev = BevEncoder(config, self.backbone.channels, self.backbone.stride)
+        self.map_head = MapHead(config)
+        self.scene_positions = nn.Parameter(0.2 * torch.randn(math.prod(config.bev_size), config.width))
+        self.encoder = TrajectoryEncoder(config)
+        self.decoder = Decoder(config, config.decoder_layers)
+        self.offset_head = Head(config.width, WAYPOINTS * 3) if config.offsets else None
+        # The head's unit grows with time, as the distance between neighbouring anchors does.
+        self.offset_scale = nn.Buffer(torch.tensor(WAYPOINT_TIMES[:, None] * [0.5, 0.25, 0.025], dtype=torch.float32))
+        self.rescoring_encoder = TrajectoryEncoder(config) if config.rescoring_layers else None
+        self.rescoring_decoder = Decoder(config, config.rescoring_layers) if config.rescoring_layers else None
+        self.score_head = Head(config.width, len(HEADS))
+
+    def forward(self, strip: Tensor, status: Tensor, with_map: bool = False) -> Output:
+        """`strip` is uint8 RGB [B, H, W, 3]; `status` is [B, 8], as `core.observation.status_vector` makes it."""
+        cells = self.bev(self.backbone(strip * 0 if self.config.blind else strip))
+        scene = cells + self.scene_positions
+        tokens = self.decoder(self.encoder(self.anchors, status), scene)
+        poses = self.anchors.expand(tokens.shape[0], -1, -1, -1)
+        if self.offset_head is not None:
+            poses = poses + self.offset_scale * self.offset_head(tokens).unflatten(-1, (WAYPOINTS, 3))
+        if self.rescoring_encoder is not None and self.rescoring_decoder is not None:
+            tokens = self.rescoring_decoder(self.rescoring_encoder(poses.detach(), status), scene)
+        return Output(poses, self.score_head(tokens), self.map_head(cells) if with_map else None)

@@ -1,0 +1,39 @@
+"""The policy as it is deployed: batch norm folded, no map head, scores and rewards computed."""
+
+import copy
+
+import torch
+from torch import Tensor, nn
+
+from emplan_ros.policy.backbone import ConvUnit
+from emplan_ros.policy.checkpoint import Checkpoint
+from emplan_ros.policy.reward import log_scores, reward
+
+
+class Proposer(nn.Module):
+    """Strip [B, H, W, 3] and status [B, 8] to poses [B, N, 8, 3], scores [B, N, 6] and rewards [B, N]."""
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        super().__init__()
+        self.policy = copy.deepcopy(checkpoint.policy)
+        self.weights, self.heads = checkpoint.reward_weights, checkpoint.heads
+        self.eval().requires_grad_(False)
+
+    def forward(self, strip: Tensor, status: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        output = self.policy(strip, status)
+        logs = log_scores(output.logits)
+        return output.poses, logs.exp(), reward(logs, self.weights, self.heads)
+
+    def fold(self) -> "Proposer":
+        for unit in [module for module in self.modules() if isinstance(module, ConvUnit)]:
+            if isinstance(unit.norm, nn.BatchNorm2d):
+                unit.conv, unit.norm = nn.utils.fuse_conv_bn_eval(unit.conv, unit.norm), nn.Identity()
+        return self
+
+    def example(self, batch: int = 1) -> tuple[Tensor, Tensor]:
+        """Inputs of the right shapes and types."""
+        width, height = self.policy.config.strip_size
+        device = self.policy.anchors.device
+        return torch.zeros(batch, height, width, 3, dtype=torch.uint8, device=device), torch.zeros(
+            batch, 8, device=device
+        )

@@ -1,0 +1,58 @@
+"""The pre-norm transformer decoder that builds the BEV, refines the anchors and scores them."""
+
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from emplan_ros.policy.config import PolicyConfig
+
+
+class Attention(nn.Module):
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.query = nn.Linear(width, width)
+        self.key_value = nn.Linear(width, 2 * width)
+        self.output = nn.Linear(width, width)
+
+    def forward(self, tokens: Tensor, memory: Tensor, bias: Tensor | None = None) -> Tensor:
+        parts = (self.query(tokens), *self.key_value(memory).chunk(2, -1))
+        query, key, value = (part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in parts)
+        attended = F.scaled_dot_product_attention(query, key, value, bias)
+        output: Tensor = self.output(attended.transpose(1, 2).flatten(2))
+        return output
+
+
+class Layer(nn.Module):
+    def __init__(self, config: PolicyConfig) -> None:
+        super().__init__()
+        width = config.width
+        self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(3))
+        self.cross_attention = Attention(width, config.attention_heads)
+        self.self_attention = Attention(width, config.attention_heads)
+        self.feedforward = mlp(width, config.feedforward, width)
+
+    def forward(self, tokens: Tensor, memory: Tensor, bias: Tensor | None) -> Tensor:
+        tokens = tokens + self.cross_attention(self.norms[0](tokens), memory, bias)
+        normed = self.norms[1](tokens)
+        tokens = tokens + self.self_attention(normed, normed)
+        tokens = tokens + self.feedforward(self.norms[2](tokens))
+        return tokens
+
+
+class Decoder(nn.Module):
+    """[B, N, width] tokens read [B, M, width] memory; `bias` [1, heads, N, M] is added to those attention logits."""
+
+    def __init__(self, config: PolicyConfig, layers: int) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(Layer(config) for _ in range(layers))
+        self.norm = nn.LayerNorm(config.width)
+
+    def forward(self, tokens: Tensor, memory: Tensor, bias: Tensor | None = None) -> Tensor:
+        for layer in self.layers:
+            tokens = layer(tokens, memory, bias)
+        tokens = self.norm(tokens)
+        return tokens
+
+
+def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), nn.Linear(hidden, outputs))
