@@ -1,0 +1,1 @@
+"""Recorded drives: NAVSIM logs, nuPlan maps and bags."""
