@@ -1,0 +1,86 @@
+"""Random access to a prepared dataset."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+
+from emplan_ros.core.errors import InputError
+from emplan_ros.core.geometry import Array
+from emplan_ros.core.plan import WAYPOINTS
+from emplan_ros.dataset.manifest import Manifest, shard_path
+from emplan_ros.dataset.rows import SCHEMA, from_row
+from emplan_ros.dataset.sample import Sample, Split
+
+
+class Dataset:
+    """The samples of one split, or of all. Shards are memory-mapped, and a sample is decoded when it is asked for."""
+
+    def __init__(self, folder: Path, split: Split | None = None) -> None:
+        self.folder, self.split = Path(folder), split
+        self.manifest = Manifest.load(self.folder)
+        if not self.manifest.finished:
+            raise InputError(f"{folder} is unfinished. Run the same `emplan prepare` command again to complete it.")
+        table = read_shards(self.folder, len(self.manifest.shards))
+        self._columns = dict(zip(table.column_names, table.columns, strict=True))
+        splits = table["split"].to_numpy()
+        self._rows = np.flatnonzero(splits == split) if split else np.arange(len(splits))
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, index: int) -> Sample:
+        row = {name: column[int(self._rows[index])] for name, column in self._columns.items()}
+        try:
+            return from_row(row, self.manifest.strip_size)
+        except (OSError, ValueError) as error:
+            raise InputError(f"{self.folder}: sample {row['token']} is damaged ({error}). Prepare it again.") from error
+
+    def __iter__(self) -> Iterator[Sample]:
+        return (self[index] for index in range(len(self)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process maps the shards for itself."""
+        return Dataset, (self.folder, self.split)
+
+    @property
+    def tokens(self) -> list[str]:
+        return list(self._columns["token"].to_numpy()[self._rows])
+
+    @property
+    def logs(self) -> list[str]:
+        """The log of each sample."""
+        return list(self._columns["log"].to_numpy()[self._rows])
+
+    def has(self, part: Literal["expert", "bev", "scene", "reference"]) -> Array:
+        """Which samples have this optional part."""
+        valid: Array = self._columns[part].is_valid().to_numpy()[self._rows]
+        return valid
+
+    def experts(self) -> Array:
+        """[n, 8, 3] paths of the samples that have one, without decoding any image."""
+        paths = self._columns["expert"].take(self._rows).combine_chunks().flatten()
+        return np.array(paths).reshape(-1, WAYPOINTS, 3)
+
+    def require_strip_size(self, strip_size: tuple[int, int]) -> None:
+        """Refuse a dataset that does not fit the model."""
+        if self.manifest.strip_size != tuple(strip_size):
+            have, want = ("x".join(map(str, size)) for size in (self.manifest.strip_size, strip_size))
+            raise InputError(
+                f"{self.folder} holds {have} strips, but the model takes {want}. Prepare it again for that preset."
+            )
+
+
+def read_shards(folder: Path, count: int) -> pa.Table:
+    tables = [SCHEMA.empty_table()]
+    for path in (shard_path(folder, index) for index in range(count)):
+        try:
+            with pa.memory_map(str(path)) as file:  # the mapping outlives the descriptor
+                tables.append(pa.ipc.open_file(file).read_all())
+        except (OSError, pa.ArrowInvalid) as error:
+            raise InputError(
+                f"{path} is missing or damaged. Delete it, and run the same `emplan prepare` command again."
+            ) from error
+    return pa.concat_tables(tables)

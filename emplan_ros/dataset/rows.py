@@ -1,0 +1,95 @@
+"""A sample as a row of an Arrow table."""
+
+import itertools
+from collections.abc import Mapping
+from typing import Any
+
+import cv2
+import numpy as np
+import pyarrow as pa
+import safetensors.numpy
+
+from emplan_ros.core.geometry import Array
+from emplan_ros.core.plan import WAYPOINTS
+from emplan_ros.dataset.sample import Sample
+from emplan_ros.scoring.scene import Scene
+
+BEV_SHAPE = (128, 256)
+SCHEMA = pa.schema(
+    [(name, pa.string()) for name in ("token", "log", "split")]
+    + [(name, pa.list_(pa.float32())) for name in ("status", "expert", "reference")]
+    + [(name, pa.large_binary()) for name in ("strip", "bev", "scene")]
+)
+_ZSTD = pa.Codec("zstd", 1)
+
+
+def to_row(sample: Sample, strip_size: tuple[int, int]) -> dict[str, Any]:
+    """Raises ValueError for a sample that training could not use."""
+    strip = _checked("strip", sample.strip, np.uint8, (*strip_size[::-1], 3))
+    row: dict[str, Any] = {"token": sample.token, "log": sample.log, "split": sample.split}
+    row["strip"] = _compress(_residuals(strip))
+    row["status"] = _checked("status", sample.status, np.float32, (8,))
+    for name, trajectory in (("expert", sample.expert), ("reference", sample.reference)):
+        if trajectory is not None:
+            row[name] = _checked(name, trajectory, np.float32, (WAYPOINTS, 3)).ravel()
+    if sample.bev is not None:
+        row["bev"] = _compress(_checked("bev", sample.bev, np.uint8, BEV_SHAPE).tobytes())
+    if sample.scene is not None:
+        row["scene"] = _compress(safetensors.numpy.save(sample.scene.to_arrays()))
+    return row
+
+
+def from_row(row: Mapping[str, Any], strip_size: tuple[int, int]) -> Sample:
+    """The inverse of `to_row`, from Arrow scalars."""
+    expert, reference = (
+        np.array(row[name].values).reshape(WAYPOINTS, 3) if row[name].is_valid else None
+        for name in ("expert", "reference")
+    )
+    strip, bev, scene = (_decompress(row[name]) for name in ("strip", "bev", "scene"))
+    return Sample(
+        row["token"].as_py(),
+        row["log"].as_py(),
+        row["split"].as_py(),
+        _from_residuals(strip, *strip_size),
+        np.array(row["status"].values),
+        expert,
+        None if bev is None else np.frombuffer(bev, np.uint8).reshape(BEV_SHAPE),
+        None if scene is None else Scene.from_arrays(safetensors.numpy.load(scene.to_pybytes())),
+        reference,
+    )
+
+
+def _checked(name: str, values: Array, dtype: Any, shape: tuple[int, ...]) -> Array:
+    array: Array = np.asarray(values).astype(dtype, casting="same_kind" if name == "strip" else "unsafe", copy=False)
+    if array.shape != shape:
+        raise ValueError(f"its {name} has shape {array.shape}, not {shape}")
+    if array.dtype.kind == "f" and not np.isfinite(array).all():
+        raise ValueError(f"its {name} holds a number that is not finite")
+    return array
+
+
+def _residuals(strip: Array) -> bytes:
+    """Red and blue less green, and each row less the one above: smaller than PNG, and faster to undo."""
+    red, green, blue = np.moveaxis(strip, -1, 0)
+    planes = np.stack([red - green, green, blue - green], axis=1)
+    return np.diff(planes, axis=0, prepend=np.uint8(0)).tobytes()
+
+
+def _from_residuals(residuals: Any, width: int, height: int) -> Array:
+    planes = np.frombuffer(residuals, np.uint8).reshape(height, 3, width)
+    for above, below in itertools.pairwise(planes):  # cumsum along this axis is not vectorised
+        below += above
+    green = planes[:, 1]
+    return cv2.merge([planes[:, 0] + green, green, planes[:, 2] + green])
+
+
+def _compress(data: bytes) -> bytes:
+    packed: bytes = _ZSTD.compress(data, asbytes=True)
+    return len(data).to_bytes(4, "little") + packed
+
+
+def _decompress(cell: Any) -> Any:
+    if not cell.is_valid:
+        return None
+    data = cell.as_buffer()
+    return _ZSTD.decompress(data[4:], int.from_bytes(data[:4].to_pybytes(), "little"))

@@ -1,0 +1,31 @@
+"""One moment of driving, as training and evaluation see it."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from emplan_ros.core.geometry import Array
+from emplan_ros.scoring.scene import Scene
+
+Split: TypeAlias = Literal["train", "val", "test"]
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Trajectories are [8, 3] rear-axle poses in the ego frame, at `WAYPOINT_TIMES`."""
+
+    token: str
+    log: str  # all the samples of a log belong to one split
+    split: Split
+    strip: Array  # uint8 [height, width, 3] RGB
+    status: Array  # [8], from `status_vector`
+    expert: Array | None = None  # absent from an unlabelled test split
+    bev: Array | None = None  # uint8 [128, 256] classes
+    scene: Scene | None = None
+    reference: Array | None = None  # PDM-Closed's trajectory
+
+
+def split_of(log: str, validation_fraction: float) -> Split:
+    """A log's split where no official list gives one. It depends on nothing but the log's name."""
+    draw = int.from_bytes(hashlib.sha256(log.encode()).digest()[:4], "big") / 2**32
+    return "val" if draw < validation_fraction else "train"

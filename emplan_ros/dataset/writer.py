@@ -1,0 +1,146 @@
+"""The parallel, resumable driver behind every `emplan prepare` verb."""
+
+import itertools
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import joblib
+import msgspec
+import pyarrow as pa
+
+from emplan_ros.core.errors import InputError
+from emplan_ros.core.files import atomic_path, write_summary
+from emplan_ros.core.progress import progress
+from emplan_ros.dataset.manifest import MANIFEST, Manifest, shard_path
+from emplan_ros.dataset.reader import read_shards
+from emplan_ros.dataset.rows import SCHEMA, to_row
+from emplan_ros.dataset.sample import Sample
+
+ROWS_IN_MEMORY = 128
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Why a sample was left out."""
+
+    where: str  # a file, topic or token
+    cause: str
+
+
+Job: TypeAlias = Callable[[], Iterable[Sample | Problem]]
+
+
+@dataclass(frozen=True)
+class Report:
+    """What was written. As text, it is the closing message of a `prepare` verb."""
+
+    folder: Path
+    splits: dict[str, int]  # samples in each
+    size_bytes: int
+    problems: list[Problem]
+
+    @property
+    def samples(self) -> int:
+        return sum(self.splits.values())
+
+    def __str__(self) -> str:
+        splits = ", ".join(f"{count} {split}" for split, count in self.splits.items())
+        lines = [f"{self.folder}: {self.samples} samples ({splits}), {self.size_bytes / 1e6:.1f} MB."]
+        if self.problems:
+            lines.append(f"Left out, and listed in {self.folder / 'summary.json'}: {len(self.problems)}.")
+            lines += [f"  {problem.where}: {problem.cause}" for problem in self.problems[:5]]
+        return "\n".join(lines)
+
+
+def write_dataset(folder: Path, manifest: Manifest, jobs: Mapping[str, Job], workers: int | None = None) -> Report:
+    """Make one shard from each named job, on `workers` processes (by default, one a core).
+
+    Shards that an earlier call finished are kept, provided that the manifest and the jobs' names are the same.
+    With one worker, or one job left, the jobs run in this process.
+    """
+    if workers is not None and workers < 1:
+        raise InputError(f"The number of workers must be 1 or more, not {workers}.")
+    manifest = replace(manifest, shards=tuple(jobs), finished=False)
+    _claim(folder, manifest)
+    paths = [shard_path(folder, index) for index in range(len(jobs))]
+    tasks = [
+        joblib.delayed(_write_shard)(path, job, manifest.strip_size)
+        for path, job in zip(paths, jobs.values(), strict=True)
+        if not path.exists()
+    ]
+    if tasks:
+        manifest.save(folder)
+        processes = min(workers or joblib.cpu_count(), len(tasks))
+        pool = joblib.Parallel(processes, return_as="generator_unordered", batch_size=1, max_nbytes=None)
+        for _ in progress(pool(tasks), "Preparing", len(tasks)):
+            pass
+    report = _report(folder, paths)
+    counts = {"samples": report.samples, "splits": report.splits, "size_bytes": report.size_bytes}
+    write_summary(folder, {"kind": manifest.kind, **counts, "problems": msgspec.to_builtins(report.problems)})
+    replace(manifest, finished=True).save(folder)
+    return report
+
+
+def _claim(folder: Path, manifest: Manifest) -> None:
+    """Make sure that the folder is new, or holds the beginning of this very dataset."""
+    if any((folder / "shards").glob("[0-9]*.arrow")):
+        old, new = (msgspec.json.decode(each.to_json()) for each in (Manifest.load(folder), manifest))
+        old, new = ({**each.pop("settings"), **each, "finished": None} for each in (old, new))
+        changed = [key for key in {**new, **old} if old.get(key) != new.get(key)]
+        if changed:
+            raise InputError(
+                f"{folder} was prepared with other settings ({', '.join(changed)}). "
+                "Repeat the first command, choose another folder, or delete this one."
+            )
+    elif (folder / MANIFEST).exists():
+        Manifest.load(folder)
+    elif folder.exists() and any(folder.iterdir()):
+        raise InputError(f"{folder} is not empty, and is not a dataset. Choose another folder.")
+    for partial in (folder / "shards").glob(".partial-*"):
+        partial.unlink()
+
+
+def _write_shard(path: Path, job: Job, strip_size: tuple[int, int]) -> None:
+    problems: list[Problem] = []
+
+    def rows() -> Iterator[dict[str, Any]]:
+        for item in job():
+            if isinstance(item, Problem):
+                problems.append(item)
+                continue
+            try:
+                yield to_row(item, strip_size)
+            except ValueError as error:
+                problems.append(Problem(item.token, str(error)))
+
+    remaining = rows()
+    with atomic_path(path) as partial, pa.OSFile(str(partial), "wb") as file, pa.ipc.new_file(file, SCHEMA) as shard:
+        while batch := list(itertools.islice(remaining, ROWS_IN_MEMORY)):
+            shard.write_batch(pa.RecordBatch.from_pylist(batch, SCHEMA))
+        _problems_path(path).write_bytes(msgspec.json.encode(problems))
+
+
+def _problems_path(shard: Path) -> Path:
+    return shard.with_suffix(".problems.json")
+
+
+def _report(folder: Path, paths: list[Path]) -> Report:
+    table = read_shards(folder, len(paths))
+    problems = [
+        problem
+        for path in paths
+        for problem in msgspec.json.decode(_problems_path(path).read_bytes(), type=list[Problem])
+    ]
+    if not len(table):
+        for path in paths:  # so that the next attempt tries again
+            path.unlink()
+        cause = f"{problems[0].where}: {problems[0].cause}" if problems else "the input is empty or too short"
+        raise InputError(f"{folder}: no sample could be made ({cause}).")
+    logs, splits = table["log"].to_pylist(), table["split"].to_pylist()
+    log, count = Counter(log for log, _ in set(zip(logs, splits, strict=True))).most_common(1)[0]
+    if count > 1:
+        raise InputError(f"{folder}: log {log} lies in {count} splits, so validation would see training data.")
+    return Report(folder, dict(sorted(Counter(splits).items())), sum(path.stat().st_size for path in paths), problems)
