@@ -22,7 +22,6 @@ setup(
         "numpy",
         "onnx",
         "onnxruntime",
-        "onnxscript",
         "opencv-python-headless",
         "pyarrow",
         "pyyaml",

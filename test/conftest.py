@@ -38,3 +38,24 @@ def pytest_runtest_setup(item):
 
         if not torch.cuda.is_available():
             pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(scope="session")
+def untrained_weights(tmp_path_factory):
+    """A checkpoint file of the `small` preset on the standard rig, with seeded random weights."""
+    import torch
+
+    from emplan_ros.core.plan import HEADS
+    from emplan_ros.core.rig import standard_rig
+    from emplan_ros.policy.checkpoint import Checkpoint
+    from emplan_ros.policy.config import PRESETS
+    from emplan_ros.policy.model import Policy
+
+    torch.manual_seed(0)
+    policy = Policy(PRESETS["small"])
+    with torch.no_grad():  # batch norm gets statistics, without which the picture would hardly reach the output
+        for _ in range(20):
+            policy.backbone(torch.randint(0, 256, (1, 96, 384, 3), dtype=torch.uint8))
+    path = tmp_path_factory.mktemp("weights") / "untrained.safetensors"
+    Checkpoint(policy, standard_rig(), HEADS).save(path)
+    return path

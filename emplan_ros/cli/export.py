@@ -1,0 +1,27 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from emplan_ros.core.errors import InputError
+from emplan_ros.core.files import atomic_path
+
+
+def export(
+    weights: Annotated[str, Option(help="A checkpoint file, or `sim`.")],
+    output: Annotated[Path, Option("--output", "-o", help="The .onnx file to write.")],
+) -> None:
+    """Write the policy as an ONNX model.
+
+    It takes `strip` (uint8 RGB [1, H, W, 3]) and `status` ([1, 8]), and gives `poses`, `scores` and `rewards`.
+    The plan is the candidate with the highest reward.
+    """
+    from emplan_ros.policy.checkpoint import Checkpoint
+    from emplan_ros.policy.onnx import to_onnx
+
+    if output.suffix != ".onnx":
+        raise InputError(f"{output}: the output's name must end in .onnx.")
+    model = to_onnx(Checkpoint.load(weights))
+    with atomic_path(output) as partial:
+        partial.write_bytes(model)
+    print(f"Wrote {output} ({len(model) / 1e6:.1f} MB).")

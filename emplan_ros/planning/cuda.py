@@ -1,0 +1,128 @@
+"""The tuned path on CUDA: half precision, folded batch norm, fused kernels and one graph."""
+
+import importlib.util
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from emplan_ros.core.geometry import Array
+from emplan_ros.policy.backbone import ConvUnit
+from emplan_ros.policy.checkpoint import Checkpoint
+from emplan_ros.policy.model import Head
+from emplan_ros.policy.proposer import Proposer
+
+
+@torch.library.custom_op("emplan::conv_relu", mutates_args=())
+def conv_relu(x: Tensor, weight: Tensor, bias: Tensor, stride: int, padding: int) -> Tensor:
+    """Convolution, bias and ReLU as one cuDNN kernel. As an operator of ours, it survives `torch.compile`."""
+    x = x.contiguous(memory_format=torch.channels_last)
+    if x.is_cuda:
+        y = torch.cudnn_convolution_relu(x, weight, bias, (stride, stride), (padding, padding), (1, 1), 1)
+    else:
+        y = F.conv2d(x.float(), weight.float(), bias.float(), stride, padding).relu().to(x.dtype)
+    return y.contiguous(memory_format=torch.channels_last)
+
+
+@conv_relu.register_fake
+def _(x: Tensor, weight: Tensor, bias: Tensor, stride: int, padding: int) -> Tensor:
+    return F.conv2d(x, weight, bias, stride, padding).contiguous(memory_format=torch.channels_last)
+
+
+class FusedUnit(nn.Module):
+    def __init__(self, folded: ConvUnit) -> None:
+        super().__init__()
+        self.conv = folded.conv
+
+    def forward(self, x: Tensor) -> Tensor:
+        conv = self.conv
+        y: Tensor = conv_relu(x.to(conv.weight.dtype), conv.weight, conv.bias, conv.stride[0], conv.padding[0])
+        return y
+
+
+class HalfProposer(nn.Module):
+    """`Proposer` in half precision, but for the heads.
+
+    It gives one packed [N, 31] tensor, so that one copy brings poses, scores and reward to the host.
+    """
+
+    def __init__(self, checkpoint: Checkpoint, fused: bool) -> None:
+        super().__init__()
+        self.proposer = Proposer(checkpoint).fold()
+        self._convert(self.proposer, fused)
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def forward(self, strip: Tensor, status: Tensor) -> Tensor:
+        with torch.autocast(strip.device.type, torch.float16, cache_enabled=False):
+            poses, scores, rewards = self.proposer(strip, status)
+        return torch.cat([poses[0].flatten(1), scores[0], rewards[0, :, None]], 1)
+
+    def _convert(self, parent: nn.Module, fused: bool) -> None:
+        for name, module in list(parent.named_children()):
+            if isinstance(module, nn.Conv2d | nn.Linear):
+                module.half()
+            elif not isinstance(module, Head):
+                self._convert(module, fused)
+            # cuDNN's fused half-precision kernels want channels in multiples of eight, which the image's three are not.
+            if fused and isinstance(module, ConvUnit) and module.conv.in_channels % 8 == 0:
+                setattr(parent, name, FusedUnit(module))
+
+
+def unpack(packed: Array) -> tuple[Array, Array, Array]:
+    return packed[:, :24].reshape(-1, 8, 3), packed[:, 24:30], packed[:, 30]
+
+
+class CudaInference:
+    """With `fused` off, this is what stock `torch.compile` gives in a graph, which the benchmark compares with."""
+
+    def __init__(self, checkpoint: Checkpoint, device: torch.device, say: Callable[[str], None], fused: bool = True):
+        self._device = device
+        self._model = HalfProposer(checkpoint, fused).to(device)
+        self._strip, self._status = self._model.proposer.example()
+        self._host_strip = torch.empty_like(self._strip, device="cpu").pin_memory()
+        self._host_status = torch.zeros_like(self._status, device="cpu").pin_memory()
+        self._host_output = torch.empty(checkpoint.policy.config.anchors, 31).pin_memory()
+        self._graph = torch.cuda.CUDAGraph()
+        with torch.cuda.device(device), torch.no_grad(), torch.backends.cudnn.flags(enabled=True, benchmark=True):
+            self._capture(self._compiled(say))
+
+    def __call__(self, strip: Array | Tensor, status: Array) -> tuple[Array, Array, Array]:
+        """One observation's poses, scores and rewards."""
+        self._host_status.numpy()[0] = status
+        if not isinstance(strip, Tensor):
+            self._host_strip.numpy()[0] = strip
+            strip = self._host_strip[0]
+        with torch.cuda.device(self._device):
+            self._strip[0].copy_(strip, non_blocking=True)
+            self._graph.replay()
+            torch.cuda.current_stream().synchronize()
+        return unpack(self._host_output.numpy().copy())
+
+    def _compiled(self, say: Callable[[str], None]) -> Callable[[Tensor, Tensor], Tensor]:
+        if importlib.util.find_spec("triton") is None:
+            say("Triton is not installed, so the network runs as a plain CUDA graph.")
+            return self._model
+        say("Compiling the network for this GPU. That takes up to a minute the first time, and is cached.")
+        compiled: Callable[[Tensor, Tensor], Tensor] = torch.compile(self._model, dynamic=False)
+        try:
+            compiled(self._strip, self._status)
+        except RuntimeError as error:  # Triton needs a C compiler and a GPU of 2018 or later
+            say(f"Compiling failed ({str(error).strip().splitlines()[0]}), so the network runs as a plain CUDA graph.")
+            return self._model
+        return compiled
+
+    def _capture(self, model: Callable[[Tensor, Tensor], Tensor]) -> None:
+        def step() -> None:
+            self._status.copy_(self._host_status, non_blocking=True)
+            self._host_output.copy_(model(self._strip, self._status), non_blocking=True)
+
+        stream = torch.cuda.Stream()
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(stream):
+            for _ in range(3):  # cuDNN and Triton choose their kernels here, which a capture does not allow
+                step()
+        stream.synchronize()
+        # Other threads may be decoding frames on the GPU meanwhile.
+        with torch.cuda.graph(self._graph, stream=stream, capture_error_mode="thread_local"):
+            step()

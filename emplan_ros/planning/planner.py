@@ -1,0 +1,78 @@
+"""An observation in, a plan out: what the node, `emplan replay` and `emplan drive` all call."""
+
+import math
+import sys
+from collections.abc import Callable
+
+import numpy as np
+import torch
+
+from emplan_ros.core.device import choose_device
+from emplan_ros.core.geometry import Array, interpolate, to_local, to_world
+from emplan_ros.core.observation import Observation
+from emplan_ros.core.plan import HEADS, PLAN_TIMES, WAYPOINT_TIMES, Candidates, Plan
+from emplan_ros.planning.pace import slow_down, speeds_along
+from emplan_ros.policy.checkpoint import Checkpoint
+
+Inference = Callable[[Array | torch.Tensor, Array], tuple[Array, Array, Array]]
+
+NEAR_EQUAL_REWARD = 0.015
+MEMORY_S = 1.0
+
+
+def _to_stderr(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+class Planner:
+    """Runs the policy on the device's tuned path. `say` is told what start-up is waiting for."""
+
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        device: str | torch.device = "auto",
+        threads: int | None = None,
+        say: Callable[[str], None] = _to_stderr,
+    ) -> None:
+        self.checkpoint = checkpoint
+        self.device = choose_device(device)
+        self.infer: Inference
+        if self.device.type == "cuda":
+            from emplan_ros.planning.cuda import CudaInference
+
+            self.infer = CudaInference(checkpoint, self.device, say)
+        else:
+            from emplan_ros.planning.cpu import CpuInference
+
+            self.infer = CpuInference(checkpoint, threads)
+        self._trained = np.isin(HEADS, checkpoint.heads)
+        self._previous: Plan | None = None
+
+    def reset(self) -> None:
+        """Forget the previous plan, as after a jump in time or place."""
+        self._previous = None
+
+    def plan(self, observation: Observation, speed_limit: float = math.inf, goal_distance: float = math.inf) -> Plan:
+        """The best candidate, slowed to keep `speed_limit` (m/s) and to stop after `goal_distance` (m)."""
+        poses, scores, rewards = self.infer(observation.strip, observation.status)
+        if not (np.isfinite(poses).all() and np.isfinite(rewards).all()):
+            raise FloatingPointError("the policy's output is not finite")
+        candidates = Candidates(poses, np.where(self._trained, scores, np.nan), rewards)
+        chosen = select(candidates, observation, self._previous)
+        ego, speed = observation.ego, float(observation.ego.velocity[0])
+        path = slow_down(np.vstack([np.zeros(3), poses[chosen]]), speed, speed_limit, goal_distance)
+        world, speeds = to_world(ego.pose, path), speeds_along(path, speed)
+        self._previous = Plan(observation.stamp_ns, ego, observation.command, world, speeds, candidates, chosen)
+        return self._previous
+
+
+def select(candidates: Candidates, observation: Observation, previous: Plan | None) -> int:
+    """The highest reward. Of near-equal ones, that which is closest to the previous plan, so plans do not flicker."""
+    near = np.flatnonzero(candidates.rewards >= candidates.rewards.max() - NEAR_EQUAL_REWARD)
+    age = (observation.stamp_ns - previous.stamp_ns) * 1e-9 if previous else math.inf
+    if previous is None or len(near) == 1 or not 0 < age <= MEMORY_S:
+        return int(candidates.rewards.argmax())
+    shared = WAYPOINT_TIMES + age <= PLAN_TIMES[-1]
+    before = to_local(observation.ego.pose, interpolate(WAYPOINT_TIMES[shared] + age, PLAN_TIMES, previous.poses))
+    jumps = np.linalg.norm(candidates.poses[near][:, shared, :2] - before[:, :2], axis=-1).mean(-1)
+    return int(near[jumps.argmin()])
