@@ -33,3 +33,4 @@ class Plan:
     speeds: Array  # [9] m/s
     candidates: Candidates
     chosen: int  # index into the candidates
+    stop: str = ""  # why the poses are a stop along the last good path; there may then be no candidates

@@ -1,0 +1,50 @@
+"""Times, headers, poses and images."""
+
+import math
+
+import numpy as np
+
+from emplan_ros.core.geometry import Array
+from emplan_ros.messages.factory import Factory, Message
+
+
+def to_time(new: Factory, stamp_ns: int) -> Message:
+    sec, nanosec = divmod(int(stamp_ns), 10**9)
+    return new("builtin_interfaces/Time", sec=sec, nanosec=nanosec)
+
+
+def to_duration(new: Factory, seconds: float) -> Message:
+    sec, nanosec = divmod(round(seconds * 1e9), 10**9)
+    return new("builtin_interfaces/Duration", sec=sec, nanosec=nanosec)
+
+
+def to_header(new: Factory, stamp_ns: int, frame_id: str) -> Message:
+    return new("std_msgs/Header", stamp=to_time(new, stamp_ns), frame_id=frame_id)
+
+
+def to_point(new: Factory, x: float, y: float, z: float = 0.0) -> Message:
+    return new("geometry_msgs/Point", x=float(x), y=float(y), z=float(z))
+
+
+def to_pose(new: Factory, pose: Array, z: float = 0.0) -> Message:
+    """A planar pose (x, y, heading), at height `z`."""
+    x, y, heading = pose.tolist()
+    orientation = new("geometry_msgs/Quaternion", z=math.sin(heading / 2), w=math.cos(heading / 2))
+    return new("geometry_msgs/Pose", position=to_point(new, x, y, z), orientation=orientation)
+
+
+def to_path(new: Factory, stamp_ns: int, frame_id: str, poses: Array, z: float = 0.0) -> Message:
+    """[N, 3] planar poses, untimed: a route."""
+    header = to_header(new, stamp_ns, frame_id)
+    stamped = [new("geometry_msgs/PoseStamped", header=header, pose=to_pose(new, pose, z)) for pose in poses]
+    return new("nav_msgs/Path", header=header, poses=stamped)
+
+
+def to_image(new: Factory, stamp_ns: int, frame_id: str, rgb: Array) -> Message:
+    """A uint8 [height, width, 3] picture."""
+    height, width, _ = rgb.shape
+    header = to_header(new, stamp_ns, frame_id)
+    data = np.ravel(rgb)
+    return new(
+        "sensor_msgs/Image", header=header, height=height, width=width, encoding="rgb8", step=3 * width, data=data
+    )

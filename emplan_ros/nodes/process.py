@@ -1,0 +1,80 @@
+"""Running a node as a process: parameters in, a clean exit out."""
+
+import signal
+import sys
+import threading
+from collections.abc import Callable, Collection
+from dataclasses import asdict
+from typing import Any, TypeVar
+
+import msgspec
+import rclpy
+from rcl_interfaces.msg import ParameterDescriptor
+from rclpy.clock import Clock, ClockType
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.node import Node
+from rclpy.signals import SignalHandlerOptions
+
+from emplan_ros.core.errors import InputError
+
+Settings = TypeVar("Settings")
+
+
+def run(make_node: Callable[[], Node]) -> None:
+    """Spin until SIGINT, SIGTERM or `sys.exit` in a callback. Bad input ends the process with status 2.
+
+    ROS outlives the signal, so `destroy_node` can still publish.
+    """
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    node = None
+    try:
+        rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+        node = make_node()
+        interrupted = threading.Event()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: interrupted.set())
+        wall_timer(node, 0.2, lambda: None)  # Python handles signals only when the executor wakes.
+        # A multi-threaded executor delivers a quarter of the messages, at a whole core.
+        executor = SingleThreadedExecutor()
+        executor.add_node(node)
+        while not interrupted.is_set():
+            executor.spin_once()
+    except KeyboardInterrupt:
+        pass
+    except (InputError, OSError) as error:
+        print(f"emplan: {error}", file=sys.stderr)
+        sys.exit(2)
+    finally:
+        if node is not None:
+            node.destroy_node()
+        rclpy.try_shutdown()
+
+
+def wall_timer(node: Node, period_s: float, callback: Callable[[], None]) -> Any:
+    """A timer that also runs while simulated time stands still."""
+    return node.create_timer(period_s, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
+
+
+def declare_settings(node: Node, kind: type[Settings], writable: Collection[str] = ()) -> Settings:
+    """Declare a parameter for each field of a dataclass with defaults, and return their values.
+
+    A nested dataclass gives dotted names. An integer is accepted for a float.
+    """
+
+    def declare(prefix: str, defaults: dict[str, Any]) -> dict[str, Any]:
+        values = {}
+        for field, default in defaults.items():
+            name = prefix + field
+            if isinstance(default, dict):
+                values[field] = declare(f"{name}.", default)
+                continue
+            descriptor = ParameterDescriptor(read_only=name not in writable, dynamic_typing=True)
+            value = node.declare_parameter(name, None if default in ((), []) else default, descriptor).value
+            if value is not None:
+                values[field] = value.tolist() if hasattr(value, "tolist") else value
+        return values
+
+    try:
+        return msgspec.convert(declare("", asdict(kind())), kind)  # type: ignore[call-overload]
+    except msgspec.ValidationError as error:
+        raise InputError(f"A parameter of {node.get_name()} is wrong: {str(error).replace('$.', '')}.") from error

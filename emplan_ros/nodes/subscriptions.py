@@ -1,0 +1,93 @@
+"""Subscriptions whose QoS follows their publishers'.
+
+No fixed QoS works: a reliable subscriber hears nothing from a best-effort publisher, and a best-effort one loses
+most large images.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+
+from emplan_ros.nodes.process import wall_timer
+
+try:
+    from rclpy.event_handler import SubscriptionEventCallbacks
+except ImportError:  # Humble
+    from rclpy.qos_event import SubscriptionEventCallbacks
+
+LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+
+
+@dataclass
+class _Topic:
+    kind: Any
+    callback: Callable[[Any], None]
+    depth: int
+    latched: bool
+    subscriptions: dict[tuple[bool, bool], Any] = field(default_factory=dict)  # by (reliable, transient-local)
+
+
+class Subscriptions:
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._topics: dict[str, _Topic] = {}
+        self._timer = wall_timer(node, 0.25, self._match)
+
+    def add(
+        self, kind: Any, topic: str, callback: Callable[[Any], None], depth: int = 10, latched: bool = False
+    ) -> str:
+        """Subscribe, and return the topic's full name, after remapping.
+
+        A `latched` topic also delivers what was published earlier, where its publisher kept that. It may deliver a
+        message twice.
+        """
+        name: str = self._node.resolve_topic_name(topic)
+        self._topics[name] = _Topic(kind, callback, depth, latched)
+        self._subscribe(name, self._wanted(name) or {(True, False), (True, latched)})
+        return name
+
+    def silence(self, name: str) -> str:
+        """What the graph says about why a topic is silent, or nothing."""
+        kind = self._topics[name].kind
+        expected = f"{kind.__module__.split('.')[0]}/msg/{kind.__name__}"
+        offered = {publisher.topic_type for publisher in self._node.get_publishers_info_by_topic(name)}
+        if not offered:
+            return f"nobody publishes {name}"
+        return "" if expected in offered else f"{name} is a {min(offered)}, and must be a {expected}"
+
+    def close(self) -> None:
+        self._node.destroy_timer(self._timer)
+        for name in self._topics:
+            self._subscribe(name, set())
+
+    def _match(self) -> None:
+        for name in self._topics:
+            if wanted := self._wanted(name):
+                self._subscribe(name, wanted)
+
+    def _wanted(self, name: str) -> set[tuple[bool, bool]]:
+        offered = {
+            (qos.reliability == ReliabilityPolicy.RELIABLE, qos.durability == DurabilityPolicy.TRANSIENT_LOCAL)
+            for qos in (publisher.qos_profile for publisher in self._node.get_publishers_info_by_topic(name))
+        }
+        if self._topics[name].latched or not offered:
+            return offered
+        return {(all(reliable for reliable, _ in offered), False)}
+
+    def _subscribe(self, name: str, wanted: set[tuple[bool, bool]]) -> None:
+        topic = self._topics[name]
+        for reliable, transient in wanted - topic.subscriptions.keys():
+            qos = QoSProfile(
+                depth=topic.depth,
+                reliability=ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT,
+                durability=DurabilityPolicy.TRANSIENT_LOCAL if transient else DurabilityPolicy.VOLATILE,
+            )
+            quiet = SubscriptionEventCallbacks(use_default_callbacks=False)  # No warning of a mismatch that we cure.
+            topic.subscriptions[reliable, transient] = self._node.create_subscription(
+                topic.kind, name, topic.callback, qos, event_callbacks=quiet
+            )
+        for key in topic.subscriptions.keys() - wanted:
+            self._node.destroy_subscription(topic.subscriptions.pop(key))

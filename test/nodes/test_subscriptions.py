@@ -1,0 +1,36 @@
+import pytest
+from rclpy.qos import QoSProfile, ReliabilityPolicy
+from std_msgs.msg import Int32, String
+
+from emplan_ros.nodes.subscriptions import LATCHED, Subscriptions
+
+BEST_EFFORT = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
+
+
+@pytest.mark.parametrize("qos", [BEST_EFFORT, QoSProfile(depth=1), LATCHED])
+def test_a_stream_takes_its_publishers_reliability(graph, qos):
+    heard = []
+    Subscriptions(graph.node).add(String, "/stream", heard.append)
+    publisher = graph.publisher(String, "/stream", qos)
+    graph.wait(lambda: heard, meanwhile=lambda: publisher.publish(String()))
+    assert [each.qos_profile.reliability for each in graph.node.subscriptions] == [qos.reliability]
+
+
+def test_a_latched_topic_hears_old_messages_and_every_kind_of_publisher(graph):
+    heard = set()
+    graph.publisher(String, "/state", LATCHED).publish(String(data="early"))
+    lossy = graph.publisher(String, "/state", BEST_EFFORT)
+    Subscriptions(graph.node).add(String, "/state", lambda message: heard.add(message.data), latched=True)
+    graph.wait(lambda: heard == {"early", "late"}, meanwhile=lambda: lossy.publish(String(data="late")))
+
+
+def test_silence_is_explained(graph):
+    import rclpy
+
+    subscriptions = Subscriptions(graph.node)
+    subscriptions.add(String, "words", print)
+    assert subscriptions.silence("/words") == "nobody publishes /words"
+    other = rclpy.create_node("other", context=graph.new_context())
+    other.create_publisher(Int32, "words", 1)
+    graph.wait(lambda: subscriptions.silence("/words").endswith("Int32, and must be a std_msgs/msg/String"))
+    other.destroy_node()
