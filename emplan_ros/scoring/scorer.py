@@ -1,0 +1,74 @@
+"""The entry points: check the input, cut it into pieces of bounded size, simulate and judge."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import fields
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from emplan_ros.core.errors import InputError
+from emplan_ros.core.geometry import Array
+from emplan_ros.core.plan import WAYPOINTS
+from emplan_ros.core.vehicle import Vehicle
+from emplan_ros.scoring.batch import upload
+from emplan_ros.scoring.rules import judge
+from emplan_ros.scoring.scene import STEPS, Scene
+from emplan_ros.scoring.scores import Scores
+from emplan_ros.scoring.tracker import to_plans, track
+
+PIECE = {"cpu": 2048, "cuda": 32768}  # trajectories at a time
+PIECE_SCENES = 256
+MAX_COORDINATE = 1e4
+
+
+def score(scenes: Sequence[Scene], trajectories: Array | Tensor, vehicle: Vehicle = Vehicle()) -> Scores:
+    """Score [scenes, N, 8, 3] rear-axle poses in the ego frame at 0.5, ..., 4 s, on the device that they are on."""
+    return _score(scenes, _checked(trajectories, len(scenes), WAYPOINTS), to_plans, vehicle)
+
+
+def score_plans(scenes: Sequence[Scene], plans: Array | Tensor, vehicle: Vehicle = Vehicle()) -> Scores:
+    """The same for [scenes, N, 41, 3] poses at 0, 0.1, ..., 4 s. A plan need not start at the car."""
+    return _score(scenes, _checked(plans, len(scenes), STEPS), Tensor.double, vehicle)
+
+
+def _checked(poses: Array | Tensor, scenes: int, steps: int) -> Tensor:
+    poses = poses.detach() if isinstance(poses, Tensor) else torch.from_numpy(np.array(poses, dtype=np.float64))
+    if poses.ndim != 4 or poses.shape[0] != scenes or poses.shape[2:] != (steps, 3) or not poses.numel():
+        raise InputError(
+            f"Trajectories have shape {list(poses.shape)}; for {scenes} scene(s) they must be "
+            f"[{scenes}, N, {steps}, 3], with at least one scene and N at least 1."
+        )
+    if not poses.abs().max() < MAX_COORDINATE:
+        bad = (~(poses.abs() < MAX_COORDINATE)).flatten(2).any(2).nonzero().tolist()
+        raise InputError(
+            f"{len(bad)} trajectories hold NaN, infinity or a number beyond {MAX_COORDINATE:.0f}, the first being "
+            f"number {bad[0][1]} of scene {bad[0][0]}. Poses must be finite and in the ego frame."
+        )
+    return poses
+
+
+@torch.no_grad()
+def _score(scenes: Sequence[Scene], poses: Tensor, as_plans: Callable[[Tensor], Tensor], vehicle: Vehicle) -> Scores:
+    piece = PIECE[poses.device.type]
+    cars = min(poses.shape[1], piece)
+    count = min(piece // cars, PIECE_SCENES)
+    rows = []
+    for first in range(0, len(scenes), count):
+        some = scenes[first : first + count]
+        parts = poses[first : first + count].split(cars, dim=1)
+        rows.append(_joined([_score_piece(some, as_plans(part), vehicle) for part in parts], dim=1))
+    return _joined(rows, dim=0)
+
+
+def _score_piece(scenes: Sequence[Scene], plans: Tensor, vehicle: Vehicle) -> Scores:
+    start = np.array([[scene.velocity[0], scene.acceleration[0], scene.steering] for scene in scenes]).T
+    start_by_car = upload(np.repeat(start, plans.shape[1], axis=1), plans.device)
+    states = track(plans.permute(3, 2, 0, 1).flatten(2).contiguous(), start_by_car, vehicle.wheelbase)
+    return judge(scenes, states.unflatten(2, plans.shape[:2]), vehicle)
+
+
+def _joined(parts: list[Scores], dim: int) -> Scores:
+    if len(parts) == 1:
+        return parts[0]
+    return Scores(*(torch.cat([getattr(part, item.name) for part in parts], dim) for item in fields(Scores)))

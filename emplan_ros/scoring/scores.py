@@ -1,0 +1,71 @@
+"""What the scorer returns."""
+
+from dataclasses import dataclass, fields, replace
+
+import torch
+from torch import Tensor
+
+MIN_PROGRESS_M = 5.0  # where nobody gets further, progress is not compared
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Tensors of [scenes, trajectories], unless noted. A score is float32, 1 at best; a step or object is -1 for none."""
+
+    nc: Tensor  # no at-fault collision: 0, 0.5 (with a static object) or 1
+    comfort: Tensor
+    progress: Tensor  # metres along the centreline, whatever the other scores
+    reference_progress: Tensor  # metres that EP compares with
+    off_route_m: Tensor  # the most that is driven off the route's lanes in about a second
+    collision_step: Tensor  # of the first at-fault collision of the worst kind
+    collision_object: Tensor  # index into the scene's objects
+    ttc_step: Tensor
+    ttc_object: Tensor
+    off_road_step: Tensor
+    red_light_step: Tensor
+    comfort_range: Tensor  # [..., 6, 2] least and greatest of each series in comfort.BOUNDS
+    states: Tensor  # [..., 41, 4] simulated x, y, unwrapped heading and speed
+
+    @property
+    def dac(self) -> Tensor:
+        """Drivable area compliance."""
+        return (self.off_road_step < 0).float()
+
+    @property
+    def ttc(self) -> Tensor:
+        """Time to collision within bound."""
+        return (self.ttc_step < 0).float()
+
+    @property
+    def ddc(self) -> Tensor:
+        """Driving direction compliance: 0, 0.5 or 1. PDMS ignores it."""
+        return ((self.off_route_m < 2).float() + (self.off_route_m < 6).float()) / 2
+
+    @property
+    def red_light(self) -> Tensor:
+        """0 if the front bumper crosses a red stop line. This is not one of NAVSIM's scores, and PDMS ignores it."""
+        return (self.red_light_step < 0).float()
+
+    @property
+    def safe_progress(self) -> Tensor:
+        """Progress times NC and DAC. That of a reference planner is a scene's `reference_progress`."""
+        return self.nc * self.dac * self.progress
+
+    @property
+    def ep(self) -> Tensor:
+        """Ego progress, against the better of this trajectory and the reference."""
+        own = self.safe_progress
+        best = torch.maximum(own, self.reference_progress)
+        return torch.where(best > MIN_PROGRESS_M, own / best, (self.nc * self.dac).ceil())
+
+    @property
+    def pdms(self) -> Tensor:
+        return self.nc * self.dac * (5 * self.ep + 5 * self.ttc + 2 * self.comfort) / 12
+
+    def with_reference(self, progress: Tensor) -> "Scores":
+        """The same, with EP and PDMS against another [scenes] reference progress."""
+        return replace(self, reference_progress=progress.to(self.progress)[:, None].expand_as(self.progress))
+
+    def __getitem__(self, index: object) -> "Scores":
+        """Index the scenes and trajectories of every field."""
+        return Scores(*(getattr(self, item.name)[index] for item in fields(self)))
