@@ -1,0 +1,48 @@
+"""The calibration file: what a vehicle's messages do not say, or say wrongly."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+
+from emplan_ros.core.errors import InputError
+from emplan_ros.core.vehicle import Vehicle
+
+Finite = Annotated[float, msgspec.Meta(gt=-1e12, lt=1e12)]
+Vector = tuple[Finite, Finite, Finite]
+
+
+class CameraSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Each field that is set overrides CameraInfo or TF. The lens is that of the image as it is published."""
+
+    width: int | None = None
+    height: int | None = None
+    fx: Finite | None = None
+    fy: Finite | None = None
+    cx: Finite | None = None
+    cy: Finite | None = None
+    distortion: tuple[Finite, ...] | None = None
+    model: Literal["pinhole", "fisheye"] | None = None
+    rectified: bool | None = None  # by default, whether the topic's name says so
+    position: Vector | None = None  # in the base frame
+    roll_pitch_yaw_degrees: Vector | None = None  # of the camera's body: all zero looks forward, upright
+    time_offset_s: Finite = 0.0  # added to each stamp
+
+
+class Calibration(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    cameras: dict[str, CameraSettings] = {}  # by image topic
+    base_frame: str | None = None  # x forward, z up; by default base_link, or else the odometry's child frame
+    rear_axle: Vector = (0.0, 0.0, 0.0)  # its centre, in the base frame
+    road_z: Finite = 0.0  # in the base frame
+    vehicle: Vehicle = Vehicle()
+
+    @staticmethod
+    def load(path: Path | str | None) -> "Calibration":
+        """The defaults where no file is named."""
+        if not path:
+            return Calibration()
+        try:
+            return msgspec.yaml.decode(Path(path).read_bytes(), type=Calibration)
+        except (OSError, msgspec.DecodeError, InputError) as error:
+            cause = " ".join(str(error).split()).rstrip(".")
+            raise InputError(f"{path}: {cause}. docs/sensors.md describes the calibration file.") from None

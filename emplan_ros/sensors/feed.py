@@ -1,0 +1,58 @@
+"""The checks on one camera's frames."""
+
+from emplan_ros.sensors.faults import Fault
+from emplan_ros.sensors.odometry import Odometry
+from emplan_ros.sensors.picture import Picture
+from emplan_ros.sensors.pulse import SECOND, Pulse
+
+_FROZEN_M = 0.25
+_OTHER_CLOCK_AHEAD, _OTHER_CLOCK_BEHIND = SECOND, 5 * SECOND
+
+
+class Feed:
+    def __init__(self, topic: str) -> None:
+        self.topic = topic
+        self.pulse = Pulse(topic)
+        self.fault: Fault | None = None  # of the newest frame
+        self._picture: Picture | None = None
+        self._first_seen_m = 0.0
+        self._repeats = 0
+
+    @property
+    def oldest_ns(self) -> int:
+        """How far a frame may lie behind the odometry."""
+        return max(SECOND // 2, self.pulse.period_ns or 0)
+
+    def timing_fault(self, stamp_ns: int, received_ns: int, odometry: Odometry) -> Fault | None:
+        """Stamps are held against the odometry's, not the receiver's clock, so that a bag plays with any clock."""
+        if odometry.pulse.stamp_ns is None or odometry.pulse.received_ns is None:
+            return None
+        behind = odometry.pulse.stamp_ns - stamp_ns
+        odometry_silence = abs(received_ns - odometry.pulse.received_ns)
+        if not -_OTHER_CLOCK_AHEAD - odometry_silence <= behind <= _OTHER_CLOCK_BEHIND:
+            return Fault(
+                "clock",
+                f"{self.topic}: its stamps are on another clock, {-behind / SECOND:+.3f} s from the odometry's; "
+                "stamp both by one clock (use_sim_time), or set time_offset_s in a calibration file",
+            )
+        if behind > self.oldest_ns:
+            return Fault(
+                "late",
+                f"{self.topic}: its frames arrive {behind / SECOND:.2f} s behind the odometry; shorten the "
+                "driver's queue or, if the stamps are off, set time_offset_s in a calibration file",
+            )
+        return None
+
+    def is_frozen(self, picture: Picture, distance_m: float) -> bool:
+        """Whether the car has moved since this very picture first came. One repeat is skipped, but is no fault yet.
+
+        Stopping the car does not clear the fault: only a new picture does.
+        """
+        if self._picture is None or not picture.same_as(self._picture):
+            self._picture, self._first_seen_m, self._repeats = picture, distance_m, 0
+            return False
+        self._repeats += 1
+        frozen = distance_m - self._first_seen_m > _FROZEN_M
+        if frozen and self._repeats > 1:
+            self.fault = Fault("frozen", f"{self.topic}: frozen, the same picture while the car moved; restart it")
+        return frozen

@@ -1,0 +1,92 @@
+"""A camera's intrinsics, from its CameraInfo and the calibration file."""
+
+import re
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from emplan_ros.core.errors import InputError
+from emplan_ros.core.geometry import Array
+from emplan_ros.sensors.calibration import CameraSettings
+
+_MODELS = {
+    **dict.fromkeys(["plumb_bob", "rational_polynomial"], "pinhole"),
+    **dict.fromkeys(["equidistant", "fisheye", "kannala_brandt"], "fisheye"),
+}
+_REQUIRED = ("width", "height", "fx", "fy", "cx", "cy")
+
+
+class CameraInfo(NamedTuple):
+    """A sensor_msgs CameraInfo without its stamp, so that a repeat compares equal."""
+
+    frame_id: str
+    size: tuple[int, int]  # of the region of interest, before binning
+    offset: tuple[int, int]
+    binning: tuple[int, int]
+    model: str
+    d: bytes  # float64, as bytes because NaN differs from itself
+    k: bytes
+    r: bytes
+    p: bytes
+
+    @staticmethod
+    def from_message(message: Any) -> "CameraInfo":
+        roi, names = message.roi, "dkrp" if hasattr(message, "k") else "DKRP"  # ROS 1 has capitals
+        return CameraInfo(
+            message.header.frame_id,
+            (roi.width or message.width, roi.height or message.height),
+            (roi.x_offset, roi.y_offset),
+            (message.binning_x or 1, message.binning_y or 1),
+            message.distortion_model,
+            *(np.asarray(getattr(message, name), np.float64).tobytes() for name in names),
+        )
+
+
+def camera_info_topic(image_topic: str) -> str:
+    """Beside the image, as in image_transport."""
+    namespace, slash, _ = image_topic.removesuffix("/compressed").rpartition("/")
+    return f"{namespace}{slash}camera_info"
+
+
+def needs_camera_info(settings: CameraSettings) -> bool:
+    return any(getattr(settings, name) is None for name in _REQUIRED)
+
+
+def read_lens(topic: str, info: CameraInfo | None, settings: CameraSettings) -> tuple[dict[str, Any], Array]:
+    """The intrinsic fields of a `Camera`, and the rotation from the image's axes to those of its TF frame."""
+    lens: dict[str, Any] = {"distortion": (), "model": "pinhole"}
+    rotation = np.eye(3)
+    if info:
+        named_so = re.search(r"(^|[/_])rect(ified)?($|[/_])", topic)
+        rectified = named_so if settings.rectified is None else settings.rectified
+        matrix = np.frombuffer(info.k).reshape(3, 3)
+        if rectified:
+            projection, rectification = np.frombuffer(info.p).reshape(3, 4), np.frombuffer(info.r).reshape(3, 3)
+            matrix = projection if projection.any() else matrix
+            rotation = rectification.T if rectification.any() else rotation
+        else:
+            lens["distortion"] = np.frombuffer(info.d).tolist()
+            lens["model"] = _MODELS.get(info.model, info.model if any(lens["distortion"]) else "pinhole")
+        for axis, (size, focal, centre) in enumerate([("width", "fx", "cx"), ("height", "fy", "cy")]):
+            binning = info.binning[axis]
+            lens[size] = info.size[axis] // binning
+            lens[focal] = float(matrix[axis, axis]) / binning
+            lens[centre] = (float(matrix[axis, 2]) - info.offset[axis] + 0.5) / binning - 0.5
+    for name in (*_REQUIRED, "distortion", "model"):
+        if getattr(settings, name) is not None:
+            lens[name] = getattr(settings, name)
+    return _checked(topic, lens), rotation
+
+
+def _checked(topic: str, lens: dict[str, Any]) -> dict[str, Any]:
+    cure = "calibrate the camera, or give its lens in the calibration file"
+    numbers = [*(lens[name] for name in _REQUIRED), *lens["distortion"]]
+    if not np.isfinite(numbers).all() or min(numbers[:4]) <= 0:
+        raise InputError(f"{topic}: its CameraInfo has a size or focal length that is zero or not finite; {cure}")
+    count = 4 if lens["model"] == "fisheye" else 8
+    if lens["model"] not in _MODELS.values() or any(lens["distortion"][count:]):
+        raise InputError(
+            f"{topic}: a {lens['model']!r} lens with {len(lens['distortion'])} coefficients is not supported; "
+            "calibrate it as plumb_bob, rational_polynomial or equidistant, or use a rectified stream"
+        )
+    return lens | {"distortion": tuple(lens["distortion"][:count])}

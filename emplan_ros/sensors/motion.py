@@ -1,0 +1,126 @@
+"""The rear axle's recent motion, and its state at an image's stamp."""
+
+import cmath
+from collections import deque
+from itertools import takewhile
+from typing import NamedTuple
+
+import numpy as np
+
+from emplan_ros.core.geometry import wrap
+from emplan_ros.core.observation import EgoState
+from emplan_ros.sensors.pulse import SECOND
+
+_KEPT = 4 * SECOND
+_ACCELERATION_WINDOW = 0.32 * SECOND  # a longer one lags, a shorter one is noisy
+_JUMP_M, _JUMP_RAD = 1.0, 0.3
+
+
+class Sample(NamedTuple):
+    """Planar vectors are complex numbers, x + iy: this runs for each odometry message, where arrays are slow."""
+
+    stamp_ns: int
+    position: complex
+    heading: float
+    velocity: complex  # in the ego frame
+    yaw_rate: float
+    z: float = 0.0
+
+    def at(self, stamp_ns: int, acceleration: complex = 0) -> "Sample":
+        """Dead reckoning."""
+        dt = (stamp_ns - self.stamp_ns) / SECOND
+        turn, gain = self.yaw_rate * dt, acceleration * dt
+        step = (self.velocity + gain / 2) * dt * cmath.rect(1, self.heading + turn / 2)
+        return Sample(stamp_ns, self.position + step, self.heading + turn, self.velocity + gain, self.yaw_rate, self.z)
+
+
+class Motion:
+    """Takes samples with rising stamps."""
+
+    def __init__(self, frame_id: str = "map") -> None:
+        self.frame_id = frame_id
+        self.samples: deque[Sample] = deque()
+        # Over the last second, for each step: its stamp, and the move and turn by the poses and by the twist.
+        self._steps: deque[tuple[int, tuple[complex, complex, float, float]]] = deque()
+        self._totals: list[complex] = [0, 0, 0, 0]
+
+    def add(self, sample: Sample) -> None:
+        if self.samples:
+            self._steps.append((sample.stamp_ns, step := _step(self.samples[-1], sample)))
+            self._totals = [total + part for total, part in zip(self._totals, step, strict=True)]
+            while self._steps[0][0] <= sample.stamp_ns - SECOND:
+                step = self._steps.popleft()[1]
+                self._totals = [total - part for total, part in zip(self._totals, step, strict=True)]
+        self.samples.append(sample)
+        while self.samples[0].stamp_ns < sample.stamp_ns - _KEPT:
+            self.samples.popleft()
+
+    def jumps_to(self, sample: Sample) -> bool:
+        """Whether neither the twist nor the poses before it lead to a sample. A wrong twist alone is no jump."""
+        if len(self.samples) < 2:
+            return False
+        before, last = self.samples[-2], self.samples[-1]
+        move, twist_move, turn, twist_turn = _step(last, sample)
+        ratio = (sample.stamp_ns - last.stamp_ns) / (last.stamp_ns - before.stamp_ns)
+        last_move, _, last_turn, _ = self._steps[-1][1]
+        return (
+            min(abs(move - twist_move), abs(move - ratio * last_move)) > _JUMP_M
+            or min(abs(turn - twist_turn), abs(turn - ratio * last_turn)) > _JUMP_RAD
+        )
+
+    def disagreement(self) -> str | None:
+        """How the twist contradicts the poses of the last second, if it does."""
+        move, twist_move, turn, twist_turn = self._totals
+        if abs(move - twist_move) > _JUMP_M + 0.2 * abs(move):
+            return f"its poses moved {abs(move):.1f} m, and its twist leads {abs(move - twist_move):.1f} m from there"
+        if abs(turn - twist_turn) > _JUMP_RAD + abs(turn):  # a yaw rate left at zero does little harm
+            return f"its poses turned {turn.real:.2f} rad, and its twist {twist_turn.real:.2f} rad"
+        return None
+
+    def state(self, stamp_ns: int) -> EgoState:
+        """At a stamp no older than the first sample. Samples after the one that follows it make no difference.
+
+        The acceleration is what an IMU feels on level ground: the velocity's slope plus the centripetal part.
+        """
+        recent = list(takewhile(lambda each: each.stamp_ns > stamp_ns - _KEPT // 4, reversed(self.samples)))
+        recent += [] if len(recent) == len(self.samples) else [self.samples[-len(recent) - 1]]
+        index = next(index for index, each in enumerate(recent) if each.stamp_ns <= stamp_ns)
+        last = recent[index]
+        following = recent[index - 1] if index and last.stamp_ns < stamp_ns else None
+        past = recent[index - bool(following) :]
+        slope = _slope(past[:2] + [each for each in past[2:] if each.stamp_ns >= stamp_ns - _ACCELERATION_WINDOW])
+        now = _between(last, following, stamp_ns) if following else last.at(stamp_ns, slope)
+        acceleration = slope + 1j * now.yaw_rate * now.velocity
+        return EgoState(
+            np.array([now.position.real, now.position.imag, wrap(now.heading)]),
+            np.array([now.velocity.real, now.velocity.imag]),
+            np.array([acceleration.real, acceleration.imag]),
+            self.frame_id,
+            now.z,
+        )
+
+
+def _step(first: Sample, second: Sample) -> tuple[complex, complex, float, float]:
+    dt, turn = (second.stamp_ns - first.stamp_ns) / SECOND, wrap(second.heading - first.heading)
+    twist_move = (first.velocity + second.velocity) / 2 * dt * cmath.rect(1, first.heading + turn / 2)
+    return second.position - first.position, twist_move, turn, (first.yaw_rate + second.yaw_rate) / 2 * dt
+
+
+def _between(first: Sample, second: Sample, stamp_ns: int) -> Sample:
+    share = (stamp_ns - first.stamp_ns) / (second.stamp_ns - first.stamp_ns)
+    return Sample(
+        stamp_ns,
+        first.position + share * (second.position - first.position),
+        first.heading + share * wrap(second.heading - first.heading),
+        first.velocity + share * (second.velocity - first.velocity),
+        first.yaw_rate + share * (second.yaw_rate - first.yaw_rate),
+        first.z + share * (second.z - first.z),
+    )
+
+
+def _slope(samples: list[Sample]) -> complex:
+    """Of the least-squares line through the velocities."""
+    times = [(each.stamp_ns - samples[0].stamp_ns) / SECOND for each in samples]
+    mean = sum(times) / len(times)
+    spread = sum((time - mean) ** 2 for time in times)
+    return sum((time - mean) * each.velocity for time, each in zip(times, samples, strict=True)) / (spread or 1)

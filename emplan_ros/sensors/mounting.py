@@ -1,0 +1,95 @@
+"""Where the cameras and the rear axle are, from whatever has been heard so far."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from transforms3d.euler import euler2mat
+
+from emplan_ros.core.camera import Camera, level_rotation
+from emplan_ros.core.errors import InputError
+from emplan_ros.core.geometry import Array
+from emplan_ros.sensors.calibration import Calibration, CameraSettings
+from emplan_ros.sensors.faults import Fault
+from emplan_ros.sensors.lens import CameraInfo, camera_info_topic, needs_camera_info, read_lens
+from emplan_ros.sensors.transforms import Transforms
+
+_BODY_FROM_OPTICAL = np.reshape(level_rotation(0), (3, 3))
+
+
+class Mounting:
+    """Joins CameraInfo, `/tf_static` and the calibration file, which may come in any order, once, or change."""
+
+    def __init__(self, topics: Sequence[str], calibration: Calibration) -> None:
+        given = {_camera_key(topic): settings for topic, settings in calibration.cameras.items()}
+        if unknown := given.keys() - set(map(_camera_key, topics)):
+            raise InputError(
+                f"The calibration file describes /{min(unknown)}, which is none of the cameras ({', '.join(topics)}). "
+                "Correct its name or remove it."
+            )
+        self.settings = {topic: given.get(_camera_key(topic), CameraSettings()) for topic in topics}
+        self.transforms = Transforms()
+        self.infos: dict[str, CameraInfo] = {}
+        self.image_frames: dict[str, str] = {}  # for cameras whose CameraInfo names none
+        self.odometry_frame: str | None = None  # its child frame
+        self._calibration = calibration
+
+    @property
+    def base_frame(self) -> str:
+        if self._calibration.base_frame:
+            return self._calibration.base_frame
+        if self.odometry_frame and self.transforms.lookup("base_link", self.odometry_frame) is None:
+            return self.odometry_frame
+        return "base_link"
+
+    def odometry_from_ego(self) -> Array | Fault:
+        """The pose of the rear axle in the odometry's child frame."""
+        odometry_from_base = self._lookup("the odometry", self.odometry_frame or self.base_frame, self.base_frame)
+        if isinstance(odometry_from_base, Fault):
+            return odometry_from_base
+        base_from_ego = np.eye(4)
+        base_from_ego[:3, 3] = self._calibration.rear_axle
+        return odometry_from_base @ base_from_ego
+
+    def camera(self, topic: str) -> Camera | Fault:
+        settings, info = self.settings[topic], self.infos.get(topic)
+        if info is None and needs_camera_info(settings):
+            cure = "publish it, or give the lens in a calibration file"
+            return Fault("waiting", f"{topic}: waiting for its CameraInfo on {camera_info_topic(topic)}; {cure}")
+        try:
+            # A file that gives the whole lens replaces the CameraInfo, whether or not one has come.
+            lens, frame_from_image = read_lens(topic, info if needs_camera_info(settings) else None, settings)
+        except InputError as error:
+            return Fault("calibration", str(error))
+        frame = (info and info.frame_id) or self.image_frames.get(topic, "")
+        pose: Any = np.eye(4)
+        if settings.position is None or settings.roll_pitch_yaw_degrees is None:
+            if not frame:
+                return Fault("waiting", f"{topic}: waiting for an image or CameraInfo whose header has a frame_id")
+            pose = self._lookup(topic, self.base_frame, frame)
+            if isinstance(pose, Fault):
+                return pose
+        if settings.roll_pitch_yaw_degrees is not None:
+            rotation = euler2mat(*np.radians(settings.roll_pitch_yaw_degrees)) @ _BODY_FROM_OPTICAL
+        elif -0.98 < pose[2, 2] < 0.7:
+            rotation = pose[:3, :3]
+        else:
+            return Fault(
+                "calibration",
+                f"{topic}: the z axis of {frame} is vertical, so it is not an optical frame (z forward, x right, "
+                "y down); name the optical frame in the header, or give roll_pitch_yaw_degrees in a calibration file",
+            )
+        position = np.subtract(settings.position or pose[:3, 3], self._calibration.rear_axle)
+        rotation = (rotation @ frame_from_image).ravel()
+        return Camera(topic, rotation=tuple(rotation.tolist()), position=tuple(position.tolist()), **lens)
+
+    def _lookup(self, subject: str, target: str, source: str) -> Array | Fault:
+        matrix = self.transforms.lookup(target, source)
+        if matrix is None:
+            cure = "publish it on /tf_static, or use a calibration file"
+            return Fault("waiting", f"{subject}: waiting for a transform between {target} and {source}; {cure}")
+        return matrix
+
+
+def _camera_key(topic: str) -> str:
+    return topic.removesuffix("/compressed").lstrip("/")

@@ -1,0 +1,247 @@
+"""From messages, in their order of arrival, to observations."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from emplan_ros.core.camera import Camera
+from emplan_ros.core.errors import InputError
+from emplan_ros.core.observation import Command, EgoState, Observation
+from emplan_ros.core.rig import Rig
+from emplan_ros.sensors.calibration import Calibration
+from emplan_ros.sensors.coverage import Coverage
+from emplan_ros.sensors.faults import Fault
+from emplan_ros.sensors.feed import Feed
+from emplan_ros.sensors.lens import CameraInfo, camera_info_topic
+from emplan_ros.sensors.mounting import Mounting
+from emplan_ros.sensors.odometry import Odometry
+from emplan_ros.sensors.picture import Picture
+from emplan_ros.sensors.pulse import SECOND
+from emplan_ros.sensors.strip import FrameError, Part, StripBuilder
+from emplan_ros.sensors.synchroniser import Frame, Synchroniser
+from emplan_ros.sensors.table import strip_rays
+from emplan_ros.sensors.transforms import stamp_ns
+
+
+@dataclass(frozen=True)
+class FrameSet:
+    """One frame of each camera that the strip needs, and the car's state when the front one was taken."""
+
+    stamp_ns: int
+    ego: EgoState
+    resets: int  # the observer's count; where it differs from the last set's, forget the last plan and place on a route
+    parts: dict[str, Part]  # by topic, each with its `camera` and `picture`
+    builder: StripBuilder
+
+    @property
+    def front(self) -> Part:
+        return self.parts[self.builder.coverage.front]
+
+
+class Observer:
+    """Which sets come out depends only on the messages, their order and their times of receipt.
+
+    `add` decodes nothing on the caller's thread, and bad messages raise nothing: they show in `faults`.
+    `observe` may run on a second thread; everything else belongs to one.
+    """
+
+    def __init__(
+        self,
+        rig: Rig,
+        strip_size: tuple[int, int],
+        cameras: Sequence[str],
+        calibration: Calibration | None = None,
+        device: str = "cpu",
+        max_rate_hz: float | None = None,
+    ) -> None:
+        """`cameras` are image topics. Frames beyond `max_rate_hz` are never decoded."""
+        if not cameras or len(set(cameras)) < len(cameras):
+            raise InputError(f"The cameras are {list(cameras)}. Name one image topic or more, each once.")
+        calibration = calibration or Calibration()
+        self.skipped: Counter[str] = Counter()  # frames that gave no observation, by reason
+        self.resets = 0
+        self.reset_reason = ""  # the last one's
+        self.feeds = {topic: Feed(topic) for topic in cameras}
+        self.odometry = Odometry()
+        self._rig, self._size, self._device = rig, strip_size, device
+        self._road_z = calibration.road_z - calibration.rear_axle[2]
+        self._min_period_ns = round(SECOND / max_rate_hz) if max_rate_hz else 0
+        self._mounting = Mounting(cameras, calibration)
+        self._info_topics = {topic: camera_info_topic(topic) for topic in cameras}
+        self._child_from_ego = self._mounting.odometry_from_ego()
+        self._cameras: list[Camera | Fault] = []
+        self._rig_faults: list[Fault] = []
+        self._calibrated: tuple[StripBuilder, Synchroniser] | None = None
+        self._early: dict[str, tuple[int, Picture]] = {}  # the newest frames, while the calibration is incomplete
+        self._unmatched_since_ns: int | None = None
+        strip_rays(rig, strip_size)  # now, and not while messages queue up
+        self._calibrate()
+
+    @property
+    def coverage(self) -> Coverage | None:
+        """Known once every camera is calibrated."""
+        return self._calibrated[0].coverage if self._calibrated else None
+
+    @property
+    def latest(self) -> tuple[int, EgoState] | None:
+        """The stamp and state of the newest usable odometry."""
+        motion = self.odometry.motion
+        return (motion.samples[-1].stamp_ns, motion.state(motion.samples[-1].stamp_ns)) if motion.samples else None
+
+    def add(self, topic: str, message: Any, received_ns: int) -> FrameSet | None:
+        """Take an Image, CompressedImage, CameraInfo, Odometry or static TFMessage; return the set that it completes.
+
+        A CameraInfo may come under its own topic or its image's. `received_ns` is on the clock given to `faults`.
+        """
+        if hasattr(message, "twist"):
+            self._add_odometry(topic, message, received_ns)
+        elif hasattr(message, "transforms"):
+            self._mounting.transforms.add(message)
+            self._calibrate()
+        elif hasattr(message, "distortion_model"):
+            self._add_info(topic, CameraInfo.from_message(message))
+        elif topic in self.feeds:
+            self._add_image(self.feeds[topic], message, received_ns)
+        return self._take()
+
+    def observe(self, frames: FrameSet, command: Command) -> Observation:
+        """Finish decoding a set. Raises `FrameError` for a frame whose damage only decoding shows."""
+        try:
+            strip = frames.builder.join(list(frames.parts.values()))
+        except FrameError as error:
+            self.feeds[error.camera].fault = Fault("undecodable", str(error))
+            self.skipped["undecodable"] += 1
+            raise
+        return Observation(frames.stamp_ns, strip, frames.ego, command)
+
+    def faults(self, now_ns: int) -> list[Fault]:
+        """All that is wrong now; nothing while sets are coming. Asking changes nothing."""
+        inputs: list[Feed | Odometry] = [*self._needed_feeds(), self.odometry]
+        faults = self._rig_faults + [fault for each in inputs if (fault := each.pulse.fault(now_ns) or each.fault)]
+        if not faults and self._unmatched_since_ns is not None:
+            patience = max(each.pulse.patience_ns for each in inputs) + self._min_period_ns
+            if now_ns - self._unmatched_since_ns > patience:
+                cause = "frames arrive, but their stamps match neither each other nor the odometry's"
+                cure = "check for lost frames, or set time_offset_s in a calibration file"
+                return [Fault("unsynchronised", f"{', '.join(self.feeds)}: {cause}; {cure}")]
+        return faults
+
+    def _needed_feeds(self) -> list[Feed]:
+        coverage = self.coverage
+        return [feed for topic, feed in self.feeds.items() if not coverage or coverage.shares[topic]]
+
+    def _add_info(self, topic: str, info: CameraInfo) -> None:
+        for camera, info_topic in self._info_topics.items():
+            if topic in (camera, info_topic) and self._mounting.infos.get(camera) != info:
+                self._mounting.infos[camera] = info
+                self._calibrate()
+
+    def _add_odometry(self, topic: str, message: Any, received_ns: int) -> None:
+        if message.child_frame_id != self._mounting.odometry_frame:
+            self._mounting.odometry_frame = message.child_frame_id
+            self._calibrate()
+        if reason := self.odometry.add(topic, message, received_ns, self._child_from_ego):
+            self._reset(reason)
+
+    def _add_image(self, feed: Feed, message: Any, received_ns: int) -> None:
+        topic = feed.topic
+        if self._mounting.image_frames.get(topic) != message.header.frame_id:
+            self._mounting.image_frames[topic] = message.header.frame_id
+            self._calibrate()
+        stamp = stamp_ns(message) + round(self._mounting.settings[topic].time_offset_s * SECOND)
+        fault = feed.timing_fault(stamp, received_ns, self.odometry)
+        if not fault and feed.pulse.is_repeat(stamp):
+            self.skipped["out of order"] += 1
+            return
+        feed.pulse.beat(stamp, received_ns)
+        feed.fault = None
+        if self._unmatched_since_ns is None or received_ns < self._unmatched_since_ns:
+            self._unmatched_since_ns = received_ns
+        try:
+            picture = Picture.from_message(message)
+        except InputError as error:
+            self._refuse(feed, Fault("undecodable", f"{topic}: {error}"))
+            return
+        if fault:
+            self._refuse(feed, fault)
+        elif feed.is_frozen(picture, self.odometry.distance_m):
+            self.skipped["frozen"] += 1
+        else:
+            self._queue(feed, stamp, picture)
+
+    def _refuse(self, feed: Feed, fault: Fault) -> None:
+        feed.fault = fault
+        self.skipped[fault.kind] += 1
+
+    def _queue(self, feed: Feed, stamp: int, picture: Picture) -> None:
+        if not self._calibrated:
+            self.skipped.update(["calibration"] * (feed.topic in self._early))
+            self._early[feed.topic] = (stamp, picture)
+            return
+        builder, synchroniser = self._calibrated
+        index = list(self.feeds).index(feed.topic)
+        if index not in builder.warps:
+            self.skipped["outside the view"] += 1
+            return
+        try:
+            synchroniser.add(feed.topic, Frame(stamp, builder.part(index, picture)))
+        except FrameError as error:
+            self._refuse(feed, Fault("calibration", str(error)))
+
+    def _take(self) -> FrameSet | None:
+        motion = self.odometry.motion
+        if not self._calibrated or not motion.samples:
+            return None
+        builder, synchroniser = self._calibrated
+        front = builder.coverage.front
+        first, newest = motion.samples[0].stamp_ns, motion.samples[-1].stamp_ns
+        synchroniser.drop_before(newest - self.feeds[front].oldest_ns, self._why_unmatched())
+        if self.odometry.fault:
+            return None
+        frames = synchroniser.take(lambda stamp: first <= stamp and self.odometry.reaches(stamp))
+        if frames is None:
+            return None
+        self._unmatched_since_ns, stamp = None, frames[front].stamp_ns
+        parts = {topic: frame.part for topic, frame in frames.items()}
+        return FrameSet(stamp, motion.state(stamp), self.resets, parts, builder)
+
+    def _why_unmatched(self) -> str:
+        return "no odometry" if self.odometry.fault else "no partner"
+
+    def _reset(self, reason: str) -> None:
+        self.resets, self.reset_reason, self._unmatched_since_ns = self.resets + 1, reason, None
+        for feed in self.feeds.values():
+            feed.pulse.stamp_ns = None
+        if self._calibrated:
+            self._calibrated[1].clear("reset")
+
+    def _calibrate(self) -> None:
+        before, after = self._child_from_ego, self._mounting.odometry_from_ego()
+        self._child_from_ego = after
+        moved = isinstance(before, Fault) or isinstance(after, Fault) or not np.array_equal(before, after)
+        if moved and self.odometry.motion.samples:
+            self.odometry.motion = type(self.odometry.motion)()
+            self._reset("the odometry's child frame moved")
+        found = [self._mounting.camera(topic) for topic in self.feeds]
+        if found == self._cameras:
+            return
+        if self._calibrated:
+            self._calibrated[1].clear("calibration")
+        self._cameras, self._calibrated = found, None
+        self._rig_faults = [each for each in found if isinstance(each, Fault)]
+        if self._rig_faults:
+            return
+        try:
+            cameras = [each for each in found if isinstance(each, Camera)]
+            builder = StripBuilder(self._rig, self._size, cameras, self._device, self._road_z)
+        except InputError as error:
+            self._rig_faults = [Fault("calibration", str(error))]
+            return
+        pulses = {cameras[index].name: self.feeds[cameras[index].name].pulse for index in builder.warps}
+        self._calibrated = builder, Synchroniser(pulses, builder.coverage.front, self._min_period_ns, self.skipped)
+        while self._early:
+            topic, (stamp, picture) = self._early.popitem()
+            self._queue(self.feeds[topic], stamp, picture)

@@ -1,0 +1,67 @@
+"""Odometry messages, checked and moved to the rear axle."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from emplan_ros.core.geometry import Array
+from emplan_ros.sensors.faults import Fault
+from emplan_ros.sensors.motion import Motion, Sample
+from emplan_ros.sensors.pulse import SECOND, Pulse
+from emplan_ros.sensors.transforms import stamp_ns, to_matrix
+
+
+class Odometry:
+    def __init__(self) -> None:
+        self.pulse = Pulse("odometry")
+        self.motion = Motion()
+        self.fault: Fault | None = None  # of the newest message
+        self.distance_m = 0.0  # driven so far, jumps aside
+
+    def add(self, topic: str, message: Any, received_ns: int, child_from_ego: Array | Fault) -> str | None:
+        """Returns the reason where this message does not continue the motion so far, which is then forgotten."""
+        self.pulse.topic, stamp = topic, stamp_ns(message)
+        if self.pulse.is_repeat(stamp):
+            return None
+        sample = child_from_ego if isinstance(child_from_ego, Fault) else _read(topic, message, child_from_ego)
+        longest_gap = max(SECOND, self.pulse.patience_ns)
+        self.pulse.beat(stamp, received_ns)
+        if isinstance(sample, Fault):
+            self.fault = sample
+            return None
+        reason = None
+        if self.motion.samples:
+            last = self.motion.samples[-1]
+            if not 0 < stamp - last.stamp_ns <= longest_gap:
+                reason = "the odometry's stamps jumped " + ("ahead" if stamp > last.stamp_ns else "back")
+            elif message.header.frame_id != self.motion.frame_id or self.motion.jumps_to(sample):
+                reason = "the odometry's pose jumped"
+            else:
+                self.distance_m += abs(last.velocity) * (stamp - last.stamp_ns) / SECOND
+        if reason or not self.motion.samples:
+            self.motion = Motion(message.header.frame_id)
+        self.motion.add(sample)
+        self.fault = None
+        if how := self.motion.disagreement():
+            self.fault = Fault("twist", f"{topic}: {how}; publish the twist in m/s and rad/s, in the child frame")
+        return reason
+
+    def reaches(self, stamp: int) -> bool:
+        """Whether a stamp is near enough to the newest sample for dead reckoning."""
+        horizon = max(SECOND // 10, 1.5 * (self.pulse.period_ns or 0))
+        return bool(self.motion.samples) and stamp - self.motion.samples[-1].stamp_ns <= horizon
+
+
+def _read(topic: str, message: Any, child_from_ego: Array) -> Sample | Fault:
+    pose, twist = message.pose.pose, message.twist.twist
+    world_from_child = to_matrix(pose.position, pose.orientation)
+    vx, vy, vz, wx, wy, wz = numbers = [getattr(part, axis) for part in (twist.linear, twist.angular) for axis in "xyz"]
+    if world_from_child is None or not math.isfinite(sum(numbers)):
+        cause = "its pose or twist is not finite, or its orientation is no unit quaternion"
+        return Fault("non-finite", f"{topic}: {cause}; check the localisation")
+    x, y, z = child_from_ego[:3, 3].tolist()
+    at_axle = (vx + wy * z - wz * y, vy + wz * x - wx * z, vz + wx * y - wy * x)
+    (forward, left, _), (_, _, yaw_rate) = (np.array([at_axle, (wx, wy, wz)]) @ child_from_ego[:3, :3]).tolist()
+    (cos, *_, x), (sin, *_, y), (*_, z), _ = (world_from_child @ child_from_ego).tolist()
+    return Sample(stamp_ns(message), complex(x, y), math.atan2(sin, cos), complex(forward, left), yaw_rate, z)

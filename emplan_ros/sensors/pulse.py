@@ -1,0 +1,48 @@
+"""The rhythm of one sensor's messages."""
+
+from collections import deque
+
+from emplan_ros.sensors.faults import Fault
+
+SECOND = 10**9
+_STALE_PERIODS = 2.5  # one lost message is forgiven
+_STALE_AT_LEAST = SECOND // 5  # a fast sensor's jitter is many of its periods
+_PERIOD_UNTIL_KNOWN = SECOND // 2
+
+
+class Pulse:
+    def __init__(self, topic: str) -> None:
+        self.topic = topic
+        self.stamp_ns: int | None = None  # the newest
+        self.received_ns: int | None = None
+        self._gaps: deque[int] = deque(maxlen=15)
+        self._sorted_gaps: list[int] = []
+
+    def beat(self, stamp_ns: int, received_ns: int) -> None:
+        if self.stamp_ns is not None and stamp_ns > self.stamp_ns:
+            self._gaps.append(stamp_ns - self.stamp_ns)
+            self._sorted_gaps = sorted(self._gaps)
+        self.stamp_ns, self.received_ns = stamp_ns, received_ns
+
+    def is_repeat(self, stamp_ns: int) -> bool:
+        """Whether a stamp is not new, yet too recent for a clock that was set back."""
+        return self.stamp_ns is not None and 0 <= self.stamp_ns - stamp_ns < SECOND // 2
+
+    @property
+    def period_ns(self) -> int | None:
+        """The sensor's own, even where half of its messages are lost."""
+        return self._sorted_gaps[len(self._gaps) // 4] if self._gaps else None
+
+    @property
+    def patience_ns(self) -> int:
+        usual = self._sorted_gaps[(len(self._gaps) - 1) // 2] if self._gaps else _PERIOD_UNTIL_KNOWN
+        return max(int(_STALE_PERIODS * usual), _STALE_AT_LEAST)
+
+    def fault(self, now_ns: int) -> Fault | None:
+        if self.received_ns is None:
+            return Fault("waiting", f"{self.topic}: waiting for its first message; check the topic's name")
+        if (silence := abs(now_ns - self.received_ns)) > self.patience_ns:
+            return Fault(
+                "stale", f"{self.topic}: stale, no new stamp for {silence / SECOND:.2f} s; check its driver and link"
+            )
+        return None

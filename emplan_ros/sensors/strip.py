@@ -1,0 +1,122 @@
+"""The strip that the policy sees, from the pictures of any calibrated cameras."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from emplan_ros.core.camera import Camera
+from emplan_ros.core.errors import InputError
+from emplan_ros.core.geometry import Array
+from emplan_ros.core.rig import Rig
+from emplan_ros.sensors.coverage import measure_coverage
+from emplan_ros.sensors.picture import Picture
+from emplan_ros.sensors.table import build_table, strip_rays
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Pixels: TypeAlias = "Array | Tensor"
+_WORTH_A_THREAD = 300_000  # pixels; a smaller picture is done before a thread would have woken
+
+
+class FrameError(InputError):
+    """A picture that cannot be used."""
+
+    def __init__(self, camera: str, cause: object) -> None:
+        super().__init__(camera, str(cause))
+        self.camera = camera
+
+    def __str__(self) -> str:
+        return ": ".join(self.args)
+
+
+class Part:
+    """One picture's part of the strip: made in the background after `start`, or else by whoever needs it."""
+
+    def __init__(self, camera: Camera, picture: Picture, columns: slice, make: Callable[[], Pixels]) -> None:
+        self.camera, self.picture, self.columns, self._make = camera, picture, columns, make
+        self._future: Future[Pixels] | None = None
+
+    def start(self) -> None:
+        if self._future is None and self.picture.width * self.picture.height >= _WORTH_A_THREAD:
+            self._future = _pool(os.getpid()).submit(self._make)
+
+    def cancel(self) -> None:
+        """Leave the work until someone needs it, unless it has begun."""
+        if self._future:
+            self._future.cancel()
+
+    def pixels(self) -> Pixels:
+        try:
+            return self._make() if self._future is None or self._future.cancel() else self._future.result()
+        except InputError as error:
+            raise FrameError(self.camera.name, error) from None
+
+
+class StripBuilder:
+    """Reprojects `cameras` into the view of `rig`, `size` = (width, height). Build it once: the table takes a while.
+
+    `road_z` is the height of the road in the cameras' ego frame. On a CUDA `device` JPEGs give a tensor there.
+    """
+
+    def __init__(
+        self, rig: Rig, size: tuple[int, int], cameras: Sequence[Camera], device: str = "cpu", road_z: float = 0.0
+    ) -> None:
+        self.size, self.cameras = size, tuple(cameras)
+        self.warps, owners = build_table(rig, size, self.cameras)
+        self.coverage = measure_coverage(rig, self.cameras, strip_rays(rig, size)[0], owners, road_z)
+        self._on_gpu: dict[int, Callable[[Picture], Pixels]] = {}
+        if device.startswith("cuda"):
+            from emplan_ros.sensors.nvjpeg import TensorWarp, find_decoder
+
+            if decode := find_decoder(device):
+                self._on_gpu = {index: TensorWarp(warp, decode, device) for index, warp in self.warps.items()}
+
+    def __call__(self, images: Sequence[Array | bytes]) -> Pixels:
+        """The uint8 [height, width, 3] RGB strip, from an RGB array or the bytes of a JPEG or PNG for each camera."""
+        parts = [self.part(index, images[index]) for index in self.warps]
+        for part in parts[:-1]:
+            part.start()
+        return self.join(parts)
+
+    def part(self, index: int, image: Picture | Array | bytes) -> Part:
+        """The work that camera `index`, one of `warps`, brings. Nothing is decoded yet."""
+        camera, warp = self.cameras[index], self.warps[index]
+        try:
+            if not isinstance(image, Picture):
+                image = Picture.from_array(image) if isinstance(image, np.ndarray) else Picture.from_file_bytes(image)
+        except InputError as error:
+            raise FrameError(camera.name, error) from None
+        if (image.width, image.height) != (camera.width, camera.height):
+            raise FrameError(
+                camera.name,
+                f"the image is {image.width}x{image.height} but its calibration is for {camera.width}x{camera.height}; "
+                "calibrate at this size, or set binning and roi in the CameraInfo",
+            )
+        if self._on_gpu and (image.codec, image.layout) == ("jpeg", "rgb"):
+            return Part(camera, image, warp.columns, partial(self._on_gpu[index], image))
+        return Part(camera, image, warp.columns, partial(image.sample, warp.reduction, warp.window, warp.pixels))
+
+    def join(self, parts: Sequence[Part]) -> Pixels:
+        # The last to start is the likeliest to be still queued, and then this thread does it instead of waiting.
+        pieces: list[Any] = [part.pixels() for part in reversed(parts)]
+        shape = (self.size[1], self.size[0], 3)
+        tensor = next((piece for piece in pieces if not isinstance(piece, np.ndarray)), None)
+        strip: Any = np.zeros(shape, np.uint8) if tensor is None else tensor.new_zeros(shape)
+        for part, piece in zip(reversed(parts), pieces, strict=True):
+            if tensor is not None and isinstance(piece, np.ndarray):
+                piece = tensor.new_tensor(piece)
+            columns = strip[:, part.columns]
+            columns |= piece  # each is black outside its own pixels
+        joined: Pixels = strip
+        return joined
+
+
+@cache
+def _pool(process_id: int) -> ThreadPoolExecutor:
+    """One for each process, since threads do not survive a fork."""
+    return ThreadPoolExecutor(min(os.cpu_count() or 1, 4), "decode")
