@@ -12,10 +12,11 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.10",
     packages=find_packages(include=["emplan_ros", "emplan_ros.*"]),
-    package_data={"": ["py.typed", "*.html", "*.safetensors", "*.yaml"]},
+    package_data={"": ["py.typed", "*.html", "*.safetensors", "*.msg", "*/*.msg", "*.yaml", "*/*.yaml", "*/*.html"]},
     install_requires=[
         "av",
         "jinja2",
+        "joblib>=1.4",
         "matplotlib",
         "mcap",
         "msgspec",
@@ -32,6 +33,7 @@ setup(
         "torch>=2.5",
         "transforms3d",
         "typer",
+        "zstandard",
     ],
     extras_require={
         "train": TRAIN,

@@ -21,8 +21,8 @@ def test_it_keeps_its_place_on_a_route_that_crosses_and_repeats_itself():
     route, arcs = Route(line), arc_lengths(line)
     for place in np.arange(0.5, arcs[-1], 3.0):
         here, ahead = interpolate(np.array([place, place + 0.01]), arcs, line)
-        pose = np.array([*(here + 0.3), np.arctan2(*(ahead - here)[::-1])])
-        assert route.remaining(pose) == pytest.approx(arcs[-1] - place, abs=0.7)
+        pose = np.array([*(here + 0.1), np.arctan2(*(ahead - here)[::-1])])
+        assert route.remaining(pose) == pytest.approx(arcs[-1] - place, abs=0.15)
 
 
 def test_a_car_that_appears_midway_is_put_on_the_pass_that_goes_its_way():

@@ -1,0 +1,23 @@
+import json
+
+import numpy as np
+import onnxruntime
+import torch
+
+from emplan_ros.policy.checkpoint import Checkpoint
+from emplan_ros.policy.reward import log_scores, reward
+
+
+def test_the_exported_model_gives_the_same_plan(emplan, untrained_weights, tmp_path):
+    checkpoint = Checkpoint.load(untrained_weights)
+    strip, status = torch.randint(0, 256, (1, 96, 384, 3), dtype=torch.uint8), torch.randn(1, 8)
+    with torch.no_grad():
+        expected = checkpoint.policy(strip, status)
+
+    assert emplan("export", "--weights", untrained_weights, "-o", tmp_path / "m.onnx") == 0
+
+    session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
+    poses, rewards = session.run(["poses", "rewards"], {"strip": strip.numpy(), "status": status.numpy()})
+    np.testing.assert_allclose(poses, expected.poses, atol=1e-4)
+    np.testing.assert_allclose(rewards, reward(log_scores(expected.logits), checkpoint.reward_weights), atol=1e-5)
+    assert json.loads(session.get_modelmeta().custom_metadata_map["heads"]) == list(checkpoint.heads)
