@@ -63,7 +63,10 @@ def _checked(name: str, values: Array, dtype: Any, shape: tuple[int, ...]) -> Ar
     array: Array = np.asarray(values).astype(dtype, casting="same_kind" if name == "strip" else "unsafe", copy=False)
     if array.shape != shape:
         raise ValueError(f"its {name} has shape {array.shape}, not {shape}")
-    if array.dtype.kind == "f" and not np.isfinite(array).all():
+    known = array
+    while name == "expert" and len(known) > 1 and np.isnan(known[-1]).all():
+        known = known[:-1]
+    if array.dtype.kind == "f" and not np.isfinite(known).all():
         raise ValueError(f"its {name} holds a number that is not finite")
     return array
 

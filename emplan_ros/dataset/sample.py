@@ -19,7 +19,7 @@ class Sample:
     split: Split
     strip: Array  # uint8 [height, width, 3] RGB
     status: Array  # [8], from `status_vector`
-    expert: Array | None = None  # absent from an unlabelled test split
+    expert: Array | None = None  # absent from an unlabelled test split; ends in NaN poses where the recording ends
     bev: Array | None = None  # uint8 [128, 256] classes
     scene: Scene | None = None
     reference: Array | None = None  # PDM-Closed's trajectory

@@ -46,9 +46,9 @@ def test_splits_and_optional_parts(folder):
 
 
 def test_a_real_strip_takes_under_500_kb(folder, shared):
-    log = next(shared("data/navsim_real/samples").glob("*/CAM_L0")).parent
-    left, front, right = (cv2.imread(str(min((log / f"CAM_{side}0").iterdir())))[28:-28] for side in "LFR")
-    strip = cv2.resize(np.hstack([left[:, 416:-416], front, right[:, 416:-416]]), (1024, 256))
+    paths = [shared(f"data/nuscenes_keyframe/CAM_FRONT{side}.jpg") for side in ("_LEFT", "", "_RIGHT")]
+    left, front, right = (cv2.imread(str(path))[23:-23] for path in paths)
+    strip = cv2.resize(np.hstack([left[:, 347:-347], front, right[:, 347:-347]]), (1024, 256))
     job = {"one": lambda: [replace(road_sample(0), strip=strip)]}
     assert write_dataset(folder, manifest(strip_size=(1024, 256)), job).size_bytes < 500_000
     np.testing.assert_array_equal(Dataset(folder)[0].strip, strip)
