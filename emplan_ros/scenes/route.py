@@ -84,7 +84,8 @@ def _search(road_map: RoadMap, origin: Block, targets: Collection[Block], backwa
     """
 
     def neighbours(block: Block) -> list[Block]:
-        return [road_map.block_by_id[other] for other in (block.predecessors if backwards else block.successors)]
+        ids = block.predecessors if backwards else block.successors
+        return [road_map.block_by_id[other] for other in ids if other in road_map.block_by_id]
 
     by_first_copy, ways_by_last_copy = [origin], {origin: [origin]}
     for _ in range(_BACKWARD_LEVELS if backwards else _FORWARD_LEVELS):

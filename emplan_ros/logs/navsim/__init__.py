@@ -1,0 +1,1 @@
+"""NAVSIM without its devkit: splits, logs, nuPlan maps and submissions."""
