@@ -1,0 +1,171 @@
+"""A town as plain arrays in the map frame, read from a SUMO network."""
+
+import io
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+from xml.sax import parse
+
+import numpy as np
+import shapely
+import sumolib
+
+from emplan_ros.core.geometry import Array, arc_lengths, interpolate, rotate
+
+
+@dataclass(frozen=True, eq=False)
+class Lane:
+    id: str
+    edge: str  # the lanes of an edge lie side by side and go one way
+    kind: Literal["driving", "pavement", "crossing"]
+    centre: Array  # [N, 2]
+    heights: Array  # [N]. The world is flat; these only keep a bridge's traffic apart from the road below
+    width: float
+    speed_limit: float
+    internal: bool  # inside a junction
+    has_left: bool  # a driving lane of the same edge lies there
+    has_right: bool
+
+    @cached_property
+    def length(self) -> float:
+        return float(arc_lengths(self.centre)[-1])
+
+    def pose(self, along: float) -> Array:
+        """On the centre line, held at its ends."""
+        along = min(max(along, 0.0), self.length)
+        behind, here, ahead = interpolate(along + np.array([-0.5, 0, 0.5]), arc_lengths(self.centre), self.centre)
+        return np.array([*here, np.arctan2(*(ahead - behind)[::-1])])
+
+    @cached_property
+    def outline(self) -> Any:
+        """A shapely polygon."""
+        return shapely.LineString(self.centre).buffer(self.width / 2, cap_style="flat", join_style="mitre")
+
+
+@dataclass(frozen=True, eq=False)
+class Link:
+    """A way through a junction, from the end of one lane to the start of another."""
+
+    source: Lane
+    via: tuple[Lane, ...]
+    target: Lane
+    turn: str  # SUMO's letter: s, l, r, L, R (partly) or t (back)
+    signal: str  # the traffic light's name, or empty
+    signal_index: int
+    yields_to: tuple[str, ...]  # the first `via` lanes of the links that have priority over this one
+
+
+@dataclass(frozen=True, eq=False)
+class StopLine:
+    """Across the end of a lane. With a `signal` it has a light; without, it is a give-way line."""
+
+    lane: Lane
+    signal: str
+    ends: Array  # [left and right, xy]
+
+
+@dataclass(frozen=True, eq=False)
+class Town:
+    name: str
+    network: bytes  # SUMO's .net.xml
+    lanes: dict[str, Lane]
+    links: dict[str, list[Link]]  # by the id of their source, for every driving lane outside junctions
+    junctions: list[Array]  # [N, 2] outlines of the roadway inside junctions
+    corners: list[Array]  # [N, 2] outlines of the pavement around junctions
+    stop_lines: list[StopLine]
+
+    @cached_property
+    def edges(self) -> dict[str, list[Lane]]:
+        """The driving lanes of each edge outside junctions, from right to left."""
+        edges: dict[str, list[Lane]] = {}
+        for lane_id in self.links:
+            edges.setdefault(self.lanes[lane_id].edge, []).append(self.lanes[lane_id])
+        return edges
+
+    def exits(self, edge: str) -> list[str]:
+        """The edges that follow one."""
+        return list(dict.fromkeys(link.target.edge for lane in self.edges[edge] for link in self.links[lane.id]))
+
+
+def read_town(name: str, network: bytes) -> Town:
+    reader = sumolib.net.NetReader(withInternal=True)
+    parse(io.BytesIO(network), reader)
+    net = reader.getNet()
+    lanes: dict[str, Lane] = {}
+    corners = []
+    for edge in net.getEdges():
+        if edge.getFunction() == "walkingarea":
+            corners.append(np.array(edge.getLane(0).getShape()))
+        else:
+            lanes |= {lane.getID(): _lane(lane) for lane in edge.getLanes() if _drives(lane) or _walks(lane)}
+    links = {
+        lane.id: [_link(way, net, lanes) for way in net.getLane(lane.id).getOutgoing() if _is_road(way)]
+        for lane in lanes.values()
+        if lane.kind == "driving" and not lane.internal
+    }
+    corners = [corner for corner in corners if len(corner) > 2]
+    pavement = shapely.union_all([shapely.Polygon(corner).buffer(0) for corner in corners])
+    shapes = [shapely.Polygon(node.getShape()).buffer(0) for node in net.getNodes() if len(node.getShape() or ()) > 2]
+    roadways = shapely.get_parts(shapely.difference(shapes, pavement).astype(object)) if shapes else []
+    junctions = [np.array(part.exterior.coords) for part in roadways if part.area > 1]
+    return Town(name, network, lanes, links, junctions, corners, _stop_lines(links))
+
+
+def _drives(lane: Any) -> bool:
+    return bool(lane.allows("passenger"))
+
+
+def _walks(lane: Any) -> bool:
+    return bool(lane.allows("pedestrian")) and lane.getEdge().getFunction() != "internal"
+
+
+def _is_road(connection: Any) -> bool:
+    ends = connection.getFromLane(), connection.getToLane()
+    return all(_drives(lane) and not lane.getEdge().getFunction() for lane in ends)
+
+
+def _lane(lane: Any) -> Lane:
+    edge, shape = lane.getEdge(), np.array(lane.getShape3D())
+    driving = [other.getIndex() for other in edge.getLanes() if _drives(other)] if _drives(lane) else []
+    return Lane(
+        id=lane.getID(),
+        edge=edge.getID(),
+        kind="driving" if driving else "crossing" if edge.getFunction() == "crossing" else "pavement",
+        centre=shape[:, :2],
+        heights=shape[:, 2],
+        width=lane.getWidth(),
+        speed_limit=lane.getSpeed(),
+        internal=bool(edge.getFunction()),
+        has_left=lane.getIndex() + 1 in driving,
+        has_right=lane.getIndex() - 1 in driving,
+    )
+
+
+def _link(connection: Any, net: Any, lanes: dict[str, Lane]) -> Link:
+    via, step = [], connection
+    while step.getViaLaneID() in lanes:
+        via.append(lanes[step.getViaLaneID()])
+        step = net.getLane(step.getViaLaneID()).getOutgoing()[0]
+    node = connection.getJunction()
+    rivals = [other for other in node.getConnections() if _is_road(other) and other.getFrom() != connection.getFrom()]
+    return Link(
+        source=lanes[connection.getFromLane().getID()],
+        via=tuple(via),
+        target=lanes[connection.getToLane().getID()],
+        turn=connection.getDirection(),
+        signal=connection.getTLSID(),
+        signal_index=connection.getTLLinkIndex(),
+        yields_to=tuple(other.getViaLaneID() for other in rivals if node.hasFoes() and node.forbids(other, connection)),
+    )
+
+
+def _stop_lines(links: dict[str, list[Link]]) -> list[StopLine]:
+    lines = []
+    for ways in filter(None, links.values()):
+        lane, signal = ways[0].source, ways[0].signal
+        # On a main road only those who turn left give way, and no line is painted for them.
+        if signal or any(way.yields_to and way.turn not in "lLt" for way in ways):
+            end = lane.pose(lane.length)
+            across = rotate(np.array([[0, 0.5], [0, -0.5]]) * lane.width, end[2])
+            lines.append(StopLine(lane, signal, end[:2] + across))
+    return lines
