@@ -11,25 +11,26 @@ from emplan_ros.scoring.batch import pick, spread, upload, where
 from emplan_ros.scoring.scene import Area, Polygons
 
 CELL_M = 1.0
-MAX_CELLS = 40_000  # a scene; beyond that they grow
+MAX_CELLS = 40_000  # a region; beyond that they grow
 OFF_ROUND = (math.pi / 10, math.e / 10)  # keeps the grid's nodes off the borders of maps drawn in round numbers
 
 
 class Outlines:
-    """The edges of the polygons of some scenes that are any of `area`, polygon after polygon."""
+    """The edges of regions, polygon after polygon. A region is those polygons of a scene that are any of an Area."""
 
-    def __init__(self, scenes: Sequence[Polygons], area: Area, device: torch.device) -> None:
+    def __init__(self, regions: Sequence[tuple[Polygons, Area]], device: torch.device) -> None:
+        scenes = [scene for scene, _ in regions]
         areas, ring_counts, ring_sizes = (
             np.concatenate([getattr(scene, name) for scene in scenes])
             for name in ("areas", "ring_counts", "ring_sizes")
         )
-        scene = np.repeat(np.arange(len(scenes)), [len(scene.areas) for scene in scenes])
-        kept = (areas & area.value) != 0
+        region = np.repeat(np.arange(len(scenes)), [len(scene.areas) for scene in scenes])
+        kept = (areas & np.array([area.value for _, area in regions])[region]) != 0
         kept_rings = np.repeat(kept, ring_counts)
         # As complex numbers, vertices are selected in one piece.
         points = np.concatenate([scene.vertices for scene in scenes]).view(np.complex64)[:, 0]
         start = points[np.repeat(kept_rings, ring_sizes)]
-        areas, scene, ring_counts, ring_sizes = areas[kept], scene[kept], ring_counts[kept], ring_sizes[kept_rings]
+        areas, region, ring_counts, ring_sizes = areas[kept], region[kept], ring_counts[kept], ring_sizes[kept_rings]
 
         first_vertex, first_ring = ring_sizes.cumsum() - ring_sizes, ring_counts.cumsum() - ring_counts
         end = np.roll(start, -1)
@@ -41,22 +42,22 @@ class Outlines:
         edges = np.stack([start.real, start.imag, end.real, end.imag, np.repeat(sense, ring_sizes)])
         bounds = [extreme.reduceat(edges[:2], first_edge, axis=1) for extreme in (np.minimum, np.maximum)]
 
-        self.scenes = len(scenes)
+        self.regions = len(scenes)
         self.extent = (bounds[0].min(1, initial=0).tolist(), bounds[1].max(1, initial=0).tolist())
         self.edges = upload(edges, device)  # [5, E] from x, y; to x, y; 1 if the polygon lies to the left, else -1
         self.bounds = upload(np.concatenate(bounds), device)  # [4, P] least x, y; greatest x, y
-        self.scene, self.areas, self.first_edge, self.edge_counts = upload(
-            np.stack([scene, areas, first_edge, edge_counts]).astype(np.int64), device
+        self.region, self.areas, self.first_edge, self.edge_counts = upload(
+            np.stack([region, areas, first_edge, edge_counts]).astype(np.int64), device
         )
 
-    def holding(self, scene: Tensor, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """For a few groups of points, [points, groups], each in its `scene`: the polygons that may hold any.
+    def holding(self, region: Tensor, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """For a few groups of points, [points, groups], each in its `region`: the polygons that may hold any.
 
         Returns each such pair's group, its polygon's Area flags, and [points, pairs] whether it holds the point.
         """
-        counts = torch.zeros(self.scenes, dtype=torch.long, device=x.device)
-        counts.index_add_(0, self.scene, torch.ones_like(self.scene))
-        group, polygon = spread(pick(counts.cumsum(0) - counts, scene), pick(counts, scene))
+        counts = torch.zeros(self.regions, dtype=torch.long, device=x.device)
+        counts.index_add_(0, self.region, torch.ones_like(self.region))
+        group, polygon = spread(pick(counts.cumsum(0) - counts, region), pick(counts, region))
         box = pick(torch.stack([x.amin(0), y.amin(0), x.amax(0), y.amax(0)]), group)
         bounds = pick(self.bounds, polygon)
         (near,) = where(torch.minimum(box[2:] - bounds[:2], bounds[2:] - box[:2]).amin(0) >= 0)
@@ -75,8 +76,8 @@ class Outlines:
         crossings = x.new_zeros(len(x), len(polygon)).index_add_(1, pair, below.float())
         return group, pick(self.areas, polygon), crossings % 2 == 1
 
-    def cover(self, x: Tensor, y: Tensor) -> Tensor:
-        """For many points, [..., scenes, cars]: whether any polygon of its scene holds each.
+    def cover(self, region: Tensor, x: Tensor, y: Tensor) -> Tensor:
+        """For many points: whether the `region` of each, which broadcasts, holds it.
 
         The winding number of all edges together counts the polygons that hold a point. It is summed for the nodes of
         a grid. A point has the number of its cell's node, changed by those few of the cell's edges that lie between.
@@ -91,8 +92,7 @@ class Outlines:
         # A point beyond the grid is beyond every polygon, and so is the outermost half cell.
         u = ((x - origin[0]) / cell_m).clamp_(0.5, columns - 0.5)
         v = ((y - origin[1]) / cell_m).clamp_(0.5, rows - 0.5)
-        scene_cell = torch.arange(self.scenes, device=x.device)[:, None] * (columns * rows)
-        cell = v.floor().add_(u.floor(), alpha=rows).long().add_(scene_cell).flatten()
+        cell = v.floor().add_(u.floor(), alpha=rows).long().add_(region * (columns * rows)).flatten()
         winding, counts = pick(windings, cell), pick(entry_counts, cell)
 
         (near_edge,) = where(counts)
@@ -113,7 +113,7 @@ class Outlines:
         """
         edges = self.edges.double()
         ax, ay, bx, by = ((edges[axis] - origin[axis % 2]) / cell_m for axis in range(4))
-        scene = torch.repeat_interleave(self.scene, self.edge_counts, output_size=len(ax))
+        region = torch.repeat_interleave(self.region, self.edge_counts, output_size=len(ax))
         left, right = torch.minimum(ax, bx), torch.maximum(ax, bx)
         edge, column = spread(*_cells_between(left, right, columns))
 
@@ -125,10 +125,10 @@ class Outlines:
         upright = dx == 0
         enter = torch.where(upright, ay, ay + dy * (-ax / dx).clamp(0, 1))
         leave = torch.where(upright, by, ay + dy * ((1 - ax) / dx).clamp(0, 1))
-        column += pick(scene, edge) * columns
+        column += pick(region, edge) * columns
 
         crossing = ((bx > 0).float() - (ax > 0).float()) * sense.float()
-        changes = crossing.new_zeros(self.scenes * columns, rows + 1)
+        changes = crossing.new_zeros(self.regions * columns, rows + 1)
         changes.view(-1).scatter_add_(0, column * (rows + 1) + enter.ceil().clamp(0, rows).long(), crossing)
         windings = changes[:, :rows].cumsum(1).flatten()
 

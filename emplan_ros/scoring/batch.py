@@ -37,6 +37,8 @@ def spread(first: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
 
 def pick(table: Tensor, index: Tensor) -> Tensor:
     """`table[..., index]`, several times faster on the CPU."""
+    if table.ndim == 1:
+        return table.index_select(0, index)
     return table.gather(-1, index.expand(*table.shape[:-1], -1))
 
 

@@ -33,7 +33,7 @@ def comfort(heading: Tensor, acceleration: Tensor, lateral_at_start: Tensor) -> 
 
 
 def savitzky_golay(window: int, degree: int, derivative: int) -> Array:
-    """The filter as a [41, 41] matrix. As in SciPy, an even window is evaluated half a step late, except at the ends."""
+    """The filter as a [41, 41] matrix. As in SciPy, an even window is half a step late, except at the ends."""
     matrix, half = np.zeros((STEPS, STEPS)), window // 2
     for step in range(STEPS):
         first = min(max(step - (window - 1) // 2, 0), STEPS - window)

@@ -21,10 +21,10 @@ class Motion(NamedTuple):
         """The point on the car's axis that far in front of the rear axle."""
         return self.x.add(self.cos, alpha=metres), self.y.add(self.sin, alpha=metres)
 
-    def corners(self, vehicle: Vehicle) -> tuple[Tensor, Tensor]:
-        """x and y, each [4, ...]."""
+    def corners_and(self, vehicle: Vehicle, point: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+        """x and y, each [5, ...], of the four corners and one more point."""
         ends, sides = (self.ahead(vehicle.front), self.ahead(-vehicle.rear)), (vehicle.width / 2, -vehicle.width / 2)
         return (
-            torch.stack([x.sub(self.sin, alpha=side) for x, _ in ends for side in sides]),
-            torch.stack([y.add(self.cos, alpha=side) for _, y in ends for side in sides]),
+            torch.stack([x.sub(self.sin, alpha=side) for x, _ in ends for side in sides] + [point[0]]),
+            torch.stack([y.add(self.cos, alpha=side) for _, y in ends for side in sides] + [point[1]]),
         )

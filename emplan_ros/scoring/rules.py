@@ -33,9 +33,7 @@ def judge(scenes: Sequence[Scene], states: Tensor, vehicle: Vehicle) -> Scores:
     motion = Motion(narrow[0], narrow[1], narrow[2].cos(), narrow[2].sin(), narrow[3].abs())
     motion.speed[0] = torch.hypot(states[3, 0], lateral_speed)
 
-    polygons = [scene.polygons for scene in scenes]
-    on_road = Outlines(polygons, Area.DRIVABLE, device).cover(*motion.corners(vehicle))
-    off_road = ~(on_road[0] & on_road[1] & on_road[2] & on_road[3])
+    off_road, off_route_m = _road_position(scenes, motion, vehicle)
     contacts = first_contacts([scene.objects for scene in scenes], motion, vehicle)
     at_fault = _at_fault(contacts, scenes, off_road, vehicle)
 
@@ -52,7 +50,7 @@ def judge(scenes: Sequence[Scene], states: Tensor, vehicle: Vehicle) -> Scores:
         comfort=comfortable.view(shape).float(),
         progress=_progress(scenes, states, vehicle).float(),
         reference_progress=reference.float(),
-        off_route_m=_off_route(Outlines(polygons, Area.ON_ROUTE, device), motion, vehicle),
+        off_route_m=off_route_m,
         collision_step=steps[0],
         collision_object=objects[0],
         ttc_step=steps[1],
@@ -79,7 +77,7 @@ def _at_fault(contacts: Contacts, scenes: Sequence[Scene], off_road: Tensor, veh
     # What is left is beside the car, and its fault only if it is out of its lane. Lanes are looked up only for these.
     (beside,) = where(answerable & ~behind & ~at_fault)
     if len(beside):
-        lanes = Outlines([scene.polygons for scene in scenes], Area.LANE | Area.INTERSECTION, dx.device)
+        lanes = Outlines([(scene.polygons, Area.LANE | Area.INTERSECTION) for scene in scenes], dx.device)
         scene = pick(contacts.car, beside) // off_road.shape[2]
         straddling, in_intersection = _lane_position(lanes, scene, Motion(*pick(torch.stack(ego), beside)), vehicle)
         at_fault[beside] = straddling | (in_intersection & pick(projected, beside))
@@ -88,19 +86,25 @@ def _at_fault(contacts: Contacts, scenes: Sequence[Scene], off_road: Tensor, veh
 
 def _lane_position(lanes: Outlines, scene: Tensor, ego: Motion, vehicle: Vehicle) -> tuple[Tensor, Tensor]:
     """Whether each car is in several lanes and wholly in none, and whether its rear axle is in an intersection."""
-    x, y = ego.corners(vehicle)
-    car, areas, holds = lanes.holding(scene, torch.cat([x, ego.x[None]]), torch.cat([y, ego.y[None]]))
+    car, areas, holds = lanes.holding(scene, *ego.corners_and(vehicle, (ego.x, ego.y)))
     is_lane, is_intersection = areas & Area.LANE.value > 0, areas & Area.INTERSECTION.value > 0
     found = torch.stack([is_lane & holds[:4].any(0), is_lane & holds[:4].all(0), is_intersection & holds[4]])
-    partly, wholly, intersections = x.new_zeros(3, len(scene)).index_add_(1, car, found.float())
+    partly, wholly, intersections = ego.x.new_zeros(3, len(scene)).index_add_(1, car, found.float())
     return (partly > 1) & (wholly == 0), intersections > 0
 
 
-def _off_route(route: Outlines, motion: Motion, vehicle: Vehicle) -> Tensor:
+def _road_position(scenes: Sequence[Scene], motion: Motion, vehicle: Vehicle) -> tuple[Tensor, Tensor]:
+    """At each step, whether a corner is off the road. Then the most that the centre moves off the route in a window."""
     x, y = motion.ahead(vehicle.axle_to_centre)
-    moved = torch.hypot(x.diff(dim=0), y.diff(dim=0)).masked_fill_(route.cover(x[1:], y[1:]), 0)
+    outlines = Outlines(
+        [(scene.polygons, area) for area in (Area.DRIVABLE, Area.ON_ROUTE) for scene in scenes], x.device
+    )
+    road, route = torch.arange(outlines.regions, device=x.device).view(2, 1, -1, 1)
+    inside = outlines.cover(torch.stack([road, road, road, road, route]), *motion.corners_and(vehicle, (x, y)))
+    moved = torch.hypot(x.diff(dim=0), y.diff(dim=0)) * ~inside[4, 1:]
     total = pad(moved, (0, 0, 0, 0, 1, 0)).cumsum(0)
-    return (total[OFF_ROUTE_WINDOW:] - total[: STEPS - OFF_ROUTE_WINDOW]).amax(0)
+    windows = total[OFF_ROUTE_WINDOW:] - total[: STEPS - OFF_ROUTE_WINDOW]
+    return ~(inside[0] & inside[1] & inside[2] & inside[3]), windows.amax(0)
 
 
 def _progress(scenes: Sequence[Scene], states: Tensor, vehicle: Vehicle) -> Tensor:

@@ -12,13 +12,14 @@ from emplan_ros.core.geometry import Array
 from emplan_ros.core.plan import WAYPOINTS
 from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.scoring.batch import upload
+from emplan_ros.scoring.cuda import GRAPH_SIZES, track_in_graph
 from emplan_ros.scoring.rules import judge
 from emplan_ros.scoring.scene import STEPS, Scene
 from emplan_ros.scoring.scores import Scores
 from emplan_ros.scoring.tracker import to_plans, track
 
-PIECE = {"cpu": 2048, "cuda": 32768}  # trajectories at a time
-PIECE_SCENES = 256
+PIECE = {"cpu": 2048, "cuda": GRAPH_SIZES[-1]}  # trajectories at a time
+PIECE_SCENES = {"cpu": 32, "cuda": 128}
 MAX_COORDINATE = 1e4
 
 
@@ -33,7 +34,12 @@ def score_plans(scenes: Sequence[Scene], plans: Array | Tensor, vehicle: Vehicle
 
 
 def _checked(poses: Array | Tensor, scenes: int, steps: int) -> Tensor:
-    poses = poses.detach() if isinstance(poses, Tensor) else torch.from_numpy(np.array(poses, dtype=np.float64))
+    try:
+        poses = poses.detach() if isinstance(poses, Tensor) else torch.from_numpy(np.array(poses, dtype=np.float64))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"Trajectories must be numbers of shape [{scenes}, N, {steps}, 3], with one N.") from error
+    if poses.device.type not in PIECE:
+        raise InputError(f"Trajectories are on the device {poses.device}. Move them to the CPU or to CUDA.")
     if poses.ndim != 4 or poses.shape[0] != scenes or poses.shape[2:] != (steps, 3) or not poses.numel():
         raise InputError(
             f"Trajectories have shape {list(poses.shape)}; for {scenes} scene(s) they must be "
@@ -48,11 +54,10 @@ def _checked(poses: Array | Tensor, scenes: int, steps: int) -> Tensor:
     return poses
 
 
-@torch.no_grad()
 def _score(scenes: Sequence[Scene], poses: Tensor, as_plans: Callable[[Tensor], Tensor], vehicle: Vehicle) -> Scores:
     piece = PIECE[poses.device.type]
     cars = min(poses.shape[1], piece)
-    count = min(piece // cars, PIECE_SCENES)
+    count = min(piece // cars, PIECE_SCENES[poses.device.type])
     rows = []
     for first in range(0, len(scenes), count):
         some = scenes[first : first + count]
@@ -61,14 +66,15 @@ def _score(scenes: Sequence[Scene], poses: Tensor, as_plans: Callable[[Tensor], 
     return _joined(rows, dim=0)
 
 
+@torch.inference_mode()
 def _score_piece(scenes: Sequence[Scene], plans: Tensor, vehicle: Vehicle) -> Scores:
     start = np.array([[scene.velocity[0], scene.acceleration[0], scene.steering] for scene in scenes]).T
     start_by_car = upload(np.repeat(start, plans.shape[1], axis=1), plans.device)
-    states = track(plans.permute(3, 2, 0, 1).flatten(2).contiguous(), start_by_car, vehicle.wheelbase)
+    drive = track_in_graph if plans.is_cuda else track
+    states = drive(plans.permute(3, 2, 0, 1).flatten(2).contiguous(), start_by_car, vehicle.wheelbase)
     return judge(scenes, states.unflatten(2, plans.shape[:2]), vehicle)
 
 
 def _joined(parts: list[Scores], dim: int) -> Scores:
-    if len(parts) == 1:
-        return parts[0]
+    """Even one part is copied, as autograd refuses tensors made in inference mode, and scores are used as labels."""
     return Scores(*(torch.cat([getattr(part, item.name) for part in parts], dim) for item in fields(Scores)))

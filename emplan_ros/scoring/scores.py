@@ -1,6 +1,7 @@
 """What the scorer returns."""
 
 from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,7 +11,7 @@ MIN_PROGRESS_M = 5.0  # where nobody gets further, progress is not compared
 
 @dataclass(frozen=True)
 class Scores:
-    """Tensors of [scenes, trajectories], unless noted. A score is float32, 1 at best; a step or object is -1 for none."""
+    """Tensors of [scenes, trajectories], unless noted. A score is 1 at best; a step or object is -1 for none."""
 
     nc: Tensor  # no at-fault collision: 0, 0.5 (with a static object) or 1
     comfort: Tensor
@@ -66,6 +67,6 @@ class Scores:
         """The same, with EP and PDMS against another [scenes] reference progress."""
         return replace(self, reference_progress=progress.to(self.progress)[:, None].expand_as(self.progress))
 
-    def __getitem__(self, index: object) -> "Scores":
+    def __getitem__(self, index: Any) -> "Scores":
         """Index the scenes and trajectories of every field."""
         return Scores(*(getattr(self, item.name)[index] for item in fields(self)))

@@ -1,0 +1,54 @@
+"""The tracker as a CUDA graph. Launched one by one, its 2,000 small operations would take longer than all the rules."""
+
+import importlib.util
+import warnings
+from collections.abc import Callable
+from functools import lru_cache, partial
+
+import torch
+from torch import Tensor
+
+from emplan_ros.scoring.scene import STEPS
+from emplan_ros.scoring.tracker import pose_step, speed_step, track
+
+GRAPH_SIZES = (4096, 32768)  # cars; a batch is padded to the next
+
+
+def track_in_graph(plans: Tensor, start: Tensor, wheelbase: float) -> Tensor:
+    """`track`, in inference mode."""
+    cars = plans.shape[2]
+    with torch.cuda.device(plans.device):
+        size = next(size for size in GRAPH_SIZES if size >= cars)
+        graph, all_plans, all_starts, states = _captured(plans.device, size, wheelbase)
+        all_plans[..., :cars], all_starts[:, :cars] = plans, start
+        graph.replay()
+    return states[..., :cars].clone()
+
+
+def fused(run: Callable[..., Tensor]) -> Callable[[], Tensor]:
+    """A call of `track` with each step compiled to one kernel, where that is possible."""
+    steps = tuple(torch.compile(step, fullgraph=True, dynamic=False) for step in (speed_step, pose_step))
+    try:
+        run(steps)
+    except Exception as error:  # Triton needs a C compiler and a GPU of 2018 or later, and fails in many ways
+        warnings.warn(f"The scorer's tracker runs uncompiled: {str(error).strip()[:200]}", stacklevel=1)
+        return run
+    return partial(run, steps)
+
+
+@lru_cache(maxsize=8)
+def _captured(device: torch.device, size: int, wheelbase: float) -> tuple[torch.cuda.CUDAGraph, Tensor, Tensor, Tensor]:
+    plans = torch.zeros(3, STEPS, size, dtype=torch.float64, device=device)
+    start = plans.new_zeros(3, size)
+    run: Callable[[], Tensor] = partial(track, plans, start, wheelbase)
+    if importlib.util.find_spec("triton"):
+        run = fused(run)
+    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    stream.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(stream):
+        run()  # uploads the constants and sets cuBLAS up, which a capture does not allow
+    stream.synchronize()
+    # A data loader's thread may be pinning memory meanwhile.
+    with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+        states = run()
+    return graph, plans, start, states
