@@ -39,6 +39,16 @@ class Bag:
         """The topics that have messages."""
         return merged(topic for file in self.files for topic in file.index.topics.values())
 
+    @property
+    def name(self) -> str:
+        return self.path.resolve().name
+
+    @property
+    def span_ns(self) -> tuple[int, int]:
+        """When the first and the last message arrived."""
+        indexes = [file.index for file in self.files if file.index.topics]
+        return min(index.start_ns for index in indexes), max(index.end_ns for index in indexes)
+
     @cached_property
     def notes(self) -> list[str]:
         """How the bag falls short of a complete recording."""

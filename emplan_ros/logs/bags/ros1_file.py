@@ -11,11 +11,14 @@ from emplan_ros.logs.bags.index import Index, Record, Topic, merged
 MAGIC = b"#ROSBAG"
 DAMAGE = (ReaderError, struct.error, ValueError, KeyError, RuntimeError)
 CURE = "`rosbag reindex` saves what is left"
+_RENAMED = {"tf/msg/tfMessage": "tf2_msgs/msg/TFMessage"}
 
 
 def index(path: Path) -> Index:
     with Reader(path) as reader:
-        topics = merged(Topic(c.topic, c.msgtype, "ros1", c.msgcount) for c in reader.connections)
+        topics = merged(
+            Topic(c.topic, _RENAMED.get(c.msgtype, c.msgtype), "ros1", c.msgcount) for c in reader.connections
+        )
         return Index(topics, reader.start_time, reader.end_time)
 
 

@@ -1,0 +1,14 @@
+"""The options of the verbs that read bags."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+Cameras = Annotated[
+    list[str] | None, Option("--camera", help="An image topic; repeat it for each camera. By default, all of them.")
+]
+Odometry = Annotated[str | None, Option("--odometry", help="The odometry topic, where there are several.")]
+CalibrationFile = Annotated[
+    Path | None, Option("--calibration", help="A YAML file that overrides or replaces CameraInfo and TF.")
+]

@@ -1,0 +1,42 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from emplan_ros.cli._bags import CalibrationFile, Cameras, Odometry
+from emplan_ros.core.errors import InputError
+
+
+def bag(
+    bags: Annotated[list[Path], Argument(help="Bags, or folders of bags.")],
+    output: Annotated[Path, Option("--output", "-o", help="The dataset's folder.")],
+    weights: Annotated[str | None, Option(help="The checkpoint to be fine-tuned, whose view the strips take.")] = None,
+    preset: Annotated[str | None, Option(help="Without --weights: `small` (the default) or `paper`.")] = None,
+    cameras: Cameras = None,
+    odometry: Odometry = None,
+    calibration: CalibrationFile = None,
+    rate: Annotated[float, Option(min=0.01, max=1000, help="Samples a second, at most.")] = 2.0,
+    validation: Annotated[float, Option(min=0, max=1, help="The share of the drives to hold out.")] = 0.1,
+    workers: Annotated[int | None, Option(min=1, help="Processes. By default, one a core.")] = None,
+) -> None:
+    """Make a dataset from bags, labelled with where the car drove."""
+    from emplan_ros.core.rig import standard_rig
+    from emplan_ros.logs.bags.inputs import Choices
+    from emplan_ros.policy import config
+    from emplan_ros.policy.checkpoint import Checkpoint
+    from emplan_ros.runs.prepare_bag import prepare_bags
+    from emplan_ros.sensors.calibration import Calibration
+
+    if weights and preset:
+        raise InputError("--weights and --preset both set the strip's size. Give one of them.")
+    if weights:
+        checkpoint = Checkpoint.load(weights)
+        rig, size = checkpoint.rig, checkpoint.policy.config.strip_size
+    else:
+        rig, size = standard_rig(), config.preset(preset or "small").strip_size
+    choices, mounting = Choices(cameras or (), odometry), Calibration.load(calibration)
+    report = prepare_bags(bags, output, rig, size, choices, mounting, rate, validation, workers)
+    print(report)
+    if "val" not in report.splits:
+        print("No drive is held out, so training will have no validation figures.")
+    print("These samples have no map or obstacles: they train imitation, and not NC, DAC, EP, TTC or the BEV map.")

@@ -1,0 +1,88 @@
+"""Where the car went, known from hindsight."""
+
+from array import array
+from bisect import bisect_right
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from emplan_ros.core.geometry import Array, interpolate, rotate
+from emplan_ros.core.observation import Command
+from emplan_ros.core.plan import PLAN_TIMES
+from emplan_ros.planning.route import Route
+from emplan_ros.sensors.motion import Sample
+
+ENDED, JUMPED, REVERSING = "under 4 s of odometry follow", "a jump or gap in the odometry follows", "reversing"
+_REVERSED_M = 0.3  # within one future; less is noise, or a car settling on its brakes
+_MOVED_M = 0.5
+
+
+@dataclass
+class Stretch:
+    """Odometry with no jump in place or time."""
+
+    start_ns: int
+    arrival_ns: int
+    seconds: "array[float]" = field(default_factory=lambda: array("d"))  # since the start
+    poses: "array[float]" = field(default_factory=lambda: array("d"))  # x, y, heading, x, ...
+    track: list[complex] = field(default_factory=list)  # positions two metres apart, so free of a parked car's noise
+
+    def add(self, sample: Sample) -> None:
+        second = (sample.stamp_ns - self.start_ns) * 1e-9
+        if self.seconds and second <= self.seconds[-1]:
+            return
+        self.seconds.append(second)
+        self.poses.extend((sample.position.real, sample.position.imag, sample.heading))
+        if not self.track or abs(sample.position - self.track[-1]) > 2:
+            self.track.append(sample.position)
+
+    @cached_property
+    def route(self) -> Route | None:
+        points = np.array([*((point.real, point.imag) for point in self.track), self.poses[-3:-1]])
+        return Route(points) if len(self.track) > 1 else None
+
+    def at(self, seconds: Array) -> Array:
+        first, last = max(bisect_right(self.seconds, seconds[0]) - 1, 0), bisect_right(self.seconds, seconds[-1]) + 1
+        return interpolate(
+            seconds, np.array(self.seconds[first:last]), np.reshape(self.poses[3 * first : 3 * last], (-1, 3))
+        )
+
+
+@dataclass(frozen=True)
+class Future:
+    poses: Array  # [9, 3] in the odometry's frame, at PLAN_TIMES; NaN from where they are not known
+    flaw: str  # why a plan cannot be held against it, if so
+
+    @property
+    def parked(self) -> bool:
+        return bool(np.nanmax(np.hypot(*(self.poses - self.poses[0])[:, :2].T), initial=0) < _MOVED_M)
+
+
+@dataclass
+class DrivenPath:
+    """A moment is named by its stamp and its time of arrival, because a clock that is set back repeats stamps."""
+
+    stretches: list[Stretch] = field(default_factory=list)
+
+    def future(self, stamp_ns: int, arrival_ns: int) -> Future:
+        stretch = self._stretch(stamp_ns, arrival_ns)
+        seconds = (stamp_ns - stretch.start_ns) * 1e-9 + PLAN_TIMES
+        poses = stretch.at(seconds)
+        known = seconds <= stretch.seconds[-1] + 1e-6
+        poses[~known] = np.nan
+        forwards = rotate(np.diff(poses[known, :2], axis=0), -poses[known, 2][:-1])[:, 0]
+        travelled = np.cumsum([0, *forwards])
+        if (np.maximum.accumulate(travelled) - travelled).max() > _REVERSED_M:
+            return Future(poses, REVERSING)
+        return Future(poses, "" if known.all() else ENDED if stretch is self.stretches[-1] else JUMPED)
+
+    def command(self, stamp_ns: int, arrival_ns: int, pose: Array) -> Command:
+        """What a route along the driven path would have said. Ask in order of time."""
+        route = self._stretch(stamp_ns, arrival_ns).route
+        return route.command(pose) if route else Command.FORWARD
+
+    def _stretch(self, stamp_ns: int, arrival_ns: int) -> Stretch:
+        last = max(bisect_right(self.stretches, arrival_ns, key=lambda stretch: stretch.arrival_ns) - 1, 0)
+        # Where a jump came at the very time of the frames, their stamp says on which side of it they lie.
+        return self.stretches[last - 1 if last and stamp_ns < self.stretches[last].start_ns else last]

@@ -1,0 +1,94 @@
+"""A bag that is known to give frame sets, and what hindsight says about it."""
+
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any, TypeAlias, TypeVar
+
+from emplan_ros.core.errors import InputError
+from emplan_ros.logs.bags.driven import DrivenPath, Stretch
+from emplan_ros.logs.bags.inputs import Inputs
+from emplan_ros.logs.bags.reader import Bag
+from emplan_ros.logs.bags.types import typestore
+from emplan_ros.sensors.observer import Observer
+
+Arrival: TypeAlias = tuple[str, int, Any]  # topic, time of arrival, message
+Item = TypeVar("Item")
+_SETS_AHEAD = 4
+
+
+@dataclass(frozen=True)
+class Recording:
+    bag: Bag
+    inputs: Inputs
+    calibration: list[Arrival]
+    driven: DrivenPath
+
+    @staticmethod
+    def survey(bag: Bag, inputs: Inputs, new_observer: Callable[[], Observer]) -> "Recording":
+        """Read the calibration and the odometry, or refuse a bag of which nothing could be planned."""
+        transforms = _first_transforms(bag, inputs)
+        recording = Recording(bag, inputs, transforms + _first_infos(bag, inputs), DrivenPath())
+        recording.check(new_observer())
+        observer, resets = new_observer(), None
+        for topic, arrival_ns, message in chain(transforms, bag.messages([inputs.odometry])):
+            observer.add(topic, message, arrival_ns)
+            if samples := observer.odometry.motion.samples:
+                if resets != observer.resets:
+                    recording.driven.stretches.append(Stretch(samples[-1].stamp_ns, arrival_ns))
+                    resets = observer.resets
+                recording.driven.stretches[-1].add(samples[-1])
+        return recording
+
+    def messages(self) -> Iterator[Arrival]:
+        """The calibration comes first: a recorder hears latched messages late, but a node on the vehicle had them."""
+        return chain(self.calibration, self.bag.messages(self.inputs.topics))
+
+    def check(self, observer: Observer) -> None:
+        """Read up to the first frame set, and name what stands in its way if there is none."""
+        kinds: Counter[str] = Counter()
+        causes: dict[str, str] = {}
+        unheard = {*self.inputs.cameras, self.inputs.odometry}
+        for topic, arrival_ns, message in self.messages():
+            if topic in self.inputs.transforms or topic in self.inputs.guidance:
+                continue
+            if observer.add(topic, message, arrival_ns):
+                return
+            unheard.discard(topic)
+            faults = [] if unheard else [fault for fault in observer.faults(arrival_ns) if fault.kind != "stale"]
+            if faults and faults[0].kind == "waiting":  # for calibration, and the bag has no more of that
+                cause = faults[0].message.replace("waiting for", "the bag lacks")
+                raise InputError(f"{self.bag.path}: {cause}.\nSee --calibration, or leave a camera out with --camera.")
+            if faults:
+                kinds[faults[0].kind] += 1
+                causes[faults[0].kind] = faults[0].message
+        apart = "the cameras and the odometry never run at the same time; record them together"
+        raise InputError(f"{self.bag.path}: {causes[kinds.most_common(1)[0][0]] if kinds else apart}.")
+
+
+def read_ahead(sets: Iterable[Item]) -> Iterator[Item]:
+    """The same frame sets, a few behind their source, so that the next ones are decoded while one is in use."""
+    waiting: deque[Item] = deque()
+    for item in sets:
+        waiting.append(item)
+        if len(waiting) > _SETS_AHEAD:
+            yield waiting.popleft()
+    yield from waiting
+
+
+def _first_transforms(bag: Bag, inputs: Inputs) -> list[Arrival]:
+    by_frame: dict[str, Any] = {}
+    for _, _, message in bag.messages(inputs.static_transforms):
+        by_frame = {each.child_frame_id: each for each in message.transforms} | by_frame
+    message = typestore().types["tf2_msgs/msg/TFMessage"](list(by_frame.values()))
+    return [(topic, bag.span_ns[0], message) for topic in inputs.static_transforms[:1]]
+
+
+def _first_infos(bag: Bag, inputs: Inputs) -> list[Arrival]:
+    firsts: dict[str, Arrival] = {}
+    for topic, _, message in bag.messages(inputs.camera_infos):
+        firsts.setdefault(topic, (topic, bag.span_ns[0], message))
+        if len(firsts) == len(inputs.camera_infos):
+            break
+    return list(firsts.values())

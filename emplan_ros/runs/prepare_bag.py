@@ -1,0 +1,115 @@
+"""Bags into a dataset: what the cameras saw, labelled with where the car then drove."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from emplan_ros.core.errors import InputError
+from emplan_ros.core.geometry import to_local
+from emplan_ros.core.rig import Rig
+from emplan_ros.dataset import Job, Manifest, Problem, Report, Sample, Split, write_dataset
+from emplan_ros.logs.bags.identity import Identity
+from emplan_ros.logs.bags.inputs import Choices, Inputs, find_inputs
+from emplan_ros.logs.bags.reader import Bag, find_bags
+from emplan_ros.logs.bags.recording import Recording, read_ahead
+from emplan_ros.sensors.calibration import Calibration
+from emplan_ros.sensors.observer import Observer
+from emplan_ros.sensors.strip import FrameError
+
+_PARKED_PERIOD_NS = 5 * 10**9
+_BY_DESIGN = ("faster than needed", "outside the view")
+
+
+def prepare_bags(
+    paths: Sequence[Path],
+    output: Path,
+    rig: Rig,
+    strip_size: tuple[int, int],
+    choices: Choices,
+    calibration: Calibration,
+    rate_hz: float,
+    validation_fraction: float,
+    workers: int | None,
+) -> Report:
+    """An unusable bag is an error where it was named, and is listed as left out where it was found in a folder."""
+    found = [find_bags(path) for path in paths]
+    drives: dict[Identity, tuple[Bag, Inputs, bool]] = {}
+    unusable: list[Problem] = []
+    for bag, named in ((bag, len(bags) == 1) for bags in found for bag in bags):
+        try:
+            inputs = find_inputs(bag, choices, guided=False)
+            identity = Identity.of(bag, inputs.cameras[0])
+        except InputError as error:
+            if named:
+                raise
+            unusable.append(_problem(bag, error))
+            continue
+        if twin := next((known for known in drives if known[1:] == identity[1:]), None):
+            unusable.append(Problem(str(bag.path), f"a copy of {twin.name}"))
+        else:
+            drives[identity] = bag, inputs, named
+    if not drives:
+        raise InputError(f"{unusable[0].where}: {unusable[0].cause}")
+
+    splits = split_by_drive(list(drives), validation_fraction)
+    jobs: dict[str, Job] = {"unusable bags": partial(iter, unusable)} if unusable else {}
+    for identity, (bag, inputs, named) in drives.items():
+        new_observer = partial(Observer, rig, strip_size, inputs.cameras, calibration, max_rate_hz=rate_hz)
+        jobs[str(identity)] = partial(_job, bag, inputs, new_observer, identity, splits[identity], named)
+    settings = {"topics": choices, "calibration": calibration, "rate": rate_hz, "validation": validation_fraction}
+    sources = tuple(map(str, drives))
+    manifest = Manifest("bag", rig, strip_size, calibration.vehicle, sources, msgspec.to_builtins(settings))
+    return write_dataset(output, manifest, jobs, workers)
+
+
+def split_by_drive(drives: Sequence[Identity], validation_fraction: float) -> dict[Identity, Split]:
+    """Whole drives are held out, since neighbouring frames are near copies: one at least, out of three or more."""
+    digests = sorted({drive.digest for drive in drives})  # a bag and its first part have one digest
+    count = round(len(digests) * validation_fraction) or int(len(digests) > 2 and validation_fraction > 0)
+    held_out = digests[: min(count, len(digests) - 1)]
+    return {drive: "val" if drive.digest in held_out else "train" for drive in drives}
+
+
+def _job(
+    bag: Bag, inputs: Inputs, new_observer: Callable[[], Observer], identity: Identity, split: Split, named: bool
+) -> Iterator[Sample | Problem]:
+    try:
+        yield from _samples(Recording.survey(bag, inputs, new_observer), new_observer(), identity, split)
+    except InputError as error:
+        if named:
+            raise
+        yield _problem(bag, error)
+
+
+def _samples(recording: Recording, observer: Observer, identity: Identity, split: Split) -> Iterator[Sample | Problem]:
+    left_out: Counter[str] = Counter()
+    parked_ns = None  # when the last sample was taken, if the car has stood since
+    sets = ((arrival, observer.add(topic, message, arrival)) for topic, arrival, message in recording.messages())
+    for number, (arrival_ns, frames) in enumerate(read_ahead((at, frames) for at, frames in sets if frames)):
+        future = recording.driven.future(frames.stamp_ns, arrival_ns)
+        if future.flaw:
+            left_out[future.flaw] += 1
+            continue
+        if future.parked and parked_ns is not None and abs(frames.stamp_ns - parked_ns) < _PARKED_PERIOD_NS:
+            left_out["parked, and thinned out"] += 1
+            continue
+        parked_ns = frames.stamp_ns if future.parked else None
+        try:
+            seen = observer.observe(frames, recording.driven.command(frames.stamp_ns, arrival_ns, frames.ego.pose))
+        except FrameError:
+            continue  # the observer counts it
+        token = f"{identity.digest}-{identity.end_ns % 10**6:06d}-{number:06d}"
+        expert = to_local(frames.ego.pose, future.poses[1:])
+        yield Sample(token, str(identity), split, seen.strip, seen.status, expert)  # type: ignore[arg-type]
+    where = str(recording.bag.path)
+    yield from (Problem(where, note) for note in recording.bag.notes)
+    yield from (Problem(where, f"{count} moments: {cause}") for cause, count in left_out.items())
+    skipped = {cause: count for cause, count in observer.skipped.items() if count and cause not in _BY_DESIGN}
+    yield from (Problem(where, f"{count} frames: {cause}") for cause, count in skipped.items())
+
+
+def _problem(bag: Bag, error: InputError) -> Problem:
+    return Problem(str(bag.path), str(error).removeprefix(f"{bag.path}: "))
