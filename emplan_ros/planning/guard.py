@@ -1,0 +1,125 @@
+"""The safe stop: which plans may be driven, what is driven instead, and when driving resumes."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from emplan_ros.core.geometry import Array, arc_lengths, interpolate, project, rotate, to_world
+from emplan_ros.core.observation import Command, EgoState
+from emplan_ros.core.plan import HEADS, PLAN_TIMES, WAYPOINTS, Candidates, Plan
+from emplan_ros.core.vehicle import Vehicle
+from emplan_ros.planning.pace import HARD_BRAKING
+
+HEALTHY_NS = 10**9
+EMERGENCY_BRAKING = 8.0  # m/s², where the last good path ends too soon for HARD_BRAKING
+OFF_PATH_M = 3.0
+# Undrivable means impossible, not uncomfortable. The slack is for the network's noise.
+GRIP, FULL_LOCK = 10.0, 0.7  # m/s², rad
+SLACK_M, SLACK_RAD, REVERSING_M = 1.0, 0.35, 3.0
+NO_CANDIDATES = Candidates(np.empty((0, WAYPOINTS, 3)), np.empty((0, len(HEADS))), np.empty(0))
+
+
+class Guard:
+    """With `manual_resume`, a stop holds until `resume` is called. Times are on any one clock."""
+
+    def __init__(
+        self, unsafe_threshold: float | None = None, vehicle: Vehicle = Vehicle(), manual_resume: bool = False
+    ) -> None:
+        self.cause = ""  # of the stop that is in force
+        self.started = False  # Until a first plan there is nothing to stop, and faults are only start-up.
+        self._threshold, self._vehicle, self._manual = unsafe_threshold, vehicle, manual_resume
+        self._path: Array | None = None  # the last good one
+        self._command = Command.FORWARD
+        self._stop_at = math.inf  # metres along that path
+        self._fault_ns: int | None = None  # when something was last wrong
+        self._ready = False  # whether a good plan has come, after a healthy second
+        self._held = False
+
+    def review(self, plan: Plan, now_ns: int) -> bool:
+        """Whether to drive a plan that was made from healthy input. Otherwise, drive `stop`."""
+        self.started, self._command = True, plan.command
+        if objection := undrivable(plan, self._vehicle) or self._unsafe(plan.candidates):
+            self.halt(objection, now_ns)
+            return False
+        self._ready = self._fault_ns is None or now_ns - self._fault_ns >= HEALTHY_NS
+        if not self._ready or self._held:
+            return False
+        self.cause, self._path, self._stop_at = "", plan.poses, math.inf
+        return True
+
+    def halt(self, cause: str, now_ns: int) -> None:
+        """Something is wrong now."""
+        if self.started:
+            self.cause, self._fault_ns, self._ready, self._held = cause, now_ns, False, self._manual
+
+    def resume(self) -> str:
+        """Let the next good plan through. Returns why not, if that is refused."""
+        if self.cause and not self._ready:
+            return f"not yet healthy for a second after: {self.cause}"
+        self._held = False
+        return ""
+
+    def reset(self) -> None:
+        """After a jump in time or place. A stop lasts until the next good plan, or until `resume` where it must."""
+        self._path, self._stop_at, self._fault_ns = None, math.inf, None
+
+    @property
+    def awaits_resume(self) -> bool:
+        return self._held and self._ready
+
+    def stop(self, stamp_ns: int, known_ns: int, ego: EgoState) -> Plan:
+        """A stop along the last good path, from `stamp_ns` on. `ego` is the last known state, at `known_ns`.
+
+        Where the odometry has gone silent, the car is taken to have braked since.
+        """
+        speed = max(float(ego.velocity[0]), 0.0)
+        place, away = map(float, project(self._path, ego.pose)) if self._path is not None else (0.0, math.inf)
+        if self._path is None or away > OFF_PATH_M:
+            self._path, self._stop_at, place = _arc_ahead(ego), math.inf, 0.0
+        arcs = arc_lengths(self._path)
+        # The place to stop never moves on, so a car that brakes too little is told to brake harder.
+        self._stop_at = min(self._stop_at, place + speed**2 / (2 * HARD_BRAKING), arcs[-1])
+        braking = np.clip(speed**2 / (2 * max(self._stop_at - place, 1e-6)), HARD_BRAKING, EMERGENCY_BRAKING)
+        times = np.minimum(PLAN_TIMES + (stamp_ns - known_ns) * 1e-9, speed / braking)
+        along = place + speed * times - braking * times**2 / 2
+        poses = interpolate(along, arcs, self._path)
+        poses[:, :2] += np.maximum(along - arcs[-1], 0)[:, None] * rotate(np.array([1.0, 0.0]), self._path[-1, 2])
+        speeds = np.maximum(speed - braking * times, 0)
+        ego = replace(ego, pose=poses[0], velocity=np.array([speeds[0], 0.0]))
+        return Plan(stamp_ns, ego, self._command, poses, speeds, NO_CANDIDATES, 0, stop=self.cause)
+
+    def _unsafe(self, candidates: Candidates) -> str:
+        if self._threshold is None:
+            return ""
+        safest = np.nanprod(candidates.scores[:, [HEADS.index("nc"), HEADS.index("dac")]], axis=1).max()
+        if safest >= self._threshold:
+            return ""
+        return f"every candidate is predicted unsafe (NC x DAC at best {safest:.3f}, below {self._threshold:.3f})"
+
+
+def undrivable(plan: Plan, vehicle: Vehicle) -> str:
+    """Why no car could follow a plan, or nothing. Braking too hard is no reason: our own stop would be gentler."""
+    if not (np.isfinite(plan.poses).all() and np.isfinite(plan.speeds).all()):
+        return "the plan is not finite"
+    headings, dt = np.unwrap(plan.poses[:, 2]), PLAN_TIMES[1]
+    forward, sideways = rotate(np.diff(plan.poses[:, :2], axis=0), -(headings[1:] + headings[:-1]) / 2).T
+    lengths, turns = np.abs(forward), np.abs(np.diff(headings))
+    reachable = np.concatenate([[abs(plan.speeds[0]) * dt], lengths[:-1]]) + GRIP * dt**2
+    checks = {
+        "accelerates beyond the tyres' grip": lengths > reachable + SLACK_M,
+        "moves sideways": np.abs(sideways) > SLACK_M + 0.3 * lengths,
+        "turns tighter than full lock": turns > SLACK_RAD + lengths * math.tan(FULL_LOCK) / vehicle.wheelbase,
+        "corners beyond the tyres' grip": lengths * turns > GRIP * dt**2 + SLACK_M,
+        "reverses": np.cumsum(forward) < -REVERSING_M,
+    }
+    return next((f"the plan is undrivable: it {what}" for what, failed in checks.items() if failed.any()), "")
+
+
+def _arc_ahead(ego: EgoState) -> Array:
+    """With no good path, the car keeps the curve that it is on."""
+    speed = max(float(ego.velocity[0]), 1.0)
+    along = np.linspace(0, speed**2 / (2 * HARD_BRAKING), 16)
+    turned = np.clip(ego.acceleration[1] / speed**2, -0.2, 0.2) * along
+    chords = along * np.sinc(turned / (2 * np.pi))
+    return to_world(ego.pose, np.stack([chords * np.cos(turned / 2), chords * np.sin(turned / 2), turned], axis=-1))

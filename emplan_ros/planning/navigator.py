@@ -1,0 +1,90 @@
+"""Where to go and how fast: the route, a command that overrides it, and speed limits."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from emplan_ros.core.errors import InputError
+from emplan_ros.core.geometry import Array, to_world
+from emplan_ros.core.observation import Command, EgoState
+from emplan_ros.planning.route import Route
+from emplan_ros.sensors.transforms import Transforms
+
+FOLLOW_ROUTE = 255  # as in msg/Command.msg
+OFF_ROUTE_M = 25.0
+
+
+class Guidance(NamedTuple):
+    command: Command
+    source: str  # of the command, in words
+    speed_limit: float  # m/s
+    goal_distance: float  # m
+
+
+class Navigator:
+    """Messages are duck-typed. A bad one raises nothing: it shows in `faults` until a good one replaces it."""
+
+    def __init__(self) -> None:
+        self.speed_limit = math.inf  # the lower of this and the last message's holds
+        self.transforms = Transforms()
+        self._message_limit = math.inf
+        self._override: Command | None = None
+        self._route: Route | None = None
+        self._points, self._frame = np.empty((0, 2)), ""
+        self._faults: dict[str, str] = {}
+
+    def set_route(self, topic: str, path: Any) -> None:
+        """A nav_msgs/Path in any frame that TF joins to the odometry's. An empty one cancels the route."""
+        points = np.reshape([(each.pose.position.x, each.pose.position.y) for each in path.poses], (-1, 2))
+        frame = path.header.frame_id.lstrip("/")
+        if frame == self._frame and np.array_equal(points, self._points):
+            return  # Published again: keep the car's place on it.
+        self._points, self._frame, self._route, self._faults["route"] = points, frame, None, ""
+        try:
+            self._route = Route(points) if len(points) else None
+        except InputError as error:
+            self._faults["route"] = f"{topic}: {error}"
+
+    def set_command(self, topic: str, value: int) -> None:
+        known = value in list(Command)
+        self._override = Command(value) if known else None
+        valid = known or value == FOLLOW_ROUTE
+        self._faults["command"] = "" if valid else f"{topic}: {value} is no command; see msg/Command.msg"
+
+    def set_speed_limit(self, topic: str, limit: float) -> None:
+        self._message_limit = limit if limit >= 0 else 0.0
+        self._faults["limit"] = "" if limit >= 0 else f"{topic}: {limit} is no speed; give m/s, or .inf for no limit"
+
+    def reset(self) -> None:
+        """Forget the car's place on the route."""
+        if self._route:
+            self._route = Route(self._points)
+
+    def faults(self, odometry_frame: str) -> list[str]:
+        """Why the car must not go on. To drive forward instead of along a route that was given would be wrong."""
+        faults = [fault for fault in self._faults.values() if fault]
+        if self._route and self._route_from(odometry_frame) is None:
+            faults.append(
+                f"the route is in {self._frame} and the odometry in {odometry_frame}, and no transform joins them; "
+                "publish one on /tf, or the route in the odometry's frame"
+            )
+        return faults
+
+    def guidance(self, ego: EgoState) -> Guidance:
+        command, source, goal_distance = Command.FORWARD, "no route and no command, so forward", math.inf
+        if self._route and (route_from_odometry := self._route_from(ego.frame_id)) is not None:
+            pose = to_world(route_from_odometry, ego.pose)
+            command, source, goal_distance = self._route.command(pose), "route", self._route.remaining(pose)
+            if (away := math.sqrt(((self._route.points - pose[:2]) ** 2).sum(1).min())) > OFF_ROUTE_M:
+                source = f"route, which is {away:.0f} m away"
+        if self._override is not None:
+            command, source = self._override, "command topic"
+        return Guidance(command, source, min(self.speed_limit, self._message_limit), goal_distance)
+
+    def _route_from(self, frame: str) -> Array | None:
+        """The planar pose of a frame in the route's."""
+        if self._frame in ("", frame):
+            return np.zeros(3)
+        matrix = self.transforms.lookup(self._frame, frame)
+        return None if matrix is None else np.array([*matrix[:2, 3], math.atan2(matrix[1, 0], matrix[0, 0])])

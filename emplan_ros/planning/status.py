@@ -1,0 +1,55 @@
+"""How the planner is doing, in words and figures."""
+
+from collections import deque
+from collections.abc import Sequence
+
+import numpy as np
+
+from emplan_ros.planning.pilot import Job, Pilot
+
+OK, WARN, ERROR = range(3)  # the levels of diagnostic_msgs
+
+
+class Monitor:
+    def __init__(self, pilot: Pilot) -> None:
+        self.sets = 0  # complete ones, planned or not
+        self._pilot = pilot
+        self._planned = 0
+        self._last: Job | None = None
+        self._seconds: deque[tuple[float, float]] = deque(maxlen=1000)
+
+    def finished(self, job: Job, latency_s: float) -> None:
+        """`latency_s` runs from the arrival of the set's last message to publishing."""
+        self._last = job
+        if job.plan:
+            self._planned += 1
+            self._seconds.append((latency_s, latency_s - job.seconds))
+
+    def summary(self, faults: Sequence[str]) -> tuple[int, str]:
+        guard, last = self._pilot.guard, self._last
+        if guard.awaits_resume:
+            return ERROR, f"stopped, and ready to resume when ~/resume is called. The cause was: {guard.cause}"
+        if guard.cause:
+            return ERROR, f"stopped: {guard.cause}"
+        if not guard.started or last is None:
+            causes = faults or [last.error if last and last.error else "waiting for a complete set of frames"]
+            return WARN, f"not planning yet: {'; '.join(causes)}"
+        source = last.guidance.source
+        return OK if source in ("route", "command topic") else WARN, f"planning; command: {source}"
+
+    def values(self) -> dict[str, str]:
+        observer = self._pilot.observer
+        values: dict[str, object] = {"device": self._pilot.planner.device, "sets": self.sets, "planned": self._planned}
+        if self._last:
+            command, _, speed_limit, goal_distance = self._last.guidance
+            values |= {"command": command.name, "speed_limit_mps": speed_limit, "goal_m": round(goal_distance, 1)}
+        if self._seconds:
+            median, worst = 1e3 * np.percentile(self._seconds, [50, 99], axis=0)
+            for column, name in enumerate(("latency", "overhead")):
+                values |= {f"{name}_median_ms": f"{median[column]:.2f}", f"{name}_p99_ms": f"{worst[column]:.2f}"}
+        for pulse in (each.pulse for each in (*observer.feeds.values(), observer.odometry)):
+            values[f"rate_hz {pulse.topic}"] = round(1e9 / pulse.period_ns, 1) if pulse.period_ns else "unknown"
+        values |= {f"skipped: {reason}": count for reason, count in list(observer.skipped.items())}
+        values |= {"coverage": observer.coverage or "unknown", "resets": observer.resets}
+        values["last reset"] = observer.reset_reason or "none"
+        return {name: str(value) for name, value in values.items()}
