@@ -1,0 +1,152 @@
+"""Plans and odometry to steering and speed commands."""
+
+import math
+from dataclasses import astuple, dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.interpolate import CubicSpline
+
+from emplan_ros.core.errors import InputError
+from emplan_ros.core.geometry import Array, arc_lengths, rotate
+from emplan_ros.core.plan import PLAN_TIMES
+from emplan_ros.core.vehicle import Vehicle
+from emplan_ros.planning.pace import HARD_BRAKING
+from emplan_ros.scoring.bicycle import CarState, advance
+from emplan_ros.scoring.scene import DT, STEPS
+from emplan_ros.scoring.tracker import Tracker
+
+LOOK_AHEAD_S = 1.0
+# A car at rest stays there unless the plan moves it this far within this time: less is the network's noise.
+REST_SPEED, START_M, START_S = 0.15, 0.15, 1.5
+HOLDING_BRAKE = 1.0  # m/s²
+MIN_CHORD_M = 0.7  # the direction of a shorter step between waypoints is mostly noise
+# The tracker looks one second ahead. At the car's own speed that cuts corners, and in a crawl it hardly steers, so it
+# is given the path at a speed of our choice, and its steering is quickened to match.
+STEERING_AHEAD_S, MIN_STEERING_AHEAD_M, STEERING_GAIN = 0.7, 3.0, 2.0
+
+
+@dataclass(frozen=True)
+class Limits:
+    max_acceleration: float = 2.5  # m/s²
+    max_braking: float = 7.0
+    max_steering_angle: float = 0.65  # rad
+    max_steering_rate: float = 1.0  # rad/s
+    plan_timeout: float = 0.6  # s since the plan's image was taken
+
+    def __post_init__(self) -> None:
+        if not all(0 < limit < math.inf for limit in astuple(self)):
+            raise InputError(f"{self}: every limit must be a positive number.")
+
+
+class Control(NamedTuple):
+    steering_angle: float  # left is positive
+    speed: float  # to be reached at `acceleration`; never negative
+    acceleration: float  # negative to brake
+
+
+def actuate(car: CarState, control: Control, vehicle: Vehicle = Vehicle(), dt: float = DT) -> CarState:
+    """The scorer's bicycle under a command, with brakes that hold it at rest."""
+    moved = advance(car, control.acceleration, (control.steering_angle - car.steering) / dt, vehicle, dt)
+    return moved if moved.speed > 0 else moved._replace(speed=0.0, acceleration=0.0)
+
+
+class Follower:
+    """Steers with the scorer's tracker. Its speed law is our own, as the tracker's overshoots a stop by metres."""
+
+    def __init__(self, vehicle: Vehicle = Vehicle(), limits: Limits | None = None) -> None:
+        self._vehicle, self._limits = vehicle, limits or Limits()
+        self._course: _Course | None = None
+        self._steering = 0.0
+        self._stamp_ns: int | None = None
+
+    def accept(self, stamp_ns: int, poses: Array) -> None:
+        """Follow [9, 3] poses at PLAN_TIMES after `stamp_ns`, in the odometry's frame. Others are ignored."""
+        if np.shape(poses) == (len(PLAN_TIMES), 3) and np.isfinite(poses).all():
+            self._course = _Course(stamp_ns, poses, self._vehicle)
+
+    def has_plan(self, stamp_ns: int) -> bool:
+        """Whether the last plan is recent. One from the future is left over from before a clock jump."""
+        return self._course is not None and abs(stamp_ns - self._course.stamp_ns) <= self._limits.plan_timeout * 1e9
+
+    def brake(self) -> Control:
+        """Stop with the steering held, for when the car's place is unknown."""
+        return Control(self._steering, 0.0, -min(HARD_BRAKING, self._limits.max_braking))
+
+    def command(self, stamp_ns: int, pose: Array, speed: float) -> Control:
+        """What to do now, given the rear axle's pose. Without a recent plan, stop along the last one."""
+        elapsed = DT if self._stamp_ns is None else min(max((stamp_ns - self._stamp_ns) / 1e9, 0), DT)
+        self._stamp_ns = stamp_ns
+        course, limits = self._course, self._limits
+        if course is None or not np.isfinite([*pose, speed]).all():
+            return self.brake()
+        age, covered = max((stamp_ns - course.stamp_ns) / 1e9, 0), course.locate(pose)
+        acceleration = course.acceleration(age, covered, speed)
+        if not self.has_plan(stamp_ns):
+            acceleration = min(acceleration, -HARD_BRAKING)
+        acceleration = min(max(acceleration, -limits.max_braking), limits.max_acceleration)
+        if speed > REST_SPEED or acceleration > 0:
+            rate = _within(course.steering_rate(pose, covered, self._steering), limits.max_steering_rate)
+            self._steering = _within(self._steering + rate * elapsed, limits.max_steering_angle)
+        return Control(self._steering, max(speed + acceleration * LOOK_AHEAD_S, 0.0), acceleration)
+
+
+def _within(value: float, limit: float) -> float:
+    return min(max(value, -limit), limit)
+
+
+class _Course:
+    """A plan as a path, and the distance to have covered along it at each time."""
+
+    def __init__(self, stamp_ns: int, poses: Array, vehicle: Vehicle) -> None:
+        self.stamp_ns = stamp_ns
+        headings = np.unwrap(poses[:, 2])
+        forward = rotate(np.diff(poses[:, :2], axis=0), -(headings[1:] + headings[:-1]) / 2)[:, 0]
+        due = np.maximum.accumulate(np.concatenate([[0], np.cumsum(forward)]))
+        self._times = DT * np.arange(STEPS)
+        interval = np.minimum(np.searchsorted(PLAN_TIMES, self._times, "right"), len(PLAN_TIMES) - 1)
+        self._due = np.clip(CubicSpline(PLAN_TIMES, due)(self._times), due[interval - 1], due[interval])
+        self._pace = max(self._distance(STEERING_AHEAD_S), MIN_STEERING_AHEAD_M)
+        self._path = _even_path(poses, self._pace * DT)
+        self._tracker = Tracker(self._path, vehicle)
+
+    def locate(self, pose: Array) -> float:
+        """The distance along the path, which is negative behind its start."""
+        offsets = pose[:2] - self._path[:, :2]
+        nearest = int(np.hypot(*offsets.T).argmin())
+        return nearest * self._pace * DT + float(rotate(offsets[nearest], -self._path[nearest, 2])[0])
+
+    def acceleration(self, age: float, covered: float, speed: float) -> float:
+        """The steady acceleration that puts the car where the plan is a second from now, without passing that place."""
+        if speed < REST_SPEED and self._distance(age + START_S) - covered < START_M:
+            return -HOLDING_BRAKE
+        ahead = self._distance(age + LOOK_AHEAD_S) - covered
+        if ahead >= speed * LOOK_AHEAD_S / 2:
+            return 2 * (ahead - speed * LOOK_AHEAD_S) / LOOK_AHEAD_S**2
+        return -max(speed**2 / (2 * max(ahead, 0.02)), HOLDING_BRAKE / 2)
+
+    def steering_rate(self, pose: Array, covered: float, steering: float) -> float:
+        state = CarState(float(pose[0]), float(pose[1]), float(pose[2]), self._pace, 0.0, steering)
+        return STEERING_GAIN * self._tracker.command(state, round(covered / (self._pace * DT)))[1]
+
+    def _distance(self, time: float) -> float:
+        return float(np.interp(time, self._times, self._due))
+
+
+def _even_path(poses: Array, spacing: float) -> Array:
+    """[41, 3] poses, `spacing` apart, on a smooth curve through the waypoints that runs straight on after them.
+
+    Given a fresh plan the tracker steers by headings alone. A network's headings are less exact than its positions,
+    so they are taken from the directions between the waypoints.
+    """
+    kept = [poses[0]]
+    for pose in poses[1:]:
+        if (pose[0] - kept[-1][0]) * math.cos(pose[2]) + (pose[1] - kept[-1][1]) * math.sin(pose[2]) > MIN_CHORD_M:
+            kept.append(pose)
+    line = np.array(kept)
+    arcs, (dx, dy, _) = arc_lengths(line), np.diff(line, axis=0).T
+    knots = np.concatenate([[0], (arcs[1:] + arcs[:-1]) / 2, arcs[-1:]])
+    directions = np.unwrap(np.concatenate([line[:1, 2], np.arctan2(dy, dx), line[-1:, 2]]))
+    headings = np.interp(spacing * np.arange(STEPS), knots, directions)
+    steps = rotate(np.array([spacing, 0.0]), (headings[1:] + headings[:-1]) / 2)
+    return np.column_stack([line[0, :2] + np.vstack([[0, 0], np.cumsum(steps, axis=0)]), headings])
