@@ -4,12 +4,14 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import msgspec
+from ruamel.yaml import YAML, YAMLError
 
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.vehicle import Vehicle
 
 Finite = Annotated[float, msgspec.Meta(gt=-1e12, lt=1e12)]
 Vector = tuple[Finite, Finite, Finite]
+LENS_FIELDS = ("width", "height", "fx", "fy", "cx", "cy")
 
 
 class CameraSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -28,6 +30,14 @@ class CameraSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     roll_pitch_yaw_degrees: Vector | None = None  # of the camera's body: all zero looks forward, upright
     time_offset_s: Finite = 0.0  # added to each stamp
 
+    def __post_init__(self) -> None:
+        if (self.width, self.height) != (None, None) and not self.has_lens:
+            raise ValueError("another size needs a whole lens: width, height, fx, fy, cx and cy")
+
+    @property
+    def has_lens(self) -> bool:
+        return all(getattr(self, name) is not None for name in LENS_FIELDS)
+
 
 class Calibration(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     cameras: dict[str, CameraSettings] = {}  # by image topic
@@ -42,7 +52,12 @@ class Calibration(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         if not path:
             return Calibration()
         try:
-            return msgspec.yaml.decode(Path(path).read_bytes(), type=Calibration)
-        except (OSError, msgspec.DecodeError, InputError) as error:
-            cause = " ".join(str(error).split()).rstrip(".")
+            # Unlike PyYAML, this reads 1e-3 as a number and refuses a key that comes twice.
+            fields = YAML(typ="safe").load(Path(path)) or {}
+            calibration = msgspec.convert(fields, Calibration)
+            if unknown := set(fields.get("vehicle", ())) - vars(calibration.vehicle).keys():
+                raise InputError(f"the vehicle has no {min(unknown)}, only {', '.join(vars(calibration.vehicle))}")
+        except (OSError, YAMLError, msgspec.ValidationError, InputError) as error:
+            cause = " ".join(str(error).partition("To suppress")[0].split()).rstrip(".")
             raise InputError(f"{path}: {cause}. docs/sensors.md describes the calibration file.") from None
+        return calibration

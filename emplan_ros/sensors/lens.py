@@ -7,13 +7,12 @@ import numpy as np
 
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.geometry import Array
-from emplan_ros.sensors.calibration import CameraSettings
+from emplan_ros.sensors.calibration import LENS_FIELDS, CameraSettings
 
 _MODELS = {
     **dict.fromkeys(["plumb_bob", "rational_polynomial"], "pinhole"),
     **dict.fromkeys(["equidistant", "fisheye", "kannala_brandt"], "fisheye"),
 }
-_REQUIRED = ("width", "height", "fx", "fy", "cx", "cy")
 
 
 class CameraInfo(NamedTuple):
@@ -48,15 +47,11 @@ def camera_info_topic(image_topic: str) -> str:
     return f"{namespace}{slash}camera_info"
 
 
-def needs_camera_info(settings: CameraSettings) -> bool:
-    return any(getattr(settings, name) is None for name in _REQUIRED)
-
-
 def read_lens(topic: str, info: CameraInfo | None, settings: CameraSettings) -> tuple[dict[str, Any], Array]:
     """The intrinsic fields of a `Camera`, and the rotation from the image's axes to those of its TF frame."""
     lens: dict[str, Any] = {"distortion": (), "model": "pinhole"}
     rotation = np.eye(3)
-    if info:
+    if info and not settings.has_lens:
         named_so = re.search(r"(^|[/_])rect(ified)?($|[/_])", topic)
         rectified = named_so if settings.rectified is None else settings.rectified
         matrix = np.frombuffer(info.k).reshape(3, 3)
@@ -72,7 +67,7 @@ def read_lens(topic: str, info: CameraInfo | None, settings: CameraSettings) -> 
             lens[size] = info.size[axis] // binning
             lens[focal] = float(matrix[axis, axis]) / binning
             lens[centre] = (float(matrix[axis, 2]) - info.offset[axis] + 0.5) / binning - 0.5
-    for name in (*_REQUIRED, "distortion", "model"):
+    for name in (*LENS_FIELDS, "distortion", "model"):
         if getattr(settings, name) is not None:
             lens[name] = getattr(settings, name)
     return _checked(topic, lens), rotation
@@ -80,7 +75,7 @@ def read_lens(topic: str, info: CameraInfo | None, settings: CameraSettings) -> 
 
 def _checked(topic: str, lens: dict[str, Any]) -> dict[str, Any]:
     cure = "calibrate the camera, or give its lens in the calibration file"
-    numbers = [*(lens[name] for name in _REQUIRED), *lens["distortion"]]
+    numbers = [*(lens[name] for name in LENS_FIELDS), *lens["distortion"]]
     if not np.isfinite(numbers).all() or min(numbers[:4]) <= 0:
         raise InputError(f"{topic}: its CameraInfo has a size or focal length that is zero or not finite; {cure}")
     count = 4 if lens["model"] == "fisheye" else 8

@@ -11,7 +11,7 @@ from emplan_ros.core.errors import InputError
 from emplan_ros.core.geometry import Array
 from emplan_ros.sensors.calibration import Calibration, CameraSettings
 from emplan_ros.sensors.faults import Fault
-from emplan_ros.sensors.lens import CameraInfo, camera_info_topic, needs_camera_info, read_lens
+from emplan_ros.sensors.lens import CameraInfo, camera_info_topic, read_lens
 from emplan_ros.sensors.transforms import Transforms
 
 _BODY_FROM_OPTICAL = np.reshape(level_rotation(0), (3, 3))
@@ -53,12 +53,11 @@ class Mounting:
 
     def camera(self, topic: str) -> Camera | Fault:
         settings, info = self.settings[topic], self.infos.get(topic)
-        if info is None and needs_camera_info(settings):
+        if info is None and not settings.has_lens:
             cure = "publish it, or give the lens in a calibration file"
             return Fault("waiting", f"{topic}: waiting for its CameraInfo on {camera_info_topic(topic)}; {cure}")
         try:
-            # A file that gives the whole lens replaces the CameraInfo, whether or not one has come.
-            lens, frame_from_image = read_lens(topic, info if needs_camera_info(settings) else None, settings)
+            lens, frame_from_image = read_lens(topic, info, settings)
         except InputError as error:
             return Fault("calibration", str(error))
         frame = (info and info.frame_id) or self.image_frames.get(topic, "")
@@ -89,6 +88,17 @@ class Mounting:
             cure = "publish it on /tf_static, or use a calibration file"
             return Fault("waiting", f"{subject}: waiting for a transform between {target} and {source}; {cure}")
         return matrix
+
+
+def alike(first: Camera | Fault, second: Camera | Fault) -> bool:
+    """Whether a new table would be the same: a camera that calibrates itself reports tiny changes with each frame."""
+    if isinstance(first, Fault) or isinstance(second, Fault):
+        return first == second
+    shapes = [(each.width, each.height, each.model, len(each.distortion)) for each in (first, second)]
+    numbers = [
+        [*(each.matrix / first.fx).flat, *each.distortion, *each.rotation, *each.position] for each in (first, second)
+    ]
+    return shapes[0] == shapes[1] and np.allclose(numbers[0], numbers[1], rtol=0, atol=1e-3)
 
 
 def _camera_key(topic: str) -> str:

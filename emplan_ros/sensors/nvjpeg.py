@@ -1,7 +1,8 @@
 """JPEG frames decoded and warped on the GPU, where torchvision is installed."""
 
+import threading
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 import torch
@@ -12,6 +13,8 @@ from emplan_ros.sensors.picture import Picture, damaged
 from emplan_ros.sensors.table import Warp
 
 Decoder = Callable[[Tensor], Tensor]  # a file's bytes, on the host, to uint8 [3, height, width] RGB
+_SCAN, _END = b"\xff\xda", b"\xff\xd9"
+_ONE_AT_A_TIME = threading.Lock()
 
 
 @cache
@@ -20,7 +23,13 @@ def find_decoder(device: str) -> Decoder | None:
     try:
         from torchvision import io
 
-        decode: Decoder = partial(io.decode_jpeg, mode=io.ImageReadMode.RGB, device=device)
+        def decode(file: Tensor) -> Tensor:
+            if torch.device(device).type == "cuda":
+                # nvJPEG writes on a stream of its own, into memory that the last frame's warp may still be reading.
+                torch.cuda.current_stream(device).synchronize()
+            image: Tensor = io.decode_jpeg(file, io.ImageReadMode.RGB, device)
+            return image
+
         decode(io.encode_jpeg(torch.zeros(3, 64, 64, dtype=torch.uint8)))
     except (ImportError, OSError, RuntimeError, AttributeError):
         return None
@@ -37,12 +46,15 @@ class TensorWarp:
 
     def __call__(self, picture: Picture) -> Tensor:
         file = bytearray(picture.data.data)  # torch wants memory that it may write to
-        if file.rfind(b"\xff\xd9") < file.rfind(b"\xff\xda"):
+        if not file.endswith(_END) and file.rfind(_END) < file.rfind(_SCAN):
             raise damaged("the JPEG is cut off")  # which nvJPEG does not notice
         try:
-            image = self._decode(torch.frombuffer(file, dtype=torch.uint8))
+            with _ONE_AT_A_TIME:
+                return self._sample(self._decode(torch.frombuffer(file, dtype=torch.uint8)))
         except RuntimeError as error:
             raise damaged(error) from None
+
+    def _sample(self, image: Tensor) -> Tensor:
         rows, columns = self._warp.window
         image = image[None, :, rows, columns].float()
         if self._warp.reduction > 1:

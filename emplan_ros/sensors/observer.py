@@ -16,12 +16,13 @@ from emplan_ros.sensors.coverage import Coverage
 from emplan_ros.sensors.faults import Fault
 from emplan_ros.sensors.feed import Feed
 from emplan_ros.sensors.lens import CameraInfo, camera_info_topic
-from emplan_ros.sensors.mounting import Mounting
+from emplan_ros.sensors.motion import Motion
+from emplan_ros.sensors.mounting import Mounting, alike
 from emplan_ros.sensors.odometry import Odometry
 from emplan_ros.sensors.picture import Picture
 from emplan_ros.sensors.pulse import SECOND
 from emplan_ros.sensors.strip import FrameError, Part, StripBuilder
-from emplan_ros.sensors.synchroniser import Frame, Synchroniser
+from emplan_ros.sensors.synchroniser import OnSkip, Synchroniser
 from emplan_ros.sensors.table import strip_rays
 from emplan_ros.sensors.transforms import stamp_ns
 
@@ -34,6 +35,7 @@ class FrameSet:
     ego: EgoState
     resets: int  # the observer's count; where it differs from the last set's, forget the last plan and place on a route
     parts: dict[str, Part]  # by topic, each with its `camera` and `picture`
+    stamps_ns: dict[str, int]  # by topic
     builder: StripBuilder
 
     @property
@@ -56,8 +58,12 @@ class Observer:
         calibration: Calibration | None = None,
         device: str = "cpu",
         max_rate_hz: float | None = None,
+        on_skip: OnSkip | None = None,
     ) -> None:
-        """`cameras` are image topics. Frames beyond `max_rate_hz` are never decoded."""
+        """`cameras` are image topics. Frames beyond `max_rate_hz` are never decoded.
+
+        `on_skip` hears the topic, stamp and reason of each frame that gives no observation.
+        """
         if not cameras or len(set(cameras)) < len(cameras):
             raise InputError(f"The cameras are {list(cameras)}. Name one image topic or more, each once.")
         calibration = calibration or Calibration()
@@ -66,7 +72,7 @@ class Observer:
         self.reset_reason = ""  # the last one's
         self.feeds = {topic: Feed(topic) for topic in cameras}
         self.odometry = Odometry()
-        self._rig, self._size, self._device = rig, strip_size, device
+        self._rig, self._size, self._device, self._on_skip = rig, strip_size, device, on_skip
         self._road_z = calibration.road_z - calibration.rear_axle[2]
         self._min_period_ns = round(SECOND / max_rate_hz) if max_rate_hz else 0
         self._mounting = Mounting(cameras, calibration)
@@ -113,7 +119,8 @@ class Observer:
             strip = frames.builder.join(list(frames.parts.values()))
         except FrameError as error:
             self.feeds[error.camera].fault = Fault("undecodable", str(error))
-            self.skipped["undecodable"] += 1
+            for topic, stamp in frames.stamps_ns.items():
+                self._skip(topic, stamp, "undecodable" if topic == error.camera else "no partner")
             raise
         return Observation(frames.stamp_ns, strip, frames.ego, command)
 
@@ -128,6 +135,14 @@ class Observer:
                 cure = "check for lost frames, or set time_offset_s in a calibration file"
                 return [Fault("unsynchronised", f"{', '.join(self.feeds)}: {cause}; {cure}")]
         return faults
+
+    def drop_waiting(self, reason: str) -> None:
+        """Skip the frames that are still waiting for a set, as at the end of a bag."""
+        if self._calibrated:
+            self._calibrated[1].clear(reason)
+        while self._early:
+            topic, (stamp, _) = self._early.popitem()
+            self._skip(topic, stamp, "calibration")
 
     def _needed_feeds(self) -> list[Feed]:
         coverage = self.coverage
@@ -153,8 +168,9 @@ class Observer:
             self._calibrate()
         stamp = stamp_ns(message) + round(self._mounting.settings[topic].time_offset_s * SECOND)
         fault = feed.timing_fault(stamp, received_ns, self.odometry)
-        if not fault and feed.pulse.is_repeat(stamp):
-            self.skipped["out of order"] += 1
+        unstamped = fault and not stamp_ns(message)
+        if feed.pulse.is_repeat(stamp) and not unstamped:
+            self._skip(topic, stamp, "out of order")
             return
         feed.pulse.beat(stamp, received_ns)
         feed.fault = None
@@ -163,70 +179,72 @@ class Observer:
         try:
             picture = Picture.from_message(message)
         except InputError as error:
-            self._refuse(feed, Fault("undecodable", f"{topic}: {error}"))
+            self._refuse(feed, stamp, Fault("undecodable", f"{topic}: {error}"))
             return
         if fault:
-            self._refuse(feed, fault)
+            self._refuse(feed, stamp, fault)
         elif feed.is_frozen(picture, self.odometry.distance_m):
-            self.skipped["frozen"] += 1
+            self._skip(topic, stamp, "frozen")
         else:
             self._queue(feed, stamp, picture)
 
-    def _refuse(self, feed: Feed, fault: Fault) -> None:
+    def _refuse(self, feed: Feed, stamp: int, fault: Fault) -> None:
         feed.fault = fault
-        self.skipped[fault.kind] += 1
+        self._skip(feed.topic, stamp, fault.kind)
+
+    def _skip(self, topic: str, stamp: int, reason: str) -> None:
+        self.skipped[reason] += 1
+        if self._on_skip:
+            self._on_skip(topic, stamp, reason)
 
     def _queue(self, feed: Feed, stamp: int, picture: Picture) -> None:
         if not self._calibrated:
-            self.skipped.update(["calibration"] * (feed.topic in self._early))
+            if feed.topic in self._early:
+                self._skip(feed.topic, self._early[feed.topic][0], "calibration")
             self._early[feed.topic] = (stamp, picture)
             return
         builder, synchroniser = self._calibrated
         index = list(self.feeds).index(feed.topic)
         if index not in builder.warps:
-            self.skipped["outside the view"] += 1
+            self._skip(feed.topic, stamp, "outside the view")
             return
         try:
-            synchroniser.add(feed.topic, Frame(stamp, builder.part(index, picture)))
+            synchroniser.add(feed.topic, stamp, builder.part(index, picture))
         except FrameError as error:
-            self._refuse(feed, Fault("calibration", str(error)))
+            self._refuse(feed, stamp, Fault("calibration", str(error)))
 
     def _take(self) -> FrameSet | None:
-        motion = self.odometry.motion
-        if not self._calibrated or not motion.samples:
+        if not self._calibrated:
             return None
-        builder, synchroniser = self._calibrated
+        (builder, synchroniser), odometry = self._calibrated, self.odometry
         front = builder.coverage.front
-        first, newest = motion.samples[0].stamp_ns, motion.samples[-1].stamp_ns
-        synchroniser.drop_before(newest - self.feeds[front].oldest_ns, self._why_unmatched())
-        if self.odometry.fault:
-            return None
-        frames = synchroniser.take(lambda stamp: first <= stamp and self.odometry.reaches(stamp))
+        pulse = self.feeds[front].pulse
+        newest = max(pulse.stamp_ns or 0, odometry.pulse.stamp_ns or 0)
+        reason = "no partner" if odometry.covers(pulse.stamp_ns or newest) else "no odometry"
+        synchroniser.drop_before(newest - self.feeds[front].oldest_ns, reason)
+        frames = synchroniser.take(odometry.covers)
         if frames is None:
             return None
         self._unmatched_since_ns, stamp = None, frames[front].stamp_ns
         parts = {topic: frame.part for topic, frame in frames.items()}
-        return FrameSet(stamp, motion.state(stamp), self.resets, parts, builder)
-
-    def _why_unmatched(self) -> str:
-        return "no odometry" if self.odometry.fault else "no partner"
+        stamps = {topic: frame.stamp_ns for topic, frame in frames.items()}
+        return FrameSet(stamp, odometry.motion.state(stamp), self.resets, parts, stamps, builder)
 
     def _reset(self, reason: str) -> None:
         self.resets, self.reset_reason, self._unmatched_since_ns = self.resets + 1, reason, None
         for feed in self.feeds.values():
             feed.pulse.stamp_ns = None
-        if self._calibrated:
-            self._calibrated[1].clear("reset")
+        self.drop_waiting("reset")
 
     def _calibrate(self) -> None:
         before, after = self._child_from_ego, self._mounting.odometry_from_ego()
         self._child_from_ego = after
         moved = isinstance(before, Fault) or isinstance(after, Fault) or not np.array_equal(before, after)
         if moved and self.odometry.motion.samples:
-            self.odometry.motion = type(self.odometry.motion)()
+            self.odometry.motion = Motion()
             self._reset("the odometry's child frame moved")
         found = [self._mounting.camera(topic) for topic in self.feeds]
-        if found == self._cameras:
+        if self._cameras and all(map(alike, found, self._cameras)):
             return
         if self._calibrated:
             self._calibrated[1].clear("calibration")
@@ -241,7 +259,7 @@ class Observer:
             self._rig_faults = [Fault("calibration", str(error))]
             return
         pulses = {cameras[index].name: self.feeds[cameras[index].name].pulse for index in builder.warps}
-        self._calibrated = builder, Synchroniser(pulses, builder.coverage.front, self._min_period_ns, self.skipped)
+        self._calibrated = builder, Synchroniser(pulses, builder.coverage.front, self._min_period_ns, self._skip)
         while self._early:
             topic, (stamp, picture) = self._early.popitem()
             self._queue(self.feeds[topic], stamp, picture)

@@ -47,10 +47,10 @@ class Odometry:
             self.fault = Fault("twist", f"{topic}: {how}; publish the twist in m/s and rad/s, in the child frame")
         return reason
 
-    def reaches(self, stamp: int) -> bool:
-        """Whether a stamp is near enough to the newest sample for dead reckoning."""
-        horizon = max(SECOND // 10, 1.5 * (self.pulse.period_ns or 0))
-        return bool(self.motion.samples) and stamp - self.motion.samples[-1].stamp_ns <= horizon
+    def covers(self, stamp: int) -> bool:
+        """Whether the state at a stamp is known: between samples, or a short dead reckoning after the last."""
+        samples, horizon = self.motion.samples, max(SECOND // 10, int(1.5 * (self.pulse.period_ns or 0)))
+        return bool(samples) and not self.fault and samples[0].stamp_ns <= stamp <= samples[-1].stamp_ns + horizon
 
 
 def _read(topic: str, message: Any, child_from_ego: Array) -> Sample | Fault:

@@ -1,19 +1,22 @@
 """Matching the frames of several cameras by their stamps."""
 
-from collections import Counter
+import math
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from emplan_ros.sensors.pulse import SECOND, Pulse
 from emplan_ros.sensors.strip import Part
 
+OnSkip = Callable[[str, int, str], None]  # topic, stamp, reason
 _QUEUE = 16
+_SPARE = "faster than needed"
 _TOLERANCE_UNTIL_KNOWN = SECOND // 40
 
 
 class Frame(NamedTuple):
     stamp_ns: int
     part: Part
+    spare: bool  # too early for the next set, by all that was known when it came
 
 
 class Synchroniser:
@@ -22,42 +25,41 @@ class Synchroniser:
     Free-running cameras always have a frame within about half their period, and one that lost a frame has none.
     """
 
-    def __init__(self, pulses: Mapping[str, Pulse], front: str, min_period_ns: int, skipped: Counter[str]) -> None:
-        self._pulses, self._front, self._min_period_ns, self._skipped = pulses, front, min_period_ns, skipped
+    def __init__(self, pulses: Mapping[str, Pulse], front: str, min_period_ns: int, skip: OnSkip) -> None:
+        self._pulses, self._front, self._min_period_ns, self._skip = pulses, front, min_period_ns, skip
         self._queues: dict[str, list[Frame]] = {topic: [] for topic in pulses}
         self._paced_ns: int | None = None  # the pacing camera's stamp in the last set
+        self._started: dict[str, Part] = {}
 
-    def add(self, topic: str, frame: Frame) -> None:
+    def add(self, topic: str, stamp_ns: int, part: Part) -> None:
         queue = self._queues[topic]
-        if queue and frame.stamp_ns <= queue[-1].stamp_ns:
-            self._drop(topic, len(queue), "reset")
-            self._paced_ns = None
-        pacer = self._pacer()
-        if topic == pacer and self._too_soon(frame.stamp_ns, pacer):
-            self._skipped["faster than needed"] += 1
+        if queue and stamp_ns <= queue[-1].stamp_ns:
+            self.clear("reset")
+        spare = self._is_spare(topic, stamp_ns)
+        if spare and topic == self._pacer():
+            self._skip(topic, stamp_ns, _SPARE)
             return
-        if queue:
-            queue[-1].part.cancel()  # so that decoding never falls behind
-        queue.append(frame)
-        if not self._too_soon(frame.stamp_ns + self._tolerance(topic), pacer, paced=topic != pacer):
-            frame.part.start()
+        queue.append(Frame(stamp_ns, part, spare))
         self._drop(topic, len(queue) - _QUEUE, "no partner")
+        if not spare:
+            if topic in self._started:
+                self._started[topic].cancel()  # so that no backlog builds up on a slow machine
+            self._started[topic] = part
+            part.start()
 
     def take(self, usable: Callable[[int], bool]) -> dict[str, Frame] | None:
         """The newest complete set whose front camera's stamp is `usable`. It supersedes all earlier frames."""
         if not all(self._queues.values()):
             return None
         pacer = self._pacer()
-        for pace, _ in reversed(self._queues[pacer]):
+        for pace, *_ in reversed(self._queues[pacer]):
             frames = {
                 topic: min(queue, key=lambda frame: abs(frame.stamp_ns - pace)) for topic, queue in self._queues.items()
             }
             complete = all(abs(frame.stamp_ns - pace) <= self._tolerance(topic) for topic, frame in frames.items())
             if complete and usable(frames[self._front].stamp_ns):
                 for topic, frame in frames.items():
-                    spare = topic != pacer and (self._min_period_ns or self._period(topic) < 0.9 * self._period(pacer))
-                    earlier = self._queues[topic].index(frame)
-                    self._drop(topic, earlier, "faster than needed" if spare else "no partner")
+                    self._drop(topic, self._queues[topic].index(frame), "no partner")
                     del self._queues[topic][0]
                 self._paced_ns = pace
                 return frames
@@ -75,8 +77,9 @@ class Synchroniser:
 
     def _drop(self, topic: str, count: int, reason: str) -> None:
         for _ in range(count):
-            self._queues[topic].pop(0).part.cancel()
-            self._skipped[reason] += 1
+            frame = self._queues[topic].pop(0)
+            frame.part.cancel()
+            self._skip(topic, frame.stamp_ns, _SPARE if frame.spare else reason)
 
     def _period(self, topic: str) -> int:
         return self._pulses[topic].period_ns or 0
@@ -88,10 +91,12 @@ class Synchroniser:
     def _tolerance(self, topic: str) -> int:
         return int(0.6 * min(self._period(topic), self._period(self._pacer()))) or _TOLERANCE_UNTIL_KNOWN
 
-    def _too_soon(self, stamp_ns: int, pacer: str, paced: bool = False) -> bool:
-        """Whether a stamp comes before the next set is due: by the rate limit and, if `paced`, by the pacing camera."""
-        if self._paced_ns is None:
-            return False
+    def _is_spare(self, topic: str, stamp_ns: int) -> bool:
+        pacer = self._pacer()
         period = self._period(pacer)
-        wait = max(self._min_period_ns - period // 2, 0.9 * period if paced else 0)
-        return 0 <= stamp_ns - self._paced_ns < wait
+        if self._paced_ns is None or stamp_ns < self._paced_ns or not period:
+            return False
+        wait = self._min_period_ns - period // 2
+        if topic != pacer:
+            wait = max(math.ceil(wait / period), 1) * period - self._tolerance(topic)
+        return stamp_ns - self._paced_ns < wait

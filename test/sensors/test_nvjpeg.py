@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+import torch
+
+from emplan_ros.core.errors import InputError
+from emplan_ros.sensors import nvjpeg
+from emplan_ros.sensors.picture import Picture
+from emplan_ros.sensors.strip import StripBuilder
+from test.sensors.messages import RIG, SIZE, compressed, photograph, pinhole
+
+CAMERAS = [pinhole(str(yaw), yaw, 810, 603, 650.0) for yaw in (50, 0, -50)]
+PICTURES = [photograph(camera) for camera in CAMERAS]
+FILES = [compressed(picture[..., ::-1]).data for picture in PICTURES]
+
+
+def decode_on_cpu(file):
+    return torch.from_numpy(Picture.from_file_bytes(file.numpy()).rgb()).permute(2, 0, 1)
+
+
+@pytest.mark.parametrize("size", [SIZE, (1024, 256)])
+def test_the_tensor_warp_equals_opencvs(size):
+    file = compressed(np.random.default_rng(0).integers(0, 256, (603, 810, 3), np.uint8)).data
+    picture = Picture.from_file_bytes(file)
+    builder = StripBuilder(RIG, size, CAMERAS)
+    for index, warp in builder.warps.items():
+        expected = builder.part(index, picture.rgb()).pixels().astype(int)
+        error = np.abs(nvjpeg.TensorWarp(warp, decode_on_cpu, "cpu")(picture).numpy() - expected)
+        assert error.mean() < 0.5 and np.percentile(error, 95) <= 1
+
+
+def test_jpeg_and_raw_cameras_join_in_one_tensor(monkeypatch):
+    warp = nvjpeg.TensorWarp
+    monkeypatch.setattr(nvjpeg, "find_decoder", lambda device: decode_on_cpu)
+    monkeypatch.setattr(nvjpeg, "TensorWarp", lambda table, decode, device: warp(table, decode, "cpu"))
+    builder = StripBuilder(RIG, SIZE, CAMERAS, "cuda")
+    strip = builder([FILES[0], PICTURES[1], FILES[2]])
+    assert strip.dtype == torch.uint8 and np.abs(strip.numpy().astype(int) - builder(PICTURES)).max() <= 3
+    with pytest.raises(InputError, match="cut off"):
+        builder([FILES[0][:-500], *FILES[1:]])
+
+
+def test_without_nvjpeg_a_cuda_device_decodes_on_the_cpu(monkeypatch):
+    monkeypatch.setattr(nvjpeg, "find_decoder", lambda device: None)
+    assert np.array_equal(StripBuilder(RIG, SIZE, CAMERAS, "cuda")(FILES), StripBuilder(RIG, SIZE, CAMERAS)(FILES))
+
+
+def test_torchvisions_decoder_is_called_as_it_expects():
+    pytest.importorskip("torchvision")
+    file = torch.frombuffer(bytearray(FILES[0]), dtype=torch.uint8)
+    assert (nvjpeg.find_decoder("cpu")(file).int() - decode_on_cpu(file)).abs().max() <= 3
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("size", [SIZE, (1024, 256)])
+def test_nvjpeg_gives_the_cpus_strip(size):
+    pytest.importorskip("torchvision")
+    builder, expected = StripBuilder(RIG, size, CAMERAS, "cuda"), StripBuilder(RIG, size, CAMERAS)(FILES).astype(int)
+    for strip in [builder(FILES) for _ in range(20)]:
+        error = np.abs(strip.cpu().numpy() - expected)
+        assert strip.is_cuda and error.mean() < 1 and error.max() <= 8
