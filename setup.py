@@ -30,6 +30,7 @@ setup(
         "rosbags>=0.11",
         "safetensors",
         "scipy",
+        "simplejpeg>=1.7",
         "torch>=2.5",
         "transforms3d",
         "typer",

@@ -20,7 +20,7 @@ NEAR_EQUAL_REWARD = 0.015
 MEMORY_S = 1.0
 
 
-def _to_stderr(message: str) -> None:
+def announce(message: str) -> None:
     print(message, file=sys.stderr)
 
 
@@ -32,7 +32,7 @@ class Planner:
         checkpoint: Checkpoint,
         device: str | torch.device = "auto",
         threads: int | None = None,
-        say: Callable[[str], None] = _to_stderr,
+        say: Callable[[str], None] = announce,
     ) -> None:
         self.checkpoint = checkpoint
         self.device = choose_device(device)

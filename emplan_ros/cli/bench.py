@@ -1,0 +1,45 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+
+def bench(
+    output: Annotated[Path, Option("--output", "-o", help="The folder for summary.json.")],
+    device: Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    preset: Annotated[str | None, Option(help="With random weights. [default: paper on CUDA, else small]")] = None,
+    weights: Annotated[str | None, Option(help="A checkpoint to time instead of a preset.")] = None,
+    frame: Annotated[list[Path] | None, Option(help="A JPEG for each camera, from the left. [default: noise]")] = None,
+    seconds: Annotated[float, Option(min=0, help="Spent timing each path.")] = 2.0,
+    stock_compile: Annotated[bool, Option(help="Also time stock torch.compile, which needs a C++ compiler.")] = True,
+) -> None:
+    """Time the tuned path on this machine, beside the plain one and stock torch.compile."""
+    from rich.console import Console
+    from rich.table import Table
+
+    from emplan_ros.core.device import choose_device
+    from emplan_ros.core.files import write_summary
+    from emplan_ros.core.plan import HEADS
+    from emplan_ros.core.rig import standard_rig
+    from emplan_ros.policy import config
+    from emplan_ros.policy.checkpoint import Checkpoint
+    from emplan_ros.policy.model import Policy
+    from emplan_ros.runs.bench import bench_planner
+
+    preset = preset or ("paper" if choose_device(device).type == "cuda" else "small")
+    output.mkdir(parents=True, exist_ok=True)
+    if weights:
+        checkpoint = Checkpoint.load(weights)
+    else:
+        checkpoint = Checkpoint(Policy(config.preset(preset)), standard_rig(), HEADS)
+    summary = {"model": weights or preset} | bench_planner(checkpoint, device, frame or [], seconds, stock_compile)
+    write_summary(output, summary)
+
+    paths = ("plain", "stock_compile", "tuned")
+    table = Table("median (99th percentile), ms", *paths, "speed-up", box=None)
+    for task, times in summary["milliseconds"].items():
+        cells = [f"{times[path]['median']:.1f} ({times[path]['p99']:.1f})" if path in times else "" for path in paths]
+        speedup = summary.get(f"{task}_speedup")
+        table.add_row(task.replace("_", " "), *cells, f"{speedup}x" if speedup else "")
+    Console().print(table)
+    print(f"Frames are JPEGs unless raw. Wrote {output / 'summary.json'}.")
