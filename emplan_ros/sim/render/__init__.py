@@ -1,0 +1,1 @@
+"""Camera images of the simulated world, painted from flat faces with OpenCV."""

@@ -1,0 +1,62 @@
+"""What cameras on the car see of a town and its traffic."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import cv2
+import numpy as np
+
+from emplan_ros.core.camera import Camera
+from emplan_ros.core.geometry import Array
+from emplan_ros.sim.render.buildings import roadside
+from emplan_ros.sim.render.figures import actor_faces
+from emplan_ros.sim.render.look import look
+from emplan_ros.sim.render.painter import Painter
+from emplan_ros.sim.render.signals import Signals
+from emplan_ros.sim.render.streets import street_faces, surfaces
+from emplan_ros.sim.state import State
+from emplan_ros.sim.town import Town
+
+NEARBY_M = 8.0  # how far the cameras move before the town is searched again
+GRAIN_FRAMES = 17
+
+
+@dataclass(frozen=True)
+class Scenery:
+    """All of a town that stands still."""
+
+    faces: Array
+    signals: Signals
+    obstacles: list[Any]  # shapely footprints of houses, trees and posts
+
+
+@lru_cache(maxsize=2)
+def scenery(town: Town) -> Scenery:
+    road, paved = surfaces(town)
+    signals, (buildings, footprints) = Signals(town, road), roadside(paved)
+    rows = np.concatenate([street_faces(town, road, paved), buildings, signals.faces])
+    return Scenery(rows, signals, footprints + signals.footprints)
+
+
+class Renderer:
+    """The ego frame's origin lies on the road."""
+
+    def __init__(self, town: Town, cameras: tuple[Camera, ...]) -> None:
+        self._scenery, self._painter = scenery(town), Painter(cameras)
+        self._searched_at, self._nearby = np.full(3, np.inf), self._scenery.faces
+        size = 3 * max(camera.width * camera.height for camera in cameras)
+        self._grain = np.random.default_rng(0).integers(2, size=size + GRAIN_FRAMES, dtype=np.uint8)
+
+    def render(self, state: State, look_seed: int, pose: Array | None = None) -> list[Array]:
+        """One RGB image a camera, from the ego's pose unless another is given. The seed sets light and colours."""
+        pose = state.pose if pose is None else pose
+        eye, town = self._painter.eye(pose), self._scenery
+        if math.dist(eye, self._searched_at) > NEARBY_M:
+            self._searched_at, self._nearby = eye, town.faces[self._painter.within_sight(town.faces, eye, NEARBY_M)[0]]
+        moving = actor_faces(state.actors, state.time, eye), town.signals.lamps(state.lights, eye)
+        images = self._painter.paint(np.concatenate([self._nearby, *moving]), pose, look(look_seed))
+        # As in a real camera, no two frames are the same: the planner takes identical ones for a frozen stream.
+        grain = self._grain[round(10 * state.time) % GRAIN_FRAMES :]
+        return [cv2.add(image, grain[: image.size].reshape(image.shape)) for image in images]
