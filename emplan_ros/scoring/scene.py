@@ -13,6 +13,7 @@ from emplan_ros.core.geometry import Array
 DT = 0.1  # seconds a step
 STEPS = 41  # of the ego car: 0 to 4 s
 OBJECT_STEPS = 51  # time to collision looks up to a second further
+MAX_NUMBER = 1e5  # a larger coordinate is a map's, and would be rounded to centimetres or worse
 
 
 class Area(IntFlag):
@@ -77,6 +78,8 @@ class Objects:
         _conform(self, "poses", np.float32, OBJECT_STEPS, len(self.sizes), 3, nan_allowed=True)
         _conform(self, "dynamic", np.bool_, len(self.sizes))
         _conform(self, "stopped", np.bool_, len(self.sizes))
+        if (self.sizes < 0).any():
+            raise InputError("Objects.sizes holds a negative length or width.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,10 +156,10 @@ class Scene:
 
 def _conform(owner: object, name: str, dtype: Any, *shape: int, nan_allowed: bool = False) -> None:
     """Give a field of a frozen dataclass its type, and check its shape (-1 is any size) and its numbers."""
-    array = np.asarray(getattr(owner, name), dtype=dtype)
+    array = np.asarray(getattr(owner, name), dtype=dtype, order="C")
     label = f"{type(owner).__name__}.{name}"
     if array.ndim != len(shape) or any(want not in (-1, got) for want, got in zip(shape, array.shape, strict=True)):
         raise InputError(f"{label} has shape {list(array.shape)}; it must be {list(shape)}, where -1 is any size.")
-    if array.dtype.kind == "f" and (np.isinf(array) if nan_allowed else ~np.isfinite(array)).any():
-        raise InputError(f"{label} holds a number that is not finite.")
+    if array.dtype.kind == "f" and (abs(array) >= MAX_NUMBER if nan_allowed else ~(abs(array) < MAX_NUMBER)).any():
+        raise InputError(f"{label} holds NaN, infinity or a number beyond {MAX_NUMBER:.0f}. Give it in the ego frame.")
     object.__setattr__(owner, name, array)

@@ -14,13 +14,12 @@ from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.scoring.batch import upload
 from emplan_ros.scoring.cuda import GRAPH_SIZES, track_in_graph
 from emplan_ros.scoring.rules import judge
-from emplan_ros.scoring.scene import STEPS, Scene
+from emplan_ros.scoring.scene import MAX_NUMBER, STEPS, Scene
 from emplan_ros.scoring.scores import Scores
 from emplan_ros.scoring.tracker import to_plans, track
 
 PIECE = {"cpu": 2048, "cuda": GRAPH_SIZES[-1]}  # trajectories at a time
 PIECE_SCENES = {"cpu": 32, "cuda": 128}
-MAX_COORDINATE = 1e4
 
 
 def score(scenes: Sequence[Scene], trajectories: Array | Tensor, vehicle: Vehicle = Vehicle()) -> Scores:
@@ -45,10 +44,10 @@ def _checked(poses: Array | Tensor, scenes: int, steps: int) -> Tensor:
             f"Trajectories have shape {list(poses.shape)}; for {scenes} scene(s) they must be "
             f"[{scenes}, N, {steps}, 3], with at least one scene and N at least 1."
         )
-    if not poses.abs().max() < MAX_COORDINATE:
-        bad = (~(poses.abs() < MAX_COORDINATE)).flatten(2).any(2).nonzero().tolist()
+    if not poses.abs().max() < MAX_NUMBER:
+        bad = (~(poses.abs() < MAX_NUMBER)).flatten(2).any(2).nonzero().tolist()
         raise InputError(
-            f"{len(bad)} trajectories hold NaN, infinity or a number beyond {MAX_COORDINATE:.0f}, the first being "
+            f"{len(bad)} trajectories hold NaN, infinity or a number beyond {MAX_NUMBER:.0f}, the first being "
             f"number {bad[0][1]} of scene {bad[0][0]}. Poses must be finite and in the ego frame."
         )
     return poses
