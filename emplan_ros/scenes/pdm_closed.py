@@ -54,10 +54,9 @@ def build_scenes(
     proposals, forecasts = zip(*(propose(now, vehicle) for now in situations), strict=True)
     plans = np.stack(proposals)
     foreseen = score_plans(forecasts, plans, vehicle)
-    best = (foreseen.nc * foreseen.dac * foreseen.progress).amax(-1)
+    best = foreseen.safe_progress.amax(-1)
     chosen = plans[np.arange(len(plans)), foreseen.with_reference(best).pdms.numpy().argmax(-1)]
 
     scenes = [replace(scene, objects=future) for scene, future in zip(forecasts, futures, strict=True)]
-    real = score_plans(scenes, chosen[:, None], vehicle)
-    progress = (real.nc * real.dac * real.progress)[:, 0].tolist()
+    progress = score_plans(scenes, chosen[:, None], vehicle).safe_progress[:, 0].tolist()
     return [replace(scene, reference_progress=made) for scene, made in zip(scenes, progress, strict=True)], chosen

@@ -109,7 +109,8 @@ class _Lane:
         stays = obstacles.in_corridor(corridor)
         centres = shapely.centroid(np.array([shape for _, _, shape in stays], dtype=object))
         occupants: list[list[tuple[float, int, shapely.Polygon]]] = [[] for _ in _REFRESHES]
-        for (refreshes, index, shape), at in zip(stays, shapely.line_locate_point(line, centres).tolist(), strict=True):
+        located = _locate(path, knots, corridor, centres, vehicle.width)
+        for (refreshes, index, shape), at in zip(stays, located, strict=True):
             for refresh in refreshes:
                 occupants[refresh].append((at, index, shape))
         return cls(knots, np.stack([path[:, 0], path[:, 1], np.unwrap(path[:, 2])]), start, corridor, occupants)
@@ -118,6 +119,18 @@ class _Lane:
         at = np.maximum(travelled, 1e-5)
         x, y, heading = (np.interp(at, self.knots, column) for column in self.columns)
         return np.array([x, y, wrap(heading)]).T
+
+
+def _locate(path: Array, knots: Array, corridor: shapely.Polygon, points: Array, width: float) -> list[float]:
+    """Arc lengths of points about a corridor. The path may be kilometres long, so skip what cannot be nearest."""
+    if not len(points):
+        return []
+    outside = points[~shapely.intersects(corridor, points)]
+    margin = shapely.distance(corridor, outside).max(initial=0) + width + np.diff(knots).max()
+    xy = shapely.get_coordinates(points)
+    near = np.flatnonzero(((path[:, :2] >= xy.min(0) - margin) & (path[:, :2] <= xy.max(0) + margin)).all(-1))
+    stretch = shapely.linestrings(path[near[0] : near[-1] + 1, :2])
+    return list((knots[near[0]] + shapely.line_locate_point(stretch, points)).tolist())
 
 
 class _Plan:
