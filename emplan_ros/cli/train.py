@@ -1,0 +1,36 @@
+import re
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from emplan_ros.core.errors import InputError
+
+
+def train(
+    arguments: Annotated[list[str], Argument(metavar="DATASET... [KEY=VALUE...]", show_default=False)],
+    recipe: Annotated[str, Option(help="stage1, stage2, sim, bags, fit, or a YAML file.")],
+    output: Annotated[Path, Option("--output", "-o", help="The run's folder.")],
+    weights: Annotated[
+        str | None, Option(help="What to start from: a checkpoint, DD3D's .pth file, timm:NAME, or `scratch`.")
+    ] = None,
+) -> None:
+    """Train a policy on prepared datasets, and write OUTPUT/weights.safetensors.
+
+    KEY=VALUE changes a setting of the recipe, as in `max_steps=100 batch_size=8`.
+    The same command resumes a run that was stopped.
+    """
+    overrides = [text for text in arguments if re.match(r"[\w.-]+=", text) and not Path(text).is_dir()]
+    datasets = [Path(text) for text in arguments if text not in overrides]
+    if not datasets:
+        raise InputError("Name at least one dataset, as `emplan prepare` makes them.")
+    try:
+        from emplan_ros.training.recipe import load_recipe
+
+        settings = load_recipe(recipe, overrides)
+        from emplan_ros.training import run
+    except ModuleNotFoundError as error:
+        raise InputError(f"Training needs {error.name}: pip install 'emplan_ros[train]'.") from error
+    run.train(datasets, replace(settings, weights=weights or settings.weights), output, partial(print, flush=True))

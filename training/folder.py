@@ -1,0 +1,81 @@
+"""A run's folder: what it was started with, and where it had got to."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+
+from emplan_ros.core.errors import InputError
+from emplan_ros.core.files import atomic_path
+from emplan_ros.policy.model import Policy
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.settings = path / "settings.json"
+        self.weights = path / "weights.safetensors"
+        self.latest = path / "latest.safetensors"
+        self.state = path / "resume.safetensors"
+        self.summary = path / "summary.json"
+
+    @property
+    def finished(self) -> bool:
+        return self.weights.exists() and self.summary.exists()
+
+    def claim(self, settings: Mapping[str, Any]) -> None:
+        """Refuse a folder that holds other work than these flat settings make."""
+        text = json.dumps(settings, indent=2) + "\n"
+        if not any(path.exists() for path in (self.weights, self.state, self.summary)):
+            with atomic_path(self.settings) as partial:
+                partial.write_text(text, encoding="utf-8")
+            return
+        try:
+            old = json.loads(self.settings.read_bytes())
+        except (FileNotFoundError, ValueError) as error:
+            raise InputError(
+                f"{self.path} holds other work, which would be overwritten. Choose another folder."
+            ) from error
+        if changed := [key for key, value in (dict.fromkeys(old) | json.loads(text)).items() if old.get(key) != value]:
+            raise InputError(
+                f"{self.path} holds a run with other settings ({', '.join(changed)}). "
+                "Repeat its command to resume it, or choose another folder."
+            )
+
+    def save_state(self, step: int, policy: Policy, optimizer: torch.optim.Optimizer) -> None:
+        """With the step, this is all that a run depends on: its random numbers come from the seed and the step."""
+        tensors = {"step": torch.tensor(step)} | {
+            f"policy/{name}": value for name, value in policy.state_dict().items()
+        }
+        for name, parameter in policy.named_parameters():
+            tensors |= {f"{key}/{name}": value for key, value in optimizer.state.get(parameter, {}).items()}
+        with atomic_path(self.state) as partial:
+            safetensors.torch.save_file({name: value.cpu().contiguous() for name, value in tensors.items()}, partial)
+
+    def saved_step(self) -> int:
+        if not self.state.exists():
+            return 0
+        try:
+            with safetensors.safe_open(self.state, "pt") as file:
+                return int(file.get_tensor("step"))
+        except safetensors.SafetensorError as error:
+            raise InputError(f"{self.state} is damaged ({error}). Delete it to train from the start.") from error
+
+    def restore(self, policy: Policy, optimizer: torch.optim.Optimizer) -> None:
+        saved = safetensors.torch.load_file(self.state)
+        policy.load_state_dict({name: saved[f"policy/{name}"] for name in policy.state_dict()})
+        for name, parameter in policy.named_parameters():
+            if f"step/{name}" in saved:
+                # Fused AdamW walks raw memory, so its moments must be laid out as the weights are.
+                moments = {
+                    key: torch.empty_like(parameter).copy_(saved[f"{key}/{name}"]) for key in ("exp_avg", "exp_avg_sq")
+                }
+                optimizer.state[parameter] = {"step": saved[f"step/{name}"].to(parameter.device, copy=True), **moments}
+
+    def tidy(self) -> None:
+        """Remove what only an unfinished run needs."""
+        for path in (self.state, self.latest, self.path / "non_finite.json", *self.path.glob(".partial-*")):
+            path.unlink(missing_ok=True)

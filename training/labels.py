@@ -1,0 +1,65 @@
+"""True rule scores for the candidates of this very step."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from emplan_ros.core.vehicle import Vehicle
+from emplan_ros.scoring import Scene, score
+from emplan_ros.scoring.batch import upload
+from emplan_ros.training.batches import Batch
+from emplan_ros.training.recipe import Labelling
+
+
+class Labels(NamedTuple):
+    rules: Tensor  # [B, N, 5] NC, DAC, EP, TTC, comfort
+    pdms: Tensor  # [B, N], with those NC and DAC
+    known: Tensor  # bool [B, N]; elsewhere the others are 0
+
+
+def choose(distances: Tensor, rewards: Tensor, draws: Tensor, count: int) -> Tensor:
+    """[B, count] of the [B, N] candidates: a quarter nearest the expert, a quarter ranked best, the rest at random."""
+    quarter = max(count // 4, 1)
+    priority = draws.scatter(1, rewards.topk(quarter).indices, 2.0)
+    return priority.scatter(1, distances.topk(quarter, largest=False).indices, 3.0).topk(count).indices
+
+
+@torch.no_grad()
+def label(
+    poses: Tensor,
+    chosen: Tensor | None,
+    batch: Batch,
+    scenes: Sequence[Scene | None],
+    settings: Labelling,
+    vehicle: Vehicle,
+) -> Labels:
+    """Labels for the [B, K] `chosen` of the [B, N, 8, 3] poses, or for all, in the samples that have a scene."""
+    table = poses.new_zeros(*poses.shape[:2], 7)
+    present = [row for row, scene in enumerate(scenes) if scene is not None]
+    if present:
+        rows = upload(np.array(present), poses.device)
+        columns = torch.arange(poses.shape[1], device=poses.device) if chosen is None else chosen[rows]
+        # A run that diverges is stopped by its loss, which names the batch, and not by the scorer.
+        picked = poses[rows[:, None], columns].nan_to_num().clamp(-1e3, 1e3)
+        scores = score(
+            [scene for scene in scenes if scene is not None], torch.cat([picked, batch.expert[rows, None]], 1), vehicle
+        )
+
+        def obeyed(compliance: Tensor, enabled: bool) -> Tensor:
+            """What the expert must do too, such as passing an obstacle in the oncoming lane, is no offence."""
+            return ~(batch.simulated[rows, None] & (compliance < compliance[:, -1:]) & enabled)
+
+        stopped, kept_lane = obeyed(scores.red_light, settings.red_lights), obeyed(scores.ddc, settings.wrong_way)
+        rules = [
+            scores.nc * stopped,
+            scores.dac * kept_lane,
+            scores.ep * stopped * kept_lane,
+            scores.ttc,
+            scores.comfort,
+        ]
+        found = torch.stack([*rules, scores.pdms * stopped * kept_lane, torch.ones_like(scores.nc)], -1)
+        table[rows[:, None], columns] = found[:, :-1].float()
+    return Labels(table[..., :5], table[..., 5], table[..., 6] > 0)

@@ -1,0 +1,114 @@
+"""What depends on the hardware, and on who started the processes."""
+
+import ctypes
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import joblib
+import torch
+from lightning.pytorch.plugins.environments import SLURMEnvironment, TorchElasticEnvironment
+from torch.utils._triton import has_triton
+
+from emplan_ros.core.device import choose_device
+from emplan_ros.core.errors import InputError
+from emplan_ros.training.recipe import Machine
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """A recipe's `machine` settings, with every default decided."""
+
+    device: torch.device
+    hosts: int
+    processes: int  # on each host
+    bf16: bool
+    compile: bool
+    workers: int
+
+    @classmethod
+    def find(cls, settings: Machine) -> "Hardware":
+        device = choose_device(settings.device)
+        cuda = device.type == "cuda"
+        available = torch.cuda.device_count() if cuda and device.index is None else 1
+        hosts, processes = _launched() or (1, settings.processes or available)
+        if cuda and processes > available:
+            raise InputError(
+                f"{processes} processes need as many GPUs; machine.device={settings.device} has {available}."
+            )
+        bf16 = _has_bf16(device) if settings.precision == "auto" else settings.precision == "bf16"
+        can_compile = cuda and has_triton()
+        workers = min(8, joblib.cpu_count() // processes - 1) if cuda else 0
+        return cls(
+            device,
+            hosts,
+            processes,
+            bf16,
+            can_compile if settings.compile is None else settings.compile,
+            max(workers, 0) if settings.workers is None else settings.workers,
+        )
+
+    def __str__(self) -> str:
+        name = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else "CPU"
+        return f"{self.hosts * self.processes} x {name}, {'bf16' if self.bf16 else 'fp32'}{', compiled' * self.compile}"
+
+    @contextmanager
+    def tuned(self) -> Iterator[None]:
+        if self.device.type == "cpu" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
+            # Or glibc hands each activation back to the kernel, and the next step faults its pages in again.
+            libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+            libc.mallopt(_M_TRIM_THRESHOLD, 1 << 30)
+        torch.set_flush_denormal(True)
+        try:
+            yield
+        finally:
+            torch.set_flush_denormal(False)
+
+
+class Stopwatch:
+    """Adds up the time of blocks, on CUDA with events, so that it never makes the host wait."""
+
+    def __init__(self) -> None:
+        self._spans: list[tuple[Any, Any]] = []
+
+    @contextmanager
+    def __call__(self, device: torch.device) -> Iterator[None]:
+        start = self._now(device)
+        yield
+        self._spans.append((start, self._now(device)))
+
+    def take_ms(self) -> float:
+        """The time since the last call. The device must have finished the blocks."""
+        spans, self._spans = self._spans, []
+        return float(
+            sum(1e3 * (end - start) if isinstance(end, float) else start.elapsed_time(end) for start, end in spans)
+        )
+
+    @staticmethod
+    def _now(device: torch.device) -> Any:
+        if device.type == "cpu":
+            return time.perf_counter()
+        return torch.cuda.current_stream(device).record_event(torch.cuda.Event(enable_timing=True))
+
+
+def _launched() -> tuple[int, int] | None:
+    """Hosts, and processes on each, where torchrun or srun has started them."""
+    if TorchElasticEnvironment.detect():
+        processes = int(os.environ["LOCAL_WORLD_SIZE"])
+        return int(os.environ["WORLD_SIZE"]) // processes, processes
+    if SLURMEnvironment.detect():
+        hosts = int(os.environ.get("SLURM_NNODES", 1))
+        return hosts, int(os.environ["SLURM_NTASKS"]) // hosts
+    return None
+
+
+def _has_bf16(device: torch.device) -> bool:
+    """In hardware. Emulated, it is several times slower than fp32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    return bool(torch.cpu._is_avx512_bf16_supported())

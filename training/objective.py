@@ -1,0 +1,135 @@
+"""One pass of either stage: augment, propose, label, and weigh the terms that the data allows."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+import torch
+from torch import Tensor, nn
+
+from emplan_ros.core.errors import InputError
+from emplan_ros.core.plan import HEADS
+from emplan_ros.policy.config import PolicyConfig
+from emplan_ros.policy.model import Output, Policy
+from emplan_ros.policy.reward import log_scores, reward
+from emplan_ros.scoring import Scene
+from emplan_ros.training import losses
+from emplan_ros.training.augment import Augmenter
+from emplan_ros.training.batches import Batch, Samples
+from emplan_ros.training.labels import Labels, choose, label
+from emplan_ros.training.machine import Stopwatch
+from emplan_ros.training.recipe import Recipe
+
+RULES = HEADS[1:]
+STAGE_TWO = ("reward", "kto")
+NEED_SCENES = (*RULES, *STAGE_TWO, "high_scoring")
+REWARD_FLOOR = 1e-3
+
+
+def allowed_terms(recipe: Recipe, config: PolicyConfig, samples: Samples) -> tuple[dict[str, float], list[str]]:
+    """The weight of each term that is trained, and the names of those that are asked for but have no data."""
+    asked = asdict(recipe.losses)
+    scores = asked.pop("scores")
+    asked |= {head: scores * asked[head] for head in HEADS}
+    if not config.offsets:
+        asked |= {"trajectory": 0, "high_scoring": 0}
+    lacking = [*(() if samples.has_bev else ("map",)), *(() if samples.has_scenes else NEED_SCENES)]
+    dropped = [name for name in lacking if asked[name]]
+    if any(name in dropped for name in STAGE_TWO):
+        raise InputError("Stage II needs scenes to score, and the data has none. Use NAVSIM or simulator data.")
+    terms = {name: weight for name, weight in asked.items() if weight and name not in dropped}
+    if not terms.keys() & {*HEADS, *STAGE_TWO}:
+        raise InputError("With this recipe and data no score is trained, so no plan could be chosen. Check `losses`.")
+    return terms, dropped
+
+
+class Objective(nn.Module):
+    """`reference` is the frozen policy that KTO compares with."""
+
+    def __init__(
+        self, policy: Policy, reference: Policy | None, recipe: Recipe, terms: dict[str, float], samples: Samples
+    ) -> None:
+        super().__init__()
+        self.policy, self.reference, self.recipe, self.terms = policy, reference, recipe, terms
+        self.vehicle = samples.vehicle
+        self.augmenter = Augmenter(recipe.augment, samples.rig, policy.config.strip_size)
+        self.is_stage_two = bool(terms.keys() & set(STAGE_TWO))
+        self.heads = tuple(head for head in HEADS if head in terms or self.is_stage_two)
+        self.bf16 = False
+        self.label_time = Stopwatch()
+        # DDP waits for a gradient of every weight that asks for one.
+        policy.map_head.requires_grad_("map" in terms)
+        if policy.offset_head is not None and not terms.keys() & {"trajectory", "high_scoring"}:
+            policy.offset_head.requires_grad_(False)
+            if policy.rescoring_decoder is not None:
+                policy.encoder.requires_grad_(False)
+                policy.decoder.requires_grad_(False)
+
+    def forward(self, batch: Batch, scenes: Sequence[Scene | None]) -> dict[str, Tensor]:
+        """Sums over the batch: of the weighted `loss`, of each term, and of the sizes of KTO's sets."""
+        output, reference_logits, distances, chosen = self.propose(batch)
+        labels = None
+        if self.terms.keys() & set(NEED_SCENES):
+            with self.label_time(distances.device):
+                labels = label(output.poses, chosen, batch, scenes, self.recipe.labels, self.vehicle)
+        return self.weigh(batch, output, reference_logits, distances, labels)
+
+    def train(self, mode: bool = True) -> "Objective":
+        super().train(mode)
+        for module in self.policy.modules():
+            if self.recipe.freeze_batch_norm and isinstance(module, nn.BatchNorm2d):
+                module.eval()
+        if self.reference is not None:
+            self.reference.eval()
+        return self
+
+    def compile_parts(self) -> None:
+        """All but the labels, whose shapes change from step to step."""
+        for name in ("propose", "weigh"):
+            setattr(self, name, torch.compile(getattr(self, name), dynamic=False))
+
+    def propose(self, batch: Batch) -> tuple[Output, Tensor | None, Tensor, Tensor | None]:
+        """The policy's output, the reference's logits, the distances to the expert and the candidates to label."""
+        strip, status = self.augmenter(batch.strip, batch.status, batch.augmentation_draws)
+        with torch.autocast(strip.device.type, torch.bfloat16, self.bf16):
+            output = self.policy(strip, status, with_map="map" in self.terms)
+            reference_logits = None if self.reference is None else self.reference(strip, status).logits
+        distances = losses.distances(output.poses.detach(), batch.expert, batch.expert_known)
+        count, chosen = self.recipe.labels.candidates, None
+        if count is not None and count < distances.shape[1]:
+            ranking = reward(log_scores(output.logits.detach()), self.recipe.reward, self.heads)
+            chosen = choose(distances, ranking, batch.label_draws, count)
+        return output, reference_logits, distances, chosen
+
+    def weigh(
+        self, batch: Batch, output: Output, reference_logits: Tensor | None, distances: Tensor, labels: Labels | None
+    ) -> dict[str, Tensor]:
+        targets, (poses, logits, map_logits) = self.recipe.targets, output
+        log_imitation = losses.imitation_target(distances, targets.temperature_m)
+        values = {"imitation": losses.imitation_loss(logits[..., 0], log_imitation)}
+        if "trajectory" in self.terms:
+            winners = min(targets.nearest_anchors, poses.shape[1])
+            anchors = self.policy.anchors
+            values["trajectory"] = losses.trajectory_loss(poses, anchors, batch.expert, batch.expert_known, winners)
+        if map_logits is not None:
+            values["map"] = losses.map_loss(map_logits, batch.bev) * batch.has_bev
+        if labels is not None:
+            rules = losses.rule_losses(logits[..., 1:], labels.rules, labels.known, targets.focal_gamma)
+            values |= dict(zip(RULES, rules.unbind(1), strict=True))
+            if "high_scoring" in self.terms:
+                count = min(targets.high_scoring, poses.shape[1])
+                values["high_scoring"] = losses.high_scoring_loss(poses, labels.pdms, labels.known, count)
+            if self.is_stage_two:
+                true = self._reward(torch.cat([log_imitation[..., None], labels.rules.log()], -1))
+                predicted = self._reward(log_scores(logits))
+                values["reward"] = losses.reward_loss(predicted, true, labels.known)
+                if reference_logits is not None:
+                    sets = losses.preference_sets(true, distances, labels.known, self.recipe.kto)
+                    reference = self._reward(log_scores(reference_logits))
+                    values["kto"] = losses.kto_loss(predicted, reference, sets, self.recipe.kto)
+                    for name, members in zip(("desirable", "undesirable", "reference"), sets, strict=True):
+                        values[f"{name}_set"] = members.sum(1).float()
+        sums = {name: value.sum() for name, value in values.items()}
+        return {"loss": torch.stack([weight * sums[name] for name, weight in self.terms.items()]).sum(), **sums}
+
+    def _reward(self, logs: Tensor) -> Tensor:
+        return reward(logs, self.recipe.reward, floor=REWARD_FLOOR)

@@ -1,0 +1,170 @@
+"""Every setting of a training run. The defaults are the paper's stage I; docs/training.md explains each."""
+
+import difflib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+import yaml
+from msgspec import Meta
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from emplan_ros.core.errors import InputError
+from emplan_ros.policy.config import PolicyConfig
+from emplan_ros.policy.reward import RewardWeights
+
+RECIPES = Path(__file__).with_name("recipes")
+
+Count = Annotated[int, Meta(ge=1)]
+Whole = Annotated[int, Meta(ge=0)]
+Positive = Annotated[float, Meta(gt=0, le=1e9)]
+Amount = Annotated[float, Meta(ge=0, le=1e9)]
+Fraction = Annotated[float, Meta(ge=0, le=1)]
+
+
+@dataclass(frozen=True)
+class Losses:
+    """The weight of each term. 0 turns it off."""
+
+    map: Amount = 10.0
+    trajectory: Amount = 1.0
+    high_scoring: Amount = 0.0
+    imitation: Amount = 1.0
+    nc: Amount = 5.0
+    dac: Amount = 6.0
+    ep: Amount = 3.0
+    ttc: Amount = 3.0
+    comfort: Amount = 1.0
+    scores: Amount = 1.0  # multiplies the six above
+    reward: Amount = 0.0
+    kto: Amount = 0.0
+
+
+@dataclass(frozen=True)
+class Targets:
+    focal_gamma: Amount = 2.0  # of the rule scores; 0 is plain cross-entropy
+    temperature_m: Positive = 1.0  # of the imitation score
+    nearest_anchors: Count = 1  # how many are regressed towards the expert
+    high_scoring: Count = 4  # how many well-scoring candidates `losses.high_scoring` regresses towards
+
+    def __post_init__(self) -> None:
+        if 0 < self.focal_gamma < 1:
+            raise ValueError("focal_gamma must be 0, or 1 or more: in between its gradient is infinite")
+
+
+@dataclass(frozen=True)
+class Labelling:
+    candidates: Count | None = None  # labelled in each scene at each step; by default all
+    red_lights: bool = True  # in simulator data, running one fails NC
+    wrong_way: bool = True  # in simulator data, it fails DAC
+
+
+@dataclass(frozen=True)
+class Kto:
+    beta: Positive = 0.1
+    nearest: Annotated[float, Meta(gt=0, le=1)] = 0.25  # the share of the candidates that take part
+    desirable_above: float = -0.6
+    undesirable_below: float = -1.0
+    desirable_weight: Amount = 1.0
+    undesirable_weight: Amount = 1.0
+
+    def __post_init__(self) -> None:
+        if not self.undesirable_below <= self.desirable_above:
+            raise ValueError("undesirable_below must not exceed desirable_above")
+
+
+@dataclass(frozen=True)
+class Augment:
+    """The largest change of each kind, and the chance of each drop."""
+
+    colour: Fraction = 0.0
+    height_m: Fraction = 0.0
+    pitch_degrees: Annotated[float, Meta(ge=0, le=10)] = 0.0
+    drop_side_camera: Fraction = 0.0
+    drop_acceleration: Fraction = 0.0
+    drop_motion: Fraction = 0.0  # velocity and acceleration
+
+
+@dataclass(frozen=True)
+class Validation:
+    samples: Whole = 1024  # at most, spread evenly over the validation split
+    every: Count | None = None  # steps; by default ten times a run
+    tune_reward: bool = False
+
+
+@dataclass(frozen=True)
+class Machine:
+    """How the work is done. These may change when a run is resumed."""
+
+    device: str = "auto"
+    processes: Count | None = None  # on this host; by default one for each GPU
+    micro_batch: Count = 16  # samples in one pass of one process; a larger share is accumulated
+    precision: Literal["auto", "bf16", "fp32"] = "auto"
+    compile: bool | None = None  # by default on CUDA
+    workers: Whole | None = None  # that load data for each process
+
+
+@dataclass(frozen=True)
+class Recipe:
+    weights: str | None = None  # a checkpoint, a DD3D .pth file, timm:NAME or scratch
+    preset: str | None = None  # by default the one whose strip the dataset holds; a checkpoint brings its own
+    policy: dict[str, Any] = field(default_factory=dict)  # changes to the PolicyConfig
+    seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
+    epochs: Positive = 35.0
+    max_steps: Count | None = None  # replaces `epochs`
+    batch_size: Count = 32  # over all processes
+    learning_rate: Positive = 1e-4
+    weight_decay: Amount = 1e-4
+    warmup: Fraction = 0.03  # of the steps
+    gradient_clip: Positive = 5.0
+    freeze_batch_norm: bool = False
+    losses: Losses = Losses()
+    targets: Targets = Targets()
+    labels: Labelling = Labelling()
+    reward: RewardWeights = field(default_factory=RewardWeights)
+    kto: Kto = Kto()
+    augment: Augment = Augment()
+    validation: Validation = Validation()
+    machine: Machine = Machine()
+
+
+def load_recipe(name: str, overrides: Sequence[str] = ()) -> Recipe:
+    """A bundled recipe or a YAML file, changed by `key=value` overrides."""
+    bundled = {path.stem: path for path in RECIPES.glob("*.yaml")}
+    path = bundled.get(name, Path(name))
+    if not path.is_file():
+        raise InputError(f"There is no recipe {name}. Give a YAML file, or one of {', '.join(sorted(bundled))}.")
+    try:
+        settings: Any = OmegaConf.to_container(
+            OmegaConf.merge(OmegaConf.load(path), OmegaConf.from_dotlist([*overrides]))
+        )
+    except (yaml.YAMLError, OmegaConfBaseException, ValueError, TypeError, OSError) as error:
+        cause = " ".join(str(error).split())
+        raise InputError(f"Recipe {name}, with its overrides, is not a YAML mapping of settings: {cause}") from error
+    known = dict(flatten(asdict(Recipe()) | {"policy": asdict(PolicyConfig())}))
+    for key, _ in flatten(settings):
+        if key not in known and not any(other.startswith(f"{key}.") for other in known):
+            raise InputError(f"Recipe {name} has no setting {key!r}. {_suggestion(key, list(known))}")
+    try:
+        return msgspec.convert(settings, Recipe)
+    except msgspec.ValidationError as error:
+        raise InputError(f"Recipe {name}: {str(error).replace('$.', '')}.") from error
+
+
+def flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Nested settings as (dotted key, value)."""
+    for key, value in settings.items():
+        if isinstance(value, Mapping):
+            yield from flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def _suggestion(key: str, known: list[str]) -> str:
+    leaves = {other.rpartition(".")[2]: other for other in known} | {"lr": "learning_rate"}
+    spellings = leaves | {other: other for other in known}
+    close = difflib.get_close_matches(key, spellings, n=1)
+    return f"Did you mean {spellings[close[0]]}?" if close else "docs/training.md lists them all."

@@ -1,0 +1,170 @@
+"""A whole training run, from datasets and a recipe to `weights.safetensors`."""
+
+import copy
+import hashlib
+import logging
+import math
+import signal
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import lightning
+import torch
+from lightning.pytorch.plugins.environments import LightningEnvironment, SLURMEnvironment, TorchElasticEnvironment
+from lightning.pytorch.strategies import DDPStrategy
+from lightning.pytorch.utilities import rank_zero_only
+from lightning.pytorch.utilities.exceptions import SIGTERMException
+
+from emplan_ros.core.errors import InputError
+from emplan_ros.core.files import write_summary
+from emplan_ros.core.plan import HEADS
+from emplan_ros.policy.checkpoint import Checkpoint, TrainingRun
+from emplan_ros.training.batches import Passes, Samples
+from emplan_ros.training.calibration import tune_reward, unsafe_threshold
+from emplan_ros.training.folder import RunFolder
+from emplan_ros.training.learner import Learner
+from emplan_ros.training.machine import Hardware
+from emplan_ros.training.monitor import Monitor
+from emplan_ros.training.objective import Objective, allowed_terms
+from emplan_ros.training.recipe import Recipe, flatten
+from emplan_ros.training.start import starting_point
+from emplan_ros.training.validation import Outcomes
+
+
+def train(datasets: Sequence[Path], recipe: Recipe, output: Path, say: Callable[[str], None] = print) -> None:
+    """Begin the run in `output`, or resume it. Each process of a distributed run calls this."""
+    say = rank_zero_only(say)
+    hardware = Hardware.find(recipe.machine)
+    samples, held_out = Samples(datasets, "train"), Samples(list(dict.fromkeys(datasets)), "val")
+    for dataset, rows in zip(samples.datasets, samples.rows, strict=True):
+        if not len(rows):
+            raise InputError(
+                f"{dataset.folder} has no training sample with an expert's path. Prepare a training split."
+            )
+    trained_logs = {log for dataset in samples.datasets for log in dataset.logs}
+    if leaked := trained_logs & {log for dataset in held_out.datasets for log in dataset.logs}:
+        raise InputError(
+            f"Log {min(leaked)} is for training in one dataset and for validation in another. Split them alike."
+        )
+    start = starting_point(recipe, samples, say)
+    terms, dropped = allowed_terms(recipe, start.policy.config, samples)
+    policy = start.policy.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    reference = copy.deepcopy(policy).requires_grad_(False) if "kto" in terms else None
+    objective = Objective(policy, reference, recipe, terms, samples).train()
+    if objective.is_stage_two and set(start.heads) != set(HEADS):
+        raise InputError(
+            f"Stage II starts from a policy with all six scores trained, and {recipe.weights} is none. Run stage1 first."
+        )
+    processes = hardware.hosts * hardware.processes
+    passes = Passes(samples, policy.config, recipe.seed, recipe.batch_size, recipe.machine.micro_batch, processes)
+    steps = recipe.max_steps or math.ceil(recipe.epochs * len(samples) / recipe.batch_size)
+
+    folder = RunFolder(output)
+    # Paths are left out: files move, and a shared checkpoint should not tell where they were.
+    settings = {key: value for key, value in flatten(asdict(recipe)) if not key.startswith(("machine.", "weights"))}
+    folder.claim(settings | _inputs(samples, start, recipe))
+    if folder.finished:
+        say(f"{folder.weights} is already trained.")
+        return
+
+    def checkpoint(step: int) -> Checkpoint:
+        runs = [
+            TrainingRun(dataset.manifest.kind, tuple(sorted(set(dataset.logs))), len(rows), step, settings)
+            for dataset, rows in zip(samples.datasets, samples.rows, strict=True)
+        ]
+        return Checkpoint(policy, samples.rig, objective.heads, (*start.trained_on, *runs), recipe.reward)
+
+    learner = Learner(objective, passes, steps, folder, hardware.workers)
+    monitor = Monitor(learner, held_out, checkpoint, say)
+    say(
+        f"Training {', '.join(terms)} on {len(samples)} samples, for {steps} steps of {recipe.batch_size} ({hardware})."
+    )
+    if dropped:
+        say(f"Not trained, since the data has no map or scene for them: {', '.join(dropped)}.")
+    if learner.first_step:
+        say(f"Resuming after step {learner.first_step}.")
+    if not _fit(learner, monitor, hardware):
+        return
+
+    trained, findings = _calibrated(checkpoint(steps), monitor.outcomes, objective)
+    trained.save(folder.weights)
+    facts = {"steps": steps, "batch_size": recipe.batch_size, "samples": len(samples), "hardware": str(hardware)}
+    taught = {"terms": terms, "terms_without_data": dropped, "heads": trained.heads, "losses": monitor.losses}
+    write_summary(output, facts | monitor.speed() | taught | findings)
+    folder.tidy()
+    if trained.unsafe_threshold is None:
+        say("The stop guard's threshold is not calibrated: that needs the NC and DAC losses, and validation scenes.")
+    say(f"Wrote {folder.weights}.")
+
+
+def _inputs(samples: Samples, start: Checkpoint, recipe: Recipe) -> dict[str, Any]:
+    """What a resumed run must find unchanged, wherever the files now lie."""
+    digests = [hashlib.sha256(dataset.manifest.to_json()).hexdigest() for dataset in samples.datasets]
+    if not start.heads:
+        return {"datasets": digests, "weights": Path(str(recipe.weights)).name}
+    weights = hashlib.sha256()
+    for tensor in start.policy.state_dict().values():
+        weights.update(tensor.numpy().tobytes())
+    return {"datasets": digests, "weights": weights.hexdigest()}
+
+
+def _fit(learner: Learner, monitor: Monitor, hardware: Hardware) -> bool:
+    """Whether this is the process that writes the results."""
+    learner.objective.bf16 = hardware.bf16
+    if hardware.compile:
+        learner.objective.compile_parts()
+    for name in ("lightning.pytorch", "lightning.fabric"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+    # Lightning's own requeueing would resume from a checkpoint of its own.
+    slurm = SLURMEnvironment(auto_requeue=False) if SLURMEnvironment.detect() else None
+    cluster = TorchElasticEnvironment() if TorchElasticEnvironment.detect() else slurm or LightningEnvironment()
+    with warnings.catch_warnings(), hardware.tuned():
+        warnings.filterwarnings("ignore", module="lightning")  # advice on settings that users of a recipe do not hold
+        trainer = lightning.Trainer(
+            accelerator=hardware.device.type,
+            devices=hardware.processes if hardware.device.index is None else [hardware.device.index],
+            num_nodes=hardware.hosts,
+            strategy=DDPStrategy(gradient_as_bucket_view=True) if learner.passes.processes > 1 else "auto",
+            plugins=[cluster],
+            max_epochs=1,
+            accumulate_grad_batches=learner.passes.per_step,
+            use_distributed_sampler=False,
+            benchmark=True,
+            callbacks=[monitor],
+            logger=False,
+            enable_checkpointing=False,
+            enable_progress_bar=False,
+            enable_model_summary=False,
+        )
+        try:
+            trainer.fit(learner)
+        except torch.OutOfMemoryError as error:
+            size = learner.recipe.machine.micro_batch
+            raise InputError(
+                f"The GPU's memory is too small for machine.micro_batch={size}. Halve it; the batch stays."
+            ) from error
+        except SystemExit as ended:  # Lightning answers SIGTERM with status 0, which would pass for success
+            monitor.say("Stopped. The same command resumes from the last save.")
+            raise SystemExit(128 + (signal.SIGTERM if isinstance(ended, SIGTERMException) else signal.SIGINT)) from None
+        finally:
+            monitor.close()
+    return trainer.is_global_zero
+
+
+def _calibrated(
+    trained: Checkpoint, outcomes: Outcomes | None, objective: Objective
+) -> tuple[Checkpoint, dict[str, Any]]:
+    if outcomes is None:
+        return trained, {"validation": None, "unsafe_threshold": None}
+    findings: dict[str, Any] = {"validation": outcomes.metrics(trained.reward_weights, trained.heads)}
+    scenes, weights, threshold = outcomes.select(outcomes.scored), trained.reward_weights, None
+    if objective.recipe.validation.tune_reward:
+        weights, findings["reward_tuning"] = tune_reward(scenes, weights, trained.heads)
+    # One reward does not pin six scores, so without their own losses they say nothing about safety.
+    if {"nc", "dac"} <= objective.terms.keys():
+        threshold, findings["stop_guard"] = unsafe_threshold(scenes, weights, trained.heads)
+    findings |= {"reward_weights": asdict(weights), "unsafe_threshold": threshold}
+    return replace(trained, reward_weights=weights, unsafe_threshold=threshold), findings

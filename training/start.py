@@ -1,0 +1,99 @@
+"""The policy that a run starts from. It is never random by accident, and never partly loaded."""
+
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import torch
+from torch import Tensor
+
+from emplan_ros.core.errors import InputError
+from emplan_ros.core.geometry import Array, wrap
+from emplan_ros.dataset.rows import BEV_SHAPE
+from emplan_ros.policy.checkpoint import Checkpoint
+from emplan_ros.policy.config import PRESETS, PolicyConfig, preset
+from emplan_ros.policy.foreign import load_dd3d, load_timm
+from emplan_ros.policy.model import Policy
+from emplan_ros.training.batches import Samples, same_view
+from emplan_ros.training.recipe import Recipe
+
+
+def starting_point(recipe: Recipe, samples: Samples, say: Callable[[str], None]) -> Checkpoint:
+    """A new policy has no trained heads."""
+    weights = recipe.weights
+    if not weights:
+        raise InputError(
+            "Say what to start from with --weights: a checkpoint of `emplan train`, DD3D's V2-99 .pth file, "
+            "timm:NAME for a pretrained backbone, or scratch for random weights."
+        )
+    torch.manual_seed(recipe.seed)
+    if weights != "scratch" and not weights.startswith("timm:") and not weights.endswith((".pth", ".pt")):
+        return _continued(Checkpoint.load(weights), recipe, samples, say)
+    strip_size = samples.datasets[0].manifest.strip_size
+    fitting = next((name for name, config in PRESETS.items() if config.strip_size == strip_size), "paper")
+    backbone = {"timm_backbone": weights.removeprefix("timm:")} if weights.startswith("timm:") else {}
+    config = _changed(preset(recipe.preset or fitting), recipe.policy | backbone, samples)
+    policy = _built(config)
+    if backbone:
+        load_timm(policy)
+    elif weights != "scratch":
+        load_dd3d(policy, Path(weights).expanduser())
+    paths = np.concatenate([dataset.experts() for dataset in samples.datasets])
+    if (anchors := cluster(paths, config.anchors, recipe.seed)) is None:
+        say(f"The data has too few different paths to cluster into {config.anchors} anchors, so they are arcs.")
+    else:
+        policy.anchors.copy_(anchors)
+    return Checkpoint(policy, samples.rig, heads=())
+
+
+def cluster(paths: Array, count: int, seed: int) -> Tensor | None:
+    """[count, 8, 3] k-means centres of the whole ones among [n, 8, 3] paths, if there are enough."""
+    paths = paths[np.isfinite(paths).all((1, 2))].astype(np.float64)
+    paths[..., 2] = np.unwrap(paths[..., 2])
+    points = paths.reshape(-1, paths.shape[1] * 3)
+    if len(np.unique(points.round(2), axis=0)) < count:
+        return None
+    from sklearn.cluster import KMeans  # a second to import, which only a new policy needs
+
+    centres = KMeans(count, n_init=1, random_state=seed).fit(points).cluster_centers_.reshape(count, -1, 3)
+    centres[..., 2] = wrap(centres[..., 2])
+    return torch.tensor(centres, dtype=torch.float32)
+
+
+def _continued(start: Checkpoint, recipe: Recipe, samples: Samples, say: Callable[[str], None]) -> Checkpoint:
+    policy = _built(_changed(start.policy.config, recipe.policy, samples))
+    try:
+        policy.load_state_dict(start.policy.state_dict())
+    except RuntimeError as error:
+        changed = [key for key, value in asdict(policy.config).items() if value != getattr(start.policy.config, key)]
+        raise InputError(
+            f"{recipe.weights} does not fit a policy with another {', '.join(changed)}. "
+            "Leave those `policy` settings out, or start from scratch."
+        ) from error
+    if not same_view(start.rig, samples.rig):
+        say(f"{recipe.weights} was trained on another camera rig. The new weights will be for the data's.")
+    return replace(start, policy=policy, rig=samples.rig)
+
+
+def _changed(config: PolicyConfig, changes: dict[str, Any], samples: Samples) -> PolicyConfig:
+    try:
+        config = msgspec.convert(asdict(config) | changes, PolicyConfig)
+    except msgspec.ValidationError as error:
+        raise InputError(f"The recipe's policy: {str(error).replace('$.', 'policy.')}.") from error
+    if any(cells < 1 or whole % cells for whole, cells in zip(BEV_SHAPE, config.map_size, strict=True)):
+        raise InputError(f"policy.map_size={list(config.map_size)} must divide the data's map of {list(BEV_SHAPE)}.")
+    if config.anchors < 1 or config.attention_heads < 1 or config.width % config.attention_heads:
+        raise InputError("policy.anchors must be 1 or more, and policy.width a multiple of policy.attention_heads.")
+    for dataset in samples.datasets:
+        dataset.require_strip_size(config.strip_size)
+    return config
+
+
+def _built(config: PolicyConfig) -> Policy:
+    try:
+        return Policy(config)
+    except (ValueError, RuntimeError, ZeroDivisionError) as error:
+        raise InputError(f"The recipe's `policy` settings do not make a network ({error}). Check them.") from error
