@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import msgspec
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.vehicle import Vehicle
@@ -53,7 +54,7 @@ class Calibration(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             return Calibration()
         try:
             # Unlike PyYAML, this reads 1e-3 as a number and refuses a key that comes twice.
-            fields = YAML(typ="safe").load(Path(path)) or {}
+            fields = YAML(typ="safe").load(Path(path))
             calibration = msgspec.convert(fields, Calibration)
             if unknown := set(fields.get("vehicle", ())) - vars(calibration.vehicle).keys():
                 raise InputError(f"the vehicle has no {min(unknown)}, only {', '.join(vars(calibration.vehicle))}")

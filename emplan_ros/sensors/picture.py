@@ -88,8 +88,8 @@ class Picture:
         """The uint8 [height, width, 3] picture, `reduction` (1, 2, 4 or 8) times smaller."""
         return self.sample(reduction, _WHOLE, None)
 
-    def sample(self, reduction: int, window: tuple[slice, slice], pixels: Array | None) -> Array:
-        """RGB at float32 [h, w, 2] `pixels` of the rows and columns `window`, box-filtered by `reduction`.
+    def sample(self, reduction: int, window: tuple[slice, slice], maps: tuple[Array, Array] | None) -> Array:
+        """RGB at the pixels that `maps` name in the rows and columns `window`, box-filtered by `reduction`.
 
         The window starts at multiples of 8. Colours are converted last where they can be, when few pixels are left.
         """
@@ -108,8 +108,8 @@ class Picture:
                 image = _box_filter(image, reduction)
         except (ValueError, cv2.error) as error:
             raise damaged(error) from None
-        if pixels is not None:
-            image = cv2.remap(image, pixels, None, cv2.INTER_LINEAR)
+        if maps is not None:
+            image = cv2.remap(image, *maps, cv2.INTER_LINEAR)
         return image if conversion is None else cv2.cvtColor(image, conversion)
 
     def same_as(self, other: "Picture") -> bool:

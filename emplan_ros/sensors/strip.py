@@ -99,7 +99,7 @@ class StripBuilder:
             )
         if self._on_gpu and (image.codec, image.layout) == ("jpeg", "rgb"):
             return Part(camera, image, warp.columns, partial(self._on_gpu[index], image))
-        return Part(camera, image, warp.columns, partial(image.sample, warp.reduction, warp.window, warp.pixels))
+        return Part(camera, image, warp.columns, partial(image.sample, warp.reduction, warp.window, warp.maps))
 
     def join(self, parts: Sequence[Part]) -> Pixels:
         # The last to start is the likeliest to be still queued, and then this thread does it instead of waiting.

@@ -4,8 +4,9 @@ Cameras are matched by direction alone, which is exact for distant things and ne
 """
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
+import cv2
 import numpy as np
 
 from emplan_ros.core.camera import Camera
@@ -24,6 +25,11 @@ class Warp:
     window: tuple[slice, slice]  # the rows and columns of the image that it reads
     reduction: int  # of the window, by a box filter
     pixels: Array  # float32 [height, columns, 2] in the reduced window; outside it where the part is not this camera's
+
+    @cached_property
+    def maps(self) -> tuple[Array, Array]:
+        """`pixels` in OpenCV's fixed point, which remaps nearly twice as fast."""
+        return cv2.convertMaps(self.pixels[..., 0], self.pixels[..., 1], cv2.CV_16SC2)
 
 
 @lru_cache(maxsize=4)
@@ -63,7 +69,7 @@ def _warp(camera: Camera, pixels: Array, owned: Array) -> Warp:
     start = np.maximum(pixels[owned].min(0) // 8 - 1, 0).astype(int) * 8
     stop = np.minimum((pixels[owned].max(0) // 8 + 2).astype(int) * 8, size)
     reduced = np.clip((pixels - start + 0.5) / reduction - 0.5, 0, np.ceil((stop - start) / reduction) - 1)
-    reduced = np.round(reduced * 32) / 32  # as OpenCV 4 does, so that every version and device agrees
+    reduced = np.round(reduced * 32) / 32  # as the fixed point does, so that every device agrees
     first, last = np.flatnonzero(owned.any(0))[[0, -1]].tolist()
     columns = slice(first, last + 1)
     window = (slice(start[1], stop[1]), slice(start[0], stop[0]))

@@ -138,6 +138,7 @@ def test_wrong_calibration_is_named(messages, kind, cause):
     ("text", "cause"),
     [
         ("rear_axel: [0, 0, 0]", "rear_axel"),
+        ("", "null"),
         ("road_z: .nan", "road_z"),
         ("vehicle: {width: -1}", "positive"),
         ("vehicle: {width: 2, front: 4, rear: 1, wheel_base: 3}", "wheel_base"),

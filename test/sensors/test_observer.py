@@ -74,17 +74,17 @@ def test_lost_frames_never_mix_moments_and_each_frame_is_accounted_for():
 
 @pytest.mark.parametrize(("rates", "limit"), [((30, 30, 30), 10), ((30, 10, 30), None), ((10, 30, 30), None)])
 def test_only_frames_that_make_a_set_are_decoded_and_never_by_the_caller(monkeypatch, rates, limit):
-    threads, started = [], []
+    threads, started, decoded = [], [], threading.Event()
     start = strip.Part.start
     monkeypatch.setattr(strip, "_WORTH_A_THREAD", 0)
     monkeypatch.setattr(strip.Part, "start", lambda part: (started.append(part), start(part)))
-    monkeypatch.setattr(Picture, "sample", lambda *_: threads.append(threading.current_thread()))
+    monkeypatch.setattr(Picture, "sample", lambda *_: (threads.append(threading.current_thread()), decoded.set()))
     observer = calibrated(max_rate_hz=limit)
     run = Run(observer, script(3, rates=rates))
     used = [part for t in run.between(0.5, 3) for part in run.sets[t].parts.values()]
     assert len(used) == 75 and set(started[-60:]) <= set(used) | set(started[-3:])
     assert observer.skipped["faster than needed"] > 90 and not run.faults
-    assert threads and threading.current_thread() not in threads
+    assert decoded.wait(30) and threading.current_thread() not in threads
 
 
 def test_a_camera_outside_the_view_is_not_waited_for():
