@@ -74,17 +74,16 @@ class Guard:
         Where the odometry has gone silent, the car is taken to have braked since.
         """
         speed = max(float(ego.velocity[0]), 0.0)
-        place, away = map(float, project(self._path, ego.pose)) if self._path is not None else (0.0, math.inf)
-        if self._path is None or away > OFF_PATH_M:
-            self._path, self._stop_at, place = _arc_ahead(ego), math.inf, 0.0
-        arcs = arc_lengths(self._path)
+        if self._path is None or project(_extended(self._path), ego.pose)[1] > OFF_PATH_M:
+            self._path, self._stop_at = _arc_ahead(ego), math.inf
+        path = _extended(self._path)
+        arcs, place = arc_lengths(path), float(project(path, ego.pose)[0])
         # The place to stop never moves on, so a car that brakes too little is told to brake harder.
-        self._stop_at = min(self._stop_at, place + speed**2 / (2 * HARD_BRAKING), arcs[-1])
+        self._stop_at = min(self._stop_at, place + speed**2 / (2 * HARD_BRAKING), arcs[-2])
         braking = np.clip(speed**2 / (2 * max(self._stop_at - place, 1e-6)), HARD_BRAKING, EMERGENCY_BRAKING)
         times = np.minimum(PLAN_TIMES + (stamp_ns - known_ns) * 1e-9, speed / braking)
         along = place + speed * times - braking * times**2 / 2
-        poses = interpolate(along, arcs, self._path)
-        poses[:, :2] += np.maximum(along - arcs[-1], 0)[:, None] * rotate(np.array([1.0, 0.0]), self._path[-1, 2])
+        poses = interpolate(along, arcs, path)
         speeds = np.maximum(speed - braking * times, 0)
         ego = replace(ego, pose=poses[0], velocity=np.array([speeds[0], 0.0]))
         return Plan(stamp_ns, ego, self._command, poses, speeds, NO_CANDIDATES, 0, stop=self.cause)
@@ -114,6 +113,11 @@ def undrivable(plan: Plan, vehicle: Vehicle) -> str:
         "reverses": np.cumsum(forward) < -REVERSING_M,
     }
     return next((f"the plan is undrivable: it {what}" for what, failed in checks.items() if failed.any()), "")
+
+
+def _extended(path: Array) -> Array:
+    """Straight on at both ends: the last odometry may lie before a path, and a car may be too fast to stop on it."""
+    return np.vstack([to_world(path[0], np.array([-10.0, 0, 0])), path, to_world(path[-1], np.array([200.0, 0, 0]))])
 
 
 def _arc_ahead(ego: EgoState) -> Array:

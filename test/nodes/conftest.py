@@ -19,3 +19,12 @@ def graph(tmp_path):
 
     with Graph(tmp_path) as graph:
         yield graph
+
+
+@pytest.fixture(scope="session")
+def scripted_weights(tmp_path_factory):
+    from test.planning.scripted import checkpoint
+
+    path = tmp_path_factory.mktemp("weights") / "scripted.safetensors"
+    checkpoint().save(path)
+    return path

@@ -36,10 +36,12 @@ class Graph(ExitStack):
         return context
 
     def start(self, node, remap=(), **parameters):
-        """Run one of our nodes as a process."""
+        """Run one of our nodes, or a module with a dotted name, as a process."""
         arguments = [word for name, value in parameters.items() for word in ("-p", f"{name}:={_yaml(value)}")]
         arguments += [word for source, target in dict(remap).items() for word in ("-r", f"{source}:={target}")]
-        return self.run(sys.executable, "-m", f"emplan_ros.nodes.{node}", "--ros-args", *arguments)
+        module = node if "." in node else f"emplan_ros.nodes.{node}"
+        path = os.pathsep.join(filter(None, [str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH")]))
+        return self.run(sys.executable, "-m", module, "--ros-args", *arguments, PYTHONPATH=path)
 
     def run(self, *command, **environment):
         """Start a process in this graph. Its `log` is a file with all that it prints."""

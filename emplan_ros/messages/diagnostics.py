@@ -1,0 +1,14 @@
+"""A status as a diagnostics message."""
+
+from collections.abc import Mapping
+
+from emplan_ros.messages.basic import to_header
+from emplan_ros.messages.factory import Message, rclpy_message
+
+
+def to_diagnostics(stamp_ns: int, name: str, level: int, message: str, values: Mapping[str, str]) -> Message:
+    """For rclpy only, which alone wants the level as bytes."""
+    new = rclpy_message
+    pairs = [new("diagnostic_msgs/KeyValue", key=key, value=value) for key, value in values.items()]
+    status = new("diagnostic_msgs/DiagnosticStatus", level=bytes([level]), name=name, message=message, values=pairs)
+    return new("diagnostic_msgs/DiagnosticArray", header=to_header(new, stamp_ns, ""), status=[status])

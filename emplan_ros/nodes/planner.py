@@ -1,0 +1,171 @@
+"""The `planner` node: cameras and odometry in, a path out. config/planner.yaml describes its parameters."""
+
+import gc
+import math
+import re
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import msgspec
+from diagnostic_msgs.msg import DiagnosticArray
+from rcl_interfaces.msg import SetParametersResult
+from rclpy.duration import Duration
+from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
+from std_srvs.srv import Trigger
+
+from emplan_ros.core.errors import InputError
+from emplan_ros.messages.diagnostics import to_diagnostics
+from emplan_ros.nodes.inputs import resolve
+from emplan_ros.nodes.planning import Outputs, Planning
+from emplan_ros.nodes.process import declare_settings, run, wall_timer
+from emplan_ros.planning.pilot import Pilot
+from emplan_ros.planning.planner import Planner
+from emplan_ros.planning.status import ERROR, OK, WARN
+from emplan_ros.policy.checkpoint import Checkpoint
+from emplan_ros.sensors.calibration import Calibration
+
+NotNegative = Annotated[float, msgspec.Meta(ge=0)]
+
+
+@dataclass(frozen=True)
+class Settings:
+    weights: str = ""
+    cameras: tuple[str, ...] = ()
+    calibration: str = ""
+    device: str = "auto"
+    threads: Annotated[int, msgspec.Meta(ge=0)] = 0
+    max_rate: NotNegative = 0.0
+    speed_limit: NotNegative = math.inf
+    control: bool = False
+    autostart: bool = True
+
+
+class PlannerNode(LifecycleNode):  # type: ignore[misc]
+    """Configuring loads the model; activating subscribes."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__("planner", **options)
+        self._settings = declare_settings(self, Settings, writable=["speed_limit"])
+        self._speed_limit = self._settings.speed_limit
+        self._new_pilot: Callable[[], Pilot] | None = None
+        self._planning: Planning | None = None
+        self._idle = WARN, "not configured"
+        self._failure: Exception | None = None
+        self._reported: tuple[object, float] = (None, -math.inf)
+        self._outputs = Outputs(self)
+        self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
+        self.create_service(Trigger, "~/resume", self._resume)
+        self.add_on_set_parameters_callback(self._set_parameters)
+        wall_timer(self, 0.1, self._report)
+        for transition in (self.trigger_configure, self.trigger_activate) if self._settings.autostart else ():
+            transition()
+            if self._failure:
+                raise self._failure
+
+    def on_configure(self, _: Any) -> Any:
+        return self._transition(self._configure, "configured, and waiting to be activated")
+
+    def on_activate(self, _: Any) -> Any:
+        return self._transition(self._activate, "active")
+
+    def on_deactivate(self, _: Any) -> Any:
+        return self._transition(lambda: self._close("the planner was deactivated"), "deactivated")
+
+    def on_cleanup(self, _: Any) -> Any:
+        self._new_pilot = None
+        return self._transition(gc.unfreeze, "not configured")
+
+    def on_shutdown(self, _: Any) -> Any:
+        return self._transition(lambda: self._close("the planner was shut down"), "shut down")
+
+    def destroy_node(self) -> None:
+        self._close("the planner was shut down")
+        self._outputs.plan.wait_for_all_acked(Duration(seconds=1))
+        super().destroy_node()
+
+    def _configure(self) -> None:
+        settings = self._settings
+        if not settings.weights:
+            raise InputError("The parameter `weights` is not set. Give the weights.safetensors of `emplan train`.")
+        if not settings.cameras:
+            raise InputError("The parameter `cameras` is not set. List image topics; `emplan doctor` finds them.")
+        cameras = [resolve(self, topic) for topic in settings.cameras]
+        calibration, checkpoint = Calibration.load(settings.calibration), Checkpoint.load(settings.weights)
+        if settings.control and all(each.source == "sim" for each in checkpoint.trained_on):
+            raise InputError(
+                f"The weights {settings.weights} were never trained on real data, so they must not control a vehicle. "
+                "Train on your own bags, or leave `control` off."
+            )
+        self._say(f"loading {settings.weights}")
+        planner = Planner(checkpoint, settings.device, settings.threads or None, self._say)
+        self._new_pilot = lambda: Pilot(planner, cameras, calibration, settings.max_rate or None, settings.control)
+        # A full collection walks all of torch's objects, which takes longer than a frame.
+        gc.collect()
+        gc.freeze()
+
+    def _activate(self) -> None:
+        assert self._new_pilot
+        pilot = self._new_pilot()
+        pilot.navigator.speed_limit = self._speed_limit
+        self._planning = Planning(self, pilot, self._outputs)
+
+    def _close(self, cause: str) -> None:
+        planning, self._planning = self._planning, None
+        if planning:
+            planning.close(cause)
+
+    def _transition(self, action: Callable[[], None], state: str) -> Any:
+        """rclpy would swallow an exception without a word."""
+        try:
+            action()
+        except Exception as error:
+            self._failure, self._idle = error, (ERROR, str(error))
+            return TransitionCallbackReturn.FAILURE
+        self._failure, self._idle = None, (WARN, state)
+        return TransitionCallbackReturn.SUCCESS
+
+    def _resume(self, _: Any, response: Any) -> Any:
+        refusal = self._planning.resume() if self._planning else "the planner is not active"
+        response.success, response.message = not refusal, refusal
+        return response
+
+    def _set_parameters(self, parameters: list[Any]) -> Any:
+        for limit in (each.value for each in parameters if each.name == "speed_limit"):
+            if type(limit) not in (int, float) or not limit >= 0:
+                return SetParametersResult(successful=False, reason="speed_limit is in m/s, from 0 to .inf")
+            self._speed_limit = float(limit)
+            if self._planning:
+                self._planning.pilot.navigator.speed_limit = self._speed_limit
+        return SetParametersResult(successful=True)
+
+    def _say(self, message: str) -> None:
+        self._idle = WARN, message
+        self._report()
+
+    def _report(self) -> None:
+        """Publish each second, and at once when more than a figure has changed. Only changes are logged."""
+        level, message = self._planning.summary() if self._planning else self._idle
+        gist, now = (level, re.sub(r"\d+\.\d+|\d+ m\b", "", message)), time.monotonic()
+        if gist == self._reported[0] and now - self._reported[1] < 1:
+            return
+        if gist != self._reported[0]:
+            self._log(level, message)
+        self._reported = gist, now
+        values = self._planning.values() if self._planning else {}
+        stamp_ns, name = self.get_clock().now().nanoseconds, self.get_fully_qualified_name()
+        self._diagnostics.publish(to_diagnostics(stamp_ns, name, level, message, values))
+
+    def _log(self, level: int, message: str) -> None:
+        # rclpy allows a line of source only one severity.
+        if level == OK:
+            self.get_logger().info(message)
+        elif level == WARN:
+            self.get_logger().warning(message)
+        else:
+            self.get_logger().error(message)
+
+
+if __name__ == "__main__":
+    run(PlannerNode)

@@ -1,0 +1,139 @@
+"""The node's wiring, over DDS from another process."""
+
+import math
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+from diagnostic_msgs.msg import DiagnosticStatus
+from emplan_ros.msg import Command
+from nav_msgs.msg import Path as PathMessage
+from rcl_interfaces.srv import SetParameters
+from rclpy.parameter import Parameter
+from rclpy.qos import qos_profile_sensor_data
+from sensor_msgs.msg import Image
+from std_msgs.msg import Float64
+from tf2_msgs.msg import TFMessage
+from transforms3d.euler import euler2mat
+from visualization_msgs.msg import MarkerArray
+
+from emplan_ros.core.errors import InputError
+from emplan_ros.messages.basic import to_path
+from emplan_ros.messages.factory import rclpy_message
+from emplan_ros.nodes.planner import PlannerNode, Settings
+from emplan_ros.nodes.subscriptions import LATCHED
+from test.nodes.car import NORTH, Car, start_scripted_planner, typed
+from test.nodes.graph import Graph
+from test.sensors.messages import TOPICS, transform
+
+
+@pytest.fixture(scope="module")
+def car(tmp_path_factory, scripted_weights):
+    with Graph(tmp_path_factory.mktemp("graph")) as graph:
+        start_scripted_planner(graph, scripted_weights)
+        car = Car(graph, image_qos=qos_profile_sensor_data)
+        car.calibrate()
+        car.start()
+        yield car
+
+
+def drive_until(car, condition):
+    car.graph.wait(lambda: condition(car.drive(1)))
+    return car.plans[-1]
+
+
+def test_with_no_route_it_drives_forward_and_says_so_and_draws(car):
+    pictures = car.graph.listen(Image, "/planner/debug/image")
+    markers = car.graph.listen(MarkerArray, "/planner/debug/markers")
+    plan = drive_until(car, lambda _: pictures and markers)
+    assert (plan.header.frame_id, plan.command.value, plan.stop) == ("map", Command.FORWARD, "")
+    assert [each.pose.position.x - car.x for each in plan.waypoints] == pytest.approx(range(0, 45, 5))
+    assert (pictures[0].width, pictures[0].height) == (384, 96)
+    assert car.status("no route and no command, so forward").level == DiagnosticStatus.WARN
+
+
+def test_a_route_in_another_frame_gives_the_command_once_tf_joins_it_and_ends_in_a_stop(car):
+    route = car.graph.publisher(PathMessage, "/planner/input/route", LATCHED)
+    tf = car.graph.publisher(TFMessage, "/tf")
+    # The site's y axis points along the road, so its x axis points to the right.
+    route.publish(to_path(rclpy_message, 0, "site", np.array([[0, 0, 0], [500, 500, 0.0]])))
+    drive_until(car, lambda plan: "no transform joins them" in plan.stop)
+    car.graph.wait(tf.get_subscription_count)
+    tf.publish(typed(TFMessage(), transform("map", "site", (car.x + 14, NORTH, 0), euler2mat(0, 0, -math.pi / 2))))
+    assert drive_until(car, lambda plan: not plan.stop).command.value == Command.RIGHT
+
+    goal = car.x + 45
+    route.publish(to_path(rclpy_message, 0, "map", np.array([[car.x, NORTH, 0], [goal, NORTH, 0]])))
+    plan = drive_until(car, lambda plan: plan.command.value == Command.FORWARD and car.x > goal - 14)
+    assert plan.waypoints[-1].pose.position.x == pytest.approx(goal, abs=0.5)
+    assert car.status("command: route").level == DiagnosticStatus.OK
+    route.publish(PathMessage())
+    drive_until(car, lambda plan: plan.waypoints[-1].speed == pytest.approx(10))
+
+
+def test_speed_limits_take_effect_while_running(car):
+    def set_limit(value):
+        parameters = [Parameter("speed_limit", value=value).to_parameter_msg()]
+        return car.graph.call(SetParameters, "/planner/set_parameters", parameters=parameters).results[0].successful
+
+    assert not set_limit(-1.0) and not set_limit("slow") and set_limit(7)
+    assert car.drive(1).waypoints[-1].speed == pytest.approx(7)
+    limit = car.graph.publisher(Float64, "/planner/input/speed_limit", LATCHED)
+    limit.publish(Float64(data=6.0))
+    drive_until(car, lambda plan: plan.waypoints[-1].speed == pytest.approx(6))
+    limit.publish(Float64(data=math.inf))
+    assert set_limit(math.inf)
+    drive_until(car, lambda plan: plan.waypoints[-1].speed == pytest.approx(10))
+
+
+def test_under_a_lifecycle_manager_it_says_what_it_waits_for_and_leaves_a_stop_behind(graph, scripted_weights):
+    process = start_scripted_planner(graph, scripted_weights, autostart=False)
+    car = Car(graph, odometry="/elsewhere")
+    assert car.barrier() == "unconfigured"
+    assert car.transition("configure") and car.transition("activate")
+    car.status("nobody publishes /planner/input/odometry")
+    car = Car(graph)
+    car.status("waiting for its CameraInfo on /left/camera_info")
+    car.calibrate()
+    car.start()
+
+    assert car.transition("deactivate")
+    assert graph.wait(lambda: car.plans)[-1].stop == "the planner was deactivated"
+    assert car.transition("activate")
+    car.start()
+    assert graph.interrupt(process) == 0
+    assert graph.wait(lambda: car.plans)[-1].stop == "the planner was shut down"
+    assert "Traceback" not in process.log.read_text()
+
+
+@pytest.mark.parametrize(
+    ("parameters", "words"),
+    [
+        ({"weights": ""}, "`weights` is not set"),
+        ({"weights": "/nowhere.safetensors"}, "no such file"),
+        ({"cameras": ["/front camera"]}, "not a topic name"),
+        ({"cameras": "/front/image"}, "Expected `array`, got `str` - at `cameras`"),
+        ({"speed_limit": -3}, "speed_limit"),
+        ({"calibration": "/nowhere.yaml"}, "nowhere.yaml"),
+        ({"control": True}, "never trained on real data"),
+    ],
+)
+def test_bad_parameters_are_named(graph, untrained_weights, parameters, words):
+    parameters = {"weights": str(untrained_weights), "cameras": TOPICS} | parameters
+    overrides = [Parameter(name, value=value) for name, value in parameters.items()]
+    with pytest.raises(InputError, match=words):
+        PlannerNode(context=graph.new_context(), parameter_overrides=overrides)
+
+
+def test_bad_input_ends_the_process_with_one_line(graph):
+    process = graph.start("planner", weights="missing.safetensors", cameras=TOPICS)
+    assert process.wait() == 2
+    assert process.log.read_text().startswith("emplan: missing.safetensors: no such file.")
+    assert len(process.log.read_text().splitlines()) == 1
+
+
+def test_the_parameter_file_holds_every_default():
+    file = yaml.safe_load((Path(__file__).parents[2] / "config/planner.yaml").read_bytes())
+    assert file["/**/planner"]["ros__parameters"] | {"cameras": ()} == asdict(Settings())

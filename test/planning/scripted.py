@@ -1,0 +1,58 @@
+"""A planner whose network is replaced by a script, which the brightness of the picture selects."""
+
+import time
+from enum import IntEnum
+
+import numpy as np
+
+from emplan_ros.core.plan import HEADS, WAYPOINT_TIMES
+from emplan_ros.policy.checkpoint import Checkpoint, TrainingRun
+from emplan_ros.policy.config import PRESETS
+from emplan_ros.policy.model import Policy
+from test.sensors.messages import RIG
+
+SPEED = 10.0
+Script = IntEnum("Script", ["CRUISE", "NAN", "SIDEWAYS", "UNSAFE", "CRASH", "HANG"])
+
+
+def picture(camera, script=Script.CRUISE, number=0):
+    pixels = np.full((camera.height, camera.width, 3), 30 * script, np.uint8)
+    pixels[0, 0, 0] = number % 256  # or the camera would count as frozen
+    return pixels
+
+
+def checkpoint():
+    trained_on = (TrainingRun("bag", ("made up",), 1, 1),)
+    return Checkpoint(Policy(PRESETS["small"]), RIG, HEADS, trained_on, unsafe_threshold=0.2)
+
+
+class ScriptedInference:
+    """Stands in for `CpuInference`. Cruising, it bends the way that the command says."""
+
+    def __init__(self, *_):
+        pass
+
+    def __call__(self, strip, status):
+        script = round(float(np.median(strip[:, 180:200])) / 30)
+        along = SPEED * WAYPOINT_TIMES
+        curvature = 0.01 * (status[0] - status[2])
+        poses = np.stack([along, curvature * along**2 / 2, np.arctan(curvature * along)], -1)[None].repeat(2, 0)
+        scores = np.full((2, 6), 0.1 if script == Script.UNSAFE else 0.9)
+        if script == Script.NAN:
+            poses[1, 3, 0] = np.nan
+        elif script == Script.SIDEWAYS:
+            poses[:, 4:, 1] += 6
+        elif script == Script.CRASH:
+            raise RuntimeError("CUDA error:\nthe device fell off the bus")
+        elif script == Script.HANG:
+            time.sleep(3600)
+        return poses, scores, np.array([-0.1, -0.5])
+
+
+if __name__ == "__main__":
+    from emplan_ros.nodes.planner import PlannerNode
+    from emplan_ros.nodes.process import run
+    from emplan_ros.planning import cpu
+
+    cpu.CpuInference = ScriptedInference
+    run(PlannerNode)
