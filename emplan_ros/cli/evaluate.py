@@ -1,0 +1,47 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from emplan_ros.core.errors import InputError
+
+TeamField = Annotated[str, Option(help="For --submission.", show_default=False)]
+
+
+def evaluate(
+    dataset: Annotated[Path, Argument(help="A folder that `emplan prepare` wrote.")],
+    weights: Annotated[str, Option(help="A checkpoint file, or `sim`.")],
+    output: Annotated[Path, Option("--output", "-o", help="The folder for the results.")],
+    split: Annotated[
+        str | None, Option(help="test, val, train or all. By default the first that exists, or all for a submission.")
+    ] = None,
+    device: Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    submission: Annotated[bool, Option("--submission", help="Also write NAVSIM's submission.pkl.")] = False,
+    team_name: TeamField = "",
+    authors: TeamField = "",
+    email: TeamField = "",
+    institution: TeamField = "",
+    country: TeamField = "",
+) -> None:
+    """Score a checkpoint on a dataset, beside baselines, and show its worst scenes.
+
+    It writes summary.json, scenes.csv and report.html. A dataset from bags has no maps, and gets displacement only.
+    """
+    from emplan_ros.logs.navsim.submission import Team
+
+    details = (team_name, authors, email, institution, country)
+    if any(details) and not submission:
+        raise InputError("The team's details are only for a submission. Add --submission.")
+    try:
+        team = Team(*details) if submission else None
+    except InputError as error:
+        raise InputError(f"{error} Give --team-name, --authors, --email, --institution and --country.") from error
+
+    from emplan_ros.training import evaluation
+
+    result = evaluation.evaluate(dataset, weights, output, split, device, team)
+    print(result)
+    if result.tables:
+        print(f"Report: {output / 'report.html'}")
+    if team:
+        print(f"Submission: {output / 'submission.pkl'}")

@@ -1,0 +1,144 @@
+"""A checkpoint on a prepared dataset, in open loop."""
+
+import hashlib
+import shutil
+from pathlib import Path
+from typing import Any, cast, get_args
+
+import msgspec
+import numpy as np
+
+from emplan_ros.core.device import choose_device
+from emplan_ros.core.errors import InputError
+from emplan_ros.core.files import atomic_path, write_summary
+from emplan_ros.core.progress import progress
+from emplan_ros.dataset import Dataset
+from emplan_ros.dataset.sample import Split
+from emplan_ros.logs.navsim.submission import Team, write_submission
+from emplan_ros.policy.checkpoint import Checkpoint
+from emplan_ros.policy.proposer import Proposer
+from emplan_ros.training.evaluation_measures import Measures, measure
+from emplan_ros.training.evaluation_report import Evaluation
+
+BATCH = 16
+UNFINISHED = ".unfinished-evaluation"  # measured batches, from which an interrupted run goes on
+
+
+def evaluate(
+    folder: Path, weights: str, output: Path, split: str | None = None, device: str = "auto", team: Team | None = None
+) -> Evaluation:
+    """Write summary.json, scenes.csv and report.html; with a `team`, submission.pkl too."""
+    _check_output(output)
+    dataset = _open(folder, split or ("all" if team else None))
+    checkpoint = Checkpoint.load(weights)
+    dataset.require_strip_size(checkpoint.policy.config.strip_size)
+    baselines = _baselines(dataset)
+    labelled = "expert" in baselines or dataset.has("scene").all()
+    if team and dataset.manifest.kind != "navsim":
+        raise InputError(f"{folder} is not NAVSIM's data, so it gives no submission. Use `emplan prepare navsim`.")
+    if not team and not labelled:
+        raise InputError(f"{folder} has no labels, so only the leaderboard can score it. Add --submission.")
+    seen = np.isin(dataset.logs, [log for run in checkpoint.trained_on for log in run.logs])
+    notes = _left_out(dataset, must_be_whole=team is not None) + _caveats(dataset, checkpoint, int(seen.sum()))
+
+    proposer = Proposer(checkpoint).fold().to(choose_device(device))
+    measures = _measure_all(proposer, dataset, baselines, output / UNFINISHED)
+    evaluation = Evaluation(dataset, weights, checkpoint.policy.config.anchors, measures, seen, notes)
+    if labelled:
+        evaluation.write_scenes(output / "scenes.csv")
+        evaluation.write_page(output / "report.html")
+    if team:
+        poses = dict(zip(dataset.tokens, measures["planner.poses"], strict=True))
+        write_submission(output / "submission.pkl", poses, team)
+    elif (output / "submission.pkl").exists():
+        notes.append(f"{output / 'submission.pkl'} is from an earlier evaluation, not from this one.")
+    write_summary(output, evaluation.summary())
+    shutil.rmtree(output / UNFINISHED)
+    return evaluation
+
+
+def _open(folder: Path, split: str | None) -> Dataset:
+    """By default, the split that is furthest from training."""
+    splits = [name for name in get_args(Split) if len(Dataset(folder, name))]
+    if split == "all":
+        return Dataset(folder)
+    if split is not None and split not in splits:
+        raise InputError(f"{folder} has no split {split!r}. Give --split one of {', '.join(splits)}, all.")
+    return Dataset(folder, cast(Split, split or splits[-1]))
+
+
+def _baselines(dataset: Dataset) -> list[str]:
+    """The stored drivers that every sample has. A score is never an average over only some of the samples."""
+    scenes, experts = dataset.has("scene"), dataset.has("expert")
+    short = np.zeros_like(experts)
+    short[experts] = np.isnan(dataset.experts()).any((1, 2)) & scenes.all()
+    for part, lacking in (
+        ("a scene", ~scenes & scenes.any()),
+        ("a whole expert path", ~experts & experts.any() | short),
+    ):
+        if lacking.any():
+            raise InputError(
+                f"{dataset.folder}: {lacking.sum()} of {len(dataset)} samples lack {part}, the first being "
+                f"{dataset.tokens[lacking.argmax()]}. Prepare the dataset again, from labelled logs only."
+            )
+    return ["expert"] * bool(experts.all()) + ["reference"] * bool(dataset.has("reference").all())
+
+
+def _left_out(dataset: Dataset, must_be_whole: bool) -> list[str]:
+    path = dataset.folder / "summary.json"
+    problems = _read_summary(path).get("problems")
+    if problems is None:
+        raise InputError(f"{path} is missing or damaged. Run the same `emplan prepare` command again.")
+    if problems and dataset.manifest.kind == "navsim" and (must_be_whole or len(Dataset(dataset.folder, "test"))):
+        raise InputError(
+            f"{dataset.folder} is not whole: {len(problems)} left out, all listed in {path}. "
+            "Download their files, and run the same `emplan prepare` command again."
+        )
+    return [f"Preparing left input out, which these figures lack: {len(problems)} listed in {path}."] * bool(problems)
+
+
+def _caveats(dataset: Dataset, checkpoint: Checkpoint, seen: int) -> list[str]:
+    kind, sources = dataset.manifest.kind, {run.source for run in checkpoint.trained_on}
+    notes = []
+    if seen:
+        notes.append(
+            f"The weights were trained on the logs of {seen} of these {len(dataset)} scenes, "
+            "so the figures are better than they would be on new data."
+        )
+    if kind == "sim":
+        notes.append("These are the simulator's scenes. Their scores cannot be compared with NAVSIM's.")
+    if sources and kind not in sources:
+        notes.append(f"The weights were trained on {' and '.join(sorted(sources))} data only, and this is {kind} data.")
+    if dataset.has("expert").all() and not dataset.has("scene").any():
+        notes.append("This dataset has no maps or traffic, so there is no PDMS. Distance says nothing about safety.")
+    return notes
+
+
+def _measure_all(proposer: Proposer, dataset: Dataset, baselines: list[str], unfinished: Path) -> Measures:
+    manifest = dataset.manifest
+    identity = hashlib.sha256(manifest.to_json() + repr((dataset.tokens, proposer.heads, proposer.weights)).encode())
+    for tensor in proposer.state_dict().values():
+        identity.update(tensor.cpu().numpy().tobytes())
+    batches = []
+    for start in progress(range(0, len(dataset), BATCH), "Evaluating"):
+        path = unfinished / f"{identity.hexdigest()[:16]}-{start}.npz"
+        if not path.exists():
+            samples = [dataset[index] for index in range(start, min(start + BATCH, len(dataset)))]
+            with atomic_path(path) as partial:
+                np.savez(partial, **cast(Any, measure(proposer, samples, baselines, manifest.vehicle)))
+        with np.load(path) as saved:
+            batches.append(dict(saved))
+    return {key: np.concatenate([batch[key] for batch in batches]) for key in batches[0]}
+
+
+def _check_output(output: Path) -> None:
+    """A dataset or a training run has a summary.json of its own."""
+    if (output / "summary.json").exists() and "drivers" not in _read_summary(output / "summary.json"):
+        raise InputError(f"{output} holds another command's summary.json. Choose another folder.")
+
+
+def _read_summary(path: Path) -> dict[str, Any]:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=dict[str, Any])
+    except (FileNotFoundError, ValueError, msgspec.DecodeError):
+        return {}
