@@ -58,21 +58,18 @@ class Observer:
         calibration: Calibration | None = None,
         device: str = "cpu",
         max_rate_hz: float | None = None,
-        on_skip: OnSkip | None = None,
     ) -> None:
-        """`cameras` are image topics. Frames beyond `max_rate_hz` are never decoded.
-
-        `on_skip` hears the topic, stamp and reason of each frame that gives no observation.
-        """
+        """`cameras` are image topics. Frames beyond `max_rate_hz` are never decoded."""
         if not cameras or len(set(cameras)) < len(cameras):
             raise InputError(f"The cameras are {list(cameras)}. Name one image topic or more, each once.")
         calibration = calibration or Calibration()
         self.skipped: Counter[str] = Counter()  # frames that gave no observation, by reason
+        self.on_skip: OnSkip | None = None  # hears of each such frame
         self.resets = 0
         self.reset_reason = ""  # the last one's
         self.feeds = {topic: Feed(topic) for topic in cameras}
         self.odometry = Odometry()
-        self._rig, self._size, self._device, self._on_skip = rig, strip_size, device, on_skip
+        self._rig, self._size, self._device = rig, strip_size, device
         self._road_z = calibration.road_z - calibration.rear_axle[2]
         self._min_period_ns = round(SECOND / max_rate_hz) if max_rate_hz else 0
         self._mounting = Mounting(cameras, calibration)
@@ -194,8 +191,8 @@ class Observer:
 
     def _skip(self, topic: str, stamp: int, reason: str) -> None:
         self.skipped[reason] += 1
-        if self._on_skip:
-            self._on_skip(topic, stamp, reason)
+        if self.on_skip:
+            self.on_skip(topic, stamp, reason)
 
     def _queue(self, feed: Feed, stamp: int, picture: Picture) -> None:
         if not self._calibrated:

@@ -65,7 +65,8 @@ def test_lost_frames_never_mix_moments_and_each_frame_is_accounted_for():
     random = np.random.default_rng(0)
     events = [event for event in script(10) if event[1] == "/odom" or not 0.3 < event[0] < 9.9 or random.random() > 0.2]
     heard = set()
-    observer = calibrated(on_skip=lambda *skip: heard.add(skip))
+    observer = calibrated()
+    observer.on_skip = lambda *skip: heard.add(skip)
     run = Run(observer, events)
     arrived = [{message.data[0] for message in messages_of(events, topic)} for topic in TOPICS]
     assert [indices(frames) for frames in run.sets.values()] == [[i] * 3 for i in sorted(set.intersection(*arrived))]
