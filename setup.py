@@ -28,6 +28,7 @@ setup(
         "pyyaml",
         "rich",
         "rosbags>=0.11",
+        "ruamel.yaml",
         "safetensors",
         "scipy",
         "simplejpeg>=1.7",

@@ -10,10 +10,11 @@ def bench(
     preset: Annotated[str | None, Option(help="With random weights. [default: paper on CUDA, else small]")] = None,
     weights: Annotated[str | None, Option(help="A checkpoint to time instead of a preset.")] = None,
     frame: Annotated[list[Path] | None, Option(help="A JPEG for each camera, from the left. [default: noise]")] = None,
+    dataset: Annotated[Path | None, Option(help="Scenes to time the scorer on. [default: generated ones]")] = None,
     seconds: Annotated[float, Option(min=0, help="Spent timing each path.")] = 2.0,
     stock_compile: Annotated[bool, Option(help="Also time stock torch.compile, which needs a C++ compiler.")] = True,
 ) -> None:
-    """Time the tuned path on this machine, beside the plain one and stock torch.compile."""
+    """Time the tuned path on this machine, beside the plain one and stock torch.compile, and the scorer."""
     from rich.console import Console
     from rich.table import Table
 
@@ -25,6 +26,7 @@ def bench(
     from emplan_ros.policy.checkpoint import Checkpoint
     from emplan_ros.policy.model import Policy
     from emplan_ros.runs.bench import bench_planner
+    from emplan_ros.runs.bench_scorer import bench_scorer
 
     preset = preset or ("paper" if choose_device(device).type == "cuda" else "small")
     output.mkdir(parents=True, exist_ok=True)
@@ -33,6 +35,7 @@ def bench(
     else:
         checkpoint = Checkpoint(Policy(config.preset(preset)), standard_rig(), HEADS)
     summary = {"model": weights or preset} | bench_planner(checkpoint, device, frame or [], seconds, stock_compile)
+    summary |= bench_scorer(choose_device(device), dataset)
     write_summary(output, summary)
 
     paths = ("plain", "stock_compile", "tuned")
@@ -42,4 +45,5 @@ def bench(
         speedup = summary.get(f"{task}_speedup")
         table.add_row(task.replace("_", " "), *cells, f"{speedup}x" if speedup else "")
     Console().print(table)
+    print(f"The scorer takes {summary['scorer_trajectories_per_s']:,.0f} trajectories a second.")
     print(f"Frames are JPEGs unless raw. Wrote {output / 'summary.json'}.")
