@@ -6,21 +6,22 @@ from functools import partial
 from pathlib import Path
 
 import msgspec
+import numpy as np
 
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.geometry import to_local
 from emplan_ros.core.rig import Rig
 from emplan_ros.dataset import Job, Manifest, Problem, Report, Sample, Split, write_dataset
+from emplan_ros.logs.bags.driven import ENDED
 from emplan_ros.logs.bags.identity import Identity
 from emplan_ros.logs.bags.inputs import Choices, Inputs, find_inputs
 from emplan_ros.logs.bags.reader import Bag, find_bags
-from emplan_ros.logs.bags.recording import Recording, read_ahead
+from emplan_ros.logs.bags.recording import BY_DESIGN, Recording, read_ahead
 from emplan_ros.sensors.calibration import Calibration
 from emplan_ros.sensors.observer import Observer
 from emplan_ros.sensors.strip import FrameError
 
 _PARKED_PERIOD_NS = 5 * 10**9
-_BY_DESIGN = ("faster than needed", "outside the view")
 
 
 def prepare_bags(
@@ -90,7 +91,8 @@ def _samples(recording: Recording, observer: Observer, identity: Identity, split
     sets = ((arrival, observer.add(topic, message, arrival)) for topic, arrival, message in recording.messages())
     for number, (arrival_ns, frames) in enumerate(read_ahead((at, frames) for at, frames in sets if frames)):
         future = recording.driven.future(frames.stamp_ns, arrival_ns)
-        if future.flaw:
+        # Where the bag ends, the waypoints that it still holds are learnt, and the rest are masked.
+        if future.flaw and (future.flaw != ENDED or np.isnan(future.poses[1]).any()):
             left_out[future.flaw] += 1
             continue
         if future.parked and parked_ns is not None and abs(frames.stamp_ns - parked_ns) < _PARKED_PERIOD_NS:
@@ -107,7 +109,7 @@ def _samples(recording: Recording, observer: Observer, identity: Identity, split
     where = str(recording.bag.path)
     yield from (Problem(where, note) for note in recording.bag.notes)
     yield from (Problem(where, f"{count} moments: {cause}") for cause, count in left_out.items())
-    skipped = {cause: count for cause, count in observer.skipped.items() if count and cause not in _BY_DESIGN}
+    skipped = {cause: count for cause, count in observer.skipped.items() if count and cause not in BY_DESIGN}
     yield from (Problem(where, f"{count} frames: {cause}") for cause, count in skipped.items())
 
 

@@ -13,7 +13,7 @@ from emplan_ros.core.plan import PLAN_TIMES
 from emplan_ros.planning.route import Route
 from emplan_ros.sensors.motion import Sample
 
-ENDED, JUMPED, REVERSING = "under 4 s of odometry follow", "a jump or gap in the odometry follows", "reversing"
+ENDED, JUMPED, REVERSING = "too near the end of the odometry", "a jump or gap in the odometry follows", "reversing"
 _REVERSED_M = 0.3  # within one future; less is noise, or a car settling on its brakes
 _MOVED_M = 0.5
 

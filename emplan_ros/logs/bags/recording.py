@@ -15,6 +15,7 @@ from emplan_ros.sensors.observer import Observer
 
 Arrival: TypeAlias = tuple[str, int, Any]  # topic, time of arrival, message
 Item = TypeVar("Item")
+BY_DESIGN = ("faster than needed", "outside the view")  # reasons to skip a frame that are no fault
 _SETS_AHEAD = 4
 
 

@@ -1,0 +1,1 @@
+"""The planner over a bag, held against where the car then drove."""

@@ -1,0 +1,116 @@
+"""Plans held against the driven path. All is computed from one small record for each moment."""
+
+from bisect import bisect_left
+from typing import Any
+
+import numpy as np
+
+from emplan_ros.core.geometry import Array, rotate, wrap
+from emplan_ros.core.plan import PLAN_TIMES, WAYPOINT_TIMES
+from emplan_ros.core.vehicle import Vehicle
+from emplan_ros.scoring import score
+from emplan_ros.scoring.scene import Polygons, Scene
+
+_PATH = (np.float32, (len(PLAN_TIMES), 3))  # in the ego frame
+MOMENT = np.dtype(
+    [
+        ("stamp_ns", np.int64),
+        ("second", np.float64),  # of the frames' arrival, since the bag's start
+        ("pose", np.float64, 3),
+        ("velocity", np.float32, 2),
+        ("acceleration", np.float32, 2),
+        ("plan", *_PATH),
+        ("driven", *_PATH),
+        ("scored", np.bool_),  # whether the driven path is one that a plan can be held against
+        ("parked", np.bool_),
+        ("stop", np.bool_),
+        ("jump_m", np.float32),  # from the plan before; NaN where there is none
+        ("planning_ms", np.float32),
+        ("delay_ms", np.float32),  # from the frames' stamp to their arrival
+    ]
+)
+HORIZONS_S = (1, 2, 3, 4)
+_COMFORT_BATCH = 256
+
+
+def displacement(paths: Array, moments: Array) -> Array:
+    """The mean distance of each [9, 3] path from the driven one, t = 0 left out. NaN where a moment is not scored."""
+    distances = np.linalg.norm((paths - moments["driven"])[..., 1:, :2], axis=-1)
+    return np.where(moments["scored"], distances.mean(-1), np.nan)
+
+
+def constant_velocity(moments: Array) -> Array:
+    """Paths that go straight on, at the velocity of the moment."""
+    paths = np.zeros_like(moments["plan"])
+    paths[..., :2] = moments["velocity"][..., None, :] * PLAN_TIMES[:, None]
+    return paths
+
+
+def errors(paths: Array, moments: Array) -> dict[str, Any] | None:
+    """Means over the scored moments. Along and across are absolute, and relative to the driven heading."""
+    if not moments["scored"].any():
+        return None
+    mean = displacement(paths, moments)[moments["scored"]]
+    moving = ~moments["parked"][moments["scored"]]
+    result: dict[str, Any] = {
+        "mean_displacement_m": _number(mean.mean()),
+        "mean_displacement_moving_m": _number(mean[moving].mean()) if moving.any() else None,
+        "p95_displacement_m": _number(np.percentile(mean, 95)),
+    }
+    for horizon in HORIZONS_S:
+        step = int(np.searchsorted(PLAN_TIMES, horizon))
+        planned, driven = paths[moments["scored"], step], moments["driven"][moments["scored"], step]
+        along, across = np.abs(rotate(planned - driven, -driven[:, 2])).T
+        result[f"at_{horizon}s"] = {
+            "displacement_m": _number(np.hypot(along, across).mean()),
+            "along_m": _number(along.mean()),
+            "across_m": _number(across.mean()),
+            "heading_deg": _number(np.degrees(np.abs(wrap(planned[:, 2] - driven[:, 2]))).mean()),
+        }
+    return result
+
+
+def comfortable_share(paths: Array, moments: Array, vehicle: Vehicle) -> float | None:
+    """Of the scored moments, by the scorer's comfort check on a car that tracks each path."""
+    nowhere, line = Polygons.from_rings([]), np.array([[0.0, 0.0], [1.0, 0.0]])
+    scored, comfortable = np.flatnonzero(moments["scored"]), 0.0
+    for first in range(0, len(scored), _COMFORT_BATCH):
+        some = scored[first : first + _COMFORT_BATCH]
+        scenes = [Scene(moment["velocity"], moment["acceleration"], nowhere, line) for moment in moments[some]]
+        comfortable += float(score(scenes, paths[some, None, -len(WAYPOINT_TIMES) :], vehicle).comfort.sum())
+    return _number(comfortable / len(scored)) if len(scored) else None
+
+
+def spread(values: Array) -> dict[str, float] | None:
+    known = values[np.isfinite(values)]
+    if not len(known):
+        return None
+    return dict(zip(("median", "p95", "max"), map(_number, np.percentile(known, [50, 95, 100])), strict=True))
+
+
+def partners(moments: Array, others: Array) -> Array:
+    """For each moment, the index of the same one among another checkpoint's, or -1.
+
+    Two rigs may wait for different cameras, so a set's arrival only says where to look for its stamp.
+    """
+    seconds = others["second"]  # strided, which searchsorted would copy at each call
+    places = np.array([bisect_left(seconds, second) for second in moments["second"]])
+    nearby = np.clip(places[:, None] + np.arange(-2, 3), 0, len(others) - 1)
+    same = others["stamp_ns"][nearby] == moments["stamp_ns"][:, None]
+    return np.where(same.any(1), nearby[np.arange(len(nearby)), same.argmax(1)], -1)
+
+
+def compare(first: Array, second: Array) -> dict[str, Any]:
+    """Two checkpoints' mean displacements at the same moments, NaN where either has none."""
+    both = np.isfinite(first) & np.isfinite(second)
+    first, second = first[both], second[both]
+    return {
+        "moments": int(both.sum()),
+        "first_better": int((first < second).sum()),
+        "second_better": int((second < first).sum()),
+        "first_minus_second_m": _number((first - second).mean()) if both.any() else None,
+    }
+
+
+def _number(value: Any) -> float:
+    return round(float(value), 4)

@@ -1,0 +1,76 @@
+"""The files that grow with each plan. Each appears once its block has succeeded."""
+
+import csv
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from emplan_ros.core.files import atomic_path
+from emplan_ros.core.geometry import Array
+from emplan_ros.core.plan import PLAN_TIMES, Plan
+from emplan_ros.core.rig import Rig
+from emplan_ros.logs.bags.types import typestore
+from emplan_ros.logs.bags.writer import BagWriter
+from emplan_ros.messages.basic import to_header, to_path, to_pose
+from emplan_ros.messages.factory import bag_factory
+from emplan_ros.messages.markers import to_markers
+from emplan_ros.messages.plans import to_plan, to_plan_path
+from emplan_ros.reports.replay_pictures import Paths, video_frame
+from emplan_ros.reports.video import video_writer
+
+
+@contextmanager
+def table_writer(path: Path, columns: Sequence[str]) -> Iterator[Any]:
+    with atomic_path(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        table = csv.writer(file, lineterminator="\n")
+        table.writerow(columns)
+        yield table
+
+
+@contextmanager
+def plans_writer(stem: Path) -> Iterator[Callable[[Plan, int, Array], None]]:
+    """Yield `write(plan, arrival_ns, driven poses)`, which adds to STEM.csv and STEM.mcap."""
+    new = bag_factory(typestore())
+
+    def write(plan: Plan, arrival_ns: int, driven: Array) -> None:
+        rows = np.column_stack([PLAN_TIMES, plan.poses, plan.speeds]).round(6).tolist()
+        table.writerows([plan.stamp_ns, *row] for row in rows)
+        ego, header = plan.ego, to_header(new, plan.stamp_ns, plan.ego.frame_id)
+        pose = to_pose(new, ego.pose, ego.z)
+        place = new("geometry_msgs/Vector3", x=pose.position.x, y=pose.position.y, z=ego.z)
+        transform = new("geometry_msgs/Transform", translation=place, rotation=pose.orientation)
+        # A frame of our own, for a viewer to follow: base_link has a parent already when the bag plays beside this.
+        car = new("geometry_msgs/TransformStamped", header=header, child_frame_id="replay_car", transform=transform)
+        known = driven[np.isfinite(driven).all(1)]
+        bag.write("/tf", arrival_ns, new("tf2_msgs/TFMessage", transforms=[car]))
+        bag.write("/planner/output/path", arrival_ns, to_plan_path(new, plan))
+        bag.write("/planner/output/plan", arrival_ns, to_plan(new, plan))
+        bag.write("/planner/debug/markers", arrival_ns, to_markers(new, plan))
+        bag.write("/planner/debug/driven", arrival_ns, to_path(new, plan.stamp_ns, ego.frame_id, known, ego.z))
+
+    columns = ("stamp_ns", "t", "x", "y", "yaw", "speed")
+    with (
+        table_writer(stem.with_suffix(".csv"), columns) as table,
+        TemporaryDirectory(prefix=".partial-", dir=stem.parent) as scratch,
+    ):
+        with BagWriter(Path(scratch, stem.name)) as bag:
+            yield write
+        Path(scratch, stem.name, f"{stem.name}.mcap").replace(stem.with_suffix(".mcap"))
+
+
+@contextmanager
+def film_writer(path: Path, rig: Rig) -> Iterator[Callable[[Array, Paths, float, str, str], None]]:
+    """Yield `write(strip, paths, seconds, caption, stop)`."""
+    start = None
+
+    def write(strip: Array, paths: Paths, seconds: float, caption: str, stop: str) -> None:
+        nonlocal start
+        start = seconds if start is None else start
+        encode(video_frame(strip, rig, paths, caption, stop), seconds - start)
+
+    with video_writer(path) as encode:
+        yield write
