@@ -65,6 +65,10 @@ class Follower:
         if np.shape(poses) == (len(PLAN_TIMES), 3) and np.isfinite(poses).all():
             self._course = _Course(stamp_ns, poses, self._vehicle)
 
+    def forget(self) -> None:
+        """After a jump in time or place, the last plan leads somewhere else."""
+        self._course = None
+
     def has_plan(self, stamp_ns: int) -> bool:
         """Whether the last plan is recent. One from the future is left over from before a clock jump."""
         return self._course is not None and abs(stamp_ns - self._course.stamp_ns) <= self._limits.plan_timeout * 1e9
@@ -100,14 +104,9 @@ class _Course:
 
     def __init__(self, stamp_ns: int, poses: Array, vehicle: Vehicle) -> None:
         self.stamp_ns = stamp_ns
-        headings = np.unwrap(poses[:, 2])
-        forward = rotate(np.diff(poses[:, :2], axis=0), -(headings[1:] + headings[:-1]) / 2)[:, 0]
-        due = np.maximum.accumulate(np.concatenate([[0], np.cumsum(forward)]))
-        self._times = DT * np.arange(STEPS)
-        interval = np.minimum(np.searchsorted(PLAN_TIMES, self._times, "right"), len(PLAN_TIMES) - 1)
-        self._due = np.clip(CubicSpline(PLAN_TIMES, due)(self._times), due[interval - 1], due[interval])
+        self._times, self._due = DT * np.arange(STEPS), due_distances(poses)
         self._pace = max(self._distance(STEERING_AHEAD_S), MIN_STEERING_AHEAD_M)
-        self._path = _even_path(poses, self._pace * DT)
+        self._path = even_path(poses, self._pace * DT)
         self._tracker = Tracker(self._path, vehicle)
 
     def locate(self, pose: Array) -> float:
@@ -133,7 +132,17 @@ class _Course:
         return float(np.interp(time, self._times, self._due))
 
 
-def _even_path(poses: Array, spacing: float) -> Array:
+def due_distances(poses: Array) -> Array:
+    """[41] distances, never falling, that a plan has covered at each 0.1 s."""
+    headings, times = np.unwrap(poses[:, 2]), DT * np.arange(STEPS)
+    forward = rotate(np.diff(poses[:, :2], axis=0), -(headings[1:] + headings[:-1]) / 2)[:, 0]
+    due = np.maximum.accumulate(np.concatenate([[0], np.cumsum(forward)]))
+    interval = np.minimum(np.searchsorted(PLAN_TIMES, times, "right"), len(PLAN_TIMES) - 1)
+    distances: Array = np.clip(CubicSpline(PLAN_TIMES, due)(times), due[interval - 1], due[interval])
+    return np.asarray(np.maximum.accumulate(distances))
+
+
+def even_path(poses: Array, spacing: float) -> Array:
     """[41, 3] poses, `spacing` apart, on a smooth curve through the waypoints that runs straight on after them.
 
     Given a fresh plan the tracker steers by headings alone. A network's headings are less exact than its positions,
