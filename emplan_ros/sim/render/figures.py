@@ -23,7 +23,7 @@ def actor_faces(actors: Actors, time: float, eye: Array) -> Array:
     models = [
         _person(sizes[index][2], strides[index])
         if walks[index]
-        else _vehicle(int(actors.kinds[index]), *sizes[index], bool(actors.braking[index]))
+        else vehicle_faces(int(actors.kinds[index]), *sizes[index], bool(actors.braking[index]))
         for index in near
     ]
     return assembled(models, actors.poses[near], actors.ids[near] % VARIANTS, _VARIED)
@@ -34,7 +34,7 @@ def _shadow(length: float, width: float, detail: float) -> Array:
 
 
 @lru_cache(maxsize=512)
-def _vehicle(kind: int, length: float, width: float, height: float, braking: bool) -> Array:
+def vehicle_faces(kind: int, length: float, width: float, height: float, braking: bool) -> Array:
     x, y = length / 2, width / 2
     wheel, waist = (0.34, 0.6 * height) if kind == Kind.CAR else (0.38, 1.1) if kind == Kind.VAN else (0.48, 1.35)
     body = box((-x, x), (-y, y), (0.7 * wheel, waist), (0.04 - x, x - 0.12))

@@ -16,8 +16,8 @@ class Material(IntEnum):
 
     ASPHALT, PAVEMENT, KERB, WHITE_LINE, YELLOW_LINE, SHADOW = range(0, 6 * VARIANTS, VARIANTS)
     WALL, WINDOW, LEAVES, BARK, METAL, BLACK = range(6 * VARIANTS, 12 * VARIANTS, VARIANTS)
-    GLASS, HEADLIGHT, TAIL_LIGHT, SKIN, PAINT, SHIRT, TROUSERS = range(12 * VARIANTS, 19 * VARIANTS, VARIANTS)
-    BRAKE_LIGHT, RED, YELLOW, GREEN = range(19 * VARIANTS, 23 * VARIANTS, VARIANTS)
+    GLASS, HEADLIGHT, TAIL_LIGHT, SKIN, PAINT, SHIRT, TROUSERS, EGO = range(12 * VARIANTS, 20 * VARIANTS, VARIANTS)
+    BRAKE_LIGHT, RED, YELLOW, GREEN, PLAN = range(20 * VARIANTS, 25 * VARIANTS, VARIANTS)
 
 
 # RGB in full light. No wall, tree or garment has the colour of a traffic light.
@@ -41,10 +41,12 @@ _COLOURS = {
     Material.PAINT: "f2f2f2 c2c6cb 2b2e35 2f5fb0 9c2f2f dcc9a0 7d9cc0 d9822b 3d6b5a 8a8f96",
     Material.SHIRT: "2f6fe0 f08a24 f5f5f5 b043c4 23b0d6 d9468f",
     Material.TROUSERS: "1d2a55 15151a 3b2a1e 27457d",
+    Material.EGO: "ffffff",
     Material.BRAKE_LIGHT: "f0501e",
     Material.RED: "ff1432",
     Material.YELLOW: "ffd000",
     Material.GREEN: "00ff96",
+    Material.PLAN: "1e96dc",
 }
 _CHOICES = np.array([len(_COLOURS[material].split()) for material in Material])
 _RGB = np.array([list(bytes.fromhex(code)) for material in Material for code in _COLOURS[material].split()], float)

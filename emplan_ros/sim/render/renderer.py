@@ -1,6 +1,7 @@
 """What cameras on the car see of a town and its traffic."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -49,14 +50,16 @@ class Renderer:
         size = 3 * max(camera.width * camera.height for camera in cameras)
         self._grain = np.random.default_rng(0).integers(2, size=size + GRAIN_FRAMES, dtype=np.uint8)
 
-    def render(self, state: State, look_seed: int, pose: Array | None = None) -> list[Array]:
+    def render(
+        self, state: State, look_seed: int, pose: Array | None = None, extras: Sequence[Array] = ()
+    ) -> list[Array]:
         """One RGB image a camera, from the ego's pose unless another is given. The seed sets light and colours."""
         pose = state.pose if pose is None else pose
         eye, town = self._painter.eye(pose), self._scenery
         if math.dist(eye, self._searched_at) > NEARBY_M:
             self._searched_at, self._nearby = eye, town.faces[self._painter.within_sight(town.faces, eye, NEARBY_M)[0]]
         moving = actor_faces(state.actors, state.time, eye), town.signals.lamps(state.lights, eye)
-        images = self._painter.paint(np.concatenate([self._nearby, *moving]), pose, look(look_seed))
+        images = self._painter.paint(np.concatenate([self._nearby, *moving, *extras]), pose, look(look_seed))
         # As in a real camera, no two frames are the same: the planner takes identical ones for a frozen stream.
         grain = self._grain[round(10 * state.time) % GRAIN_FRAMES :]
         return [cv2.add(image, grain[: image.size].reshape(image.shape)) for image in images]

@@ -10,7 +10,7 @@ from emplan_ros.sim.render.faces import GROUND_BIAS, faces, ground
 from emplan_ros.sim.render.look import Material
 from emplan_ros.sim.town import Lane, StopLine, Town
 
-SHADOW_DEPTH, PAINT_DEPTH, ROAD_DEPTH, PAVEMENT_DEPTH = 1, 2, 3, 4
+SHADOW_DEPTH, PLAN_DEPTH, PAINT_DEPTH, ROAD_DEPTH, PAVEMENT_DEPTH = range(1, 6)
 TOLERANCE_M = 0.07  # of simplified outlines: each face costs as much as a few thousand pixels
 
 
