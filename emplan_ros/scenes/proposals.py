@@ -16,9 +16,18 @@ from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.scenes.traffic import Boxes, footprints, forecast, touching
 from emplan_ros.scoring.scene import DT, STEPS
 
-_MIN_GAP, _HEADWAY, _ACCELERATION, _BRAKING = 1.0, 1.5, 1.5, 3.0
+_ACCELERATION, _BRAKING = 1.5, 3.0
 _LOOK_AHEAD = 5.0  # seconds at the highest target speed
 _REFRESHES = np.arange(2, STEPS, 2)  # the steps before which the leader is looked for
+
+
+def idm(
+    speed: float, target: float, gap: float, leader_speed: float, min_gap: float = 1.0, headway: float = 1.5
+) -> float:
+    """The acceleration towards a target speed, `gap` metres behind a leader. Braking is not limited."""
+    closing = speed * (speed - leader_speed) / (2 * math.sqrt(_ACCELERATION * _BRAKING))
+    crowding = (min_gap + headway * speed + closing) / max(gap, min_gap)
+    return _ACCELERATION * (1 - (speed / target) ** 10 - crowding**2)
 
 
 def shifted(path: Array, left: float) -> Array:
@@ -143,9 +152,7 @@ class _Plan:
     def advance(self, steps: int) -> None:
         for _ in range(steps):
             at, speed = self.travelled[-1], self.speed
-            closing = speed * (speed - self.leader_speed) / (2 * math.sqrt(_ACCELERATION * _BRAKING))
-            crowding = (_MIN_GAP + _HEADWAY * speed + closing) / max(self.leader_at - at, _MIN_GAP)
-            acceleration = _ACCELERATION * (1 - (speed / self.target) ** 10 - crowding**2)
+            acceleration = idm(speed, self.target, self.leader_at - at, self.leader_speed)
             self.travelled.append(at + speed * DT)
             self.speed += max(acceleration, -_BRAKING) * DT
 

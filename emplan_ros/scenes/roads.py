@@ -21,6 +21,7 @@ class Lane:
     baseline: Array  # [n >= 2, 2] along the middle, in driving order
     successors: Sequence[str] = ()
     speed_limit: float | None = None
+    sketch: shapely.LineString | None = None  # nuPlan finds a connector by this line, not by its baseline
 
     @cached_property
     def poses(self) -> Array:
@@ -85,7 +86,7 @@ class RoadMap:
         self.connectors = [lane for block in self.blocks if block.is_connector for lane in block.lanes]
         self.block_layer = Layer.of(block.polygon for block in self.blocks)
         self.lane_layer = Layer.of(lane.polygon for lane in self.lanes)
-        self.connector_layer = Layer.of(shapely.linestrings(lane.baseline) for lane in self.connectors)
+        self.connector_layer = Layer.of(lane.sketch or shapely.linestrings(lane.baseline) for lane in self.connectors)
         self.intersections = Layer.of(intersections)
         self.walkways = Layer.of(walkways)
         self.car_parks = Layer.of(car_parks)

@@ -59,10 +59,10 @@ def _read_map(path: Path, _modified_ns: int) -> RoadMap:
     # A lane with no baseline or outline cannot be part of a scene: the devkit fails on it.
     exits, connectors, lanes = defaultdict(list), defaultdict(list), defaultdict(list)
     fields = ("exit_lane_fid", "entry_lane_fid", "lane_group_connector_fid", "speed_limit_mps")
-    for fid, _, source, target, block, limit in table("lane_connectors", *fields):
+    for fid, sketch, source, target, block, limit in table("lane_connectors", *fields):
         if fid in connector_lines and fid in connector_polygons:
             baseline = shapely.get_coordinates(connector_lines[fid])
-            connectors[block].append(Lane(fid, connector_polygons[fid], baseline, [target], limit))
+            connectors[block].append(Lane(fid, connector_polygons[fid], baseline, [target], limit, sketch))
             exits[source].append(fid)
     for fid, polygon, block, limit in table("lanes_polygons", "lane_group_fid", "speed_limit_mps"):
         if fid in lane_lines:
