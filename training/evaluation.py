@@ -11,6 +11,7 @@ import numpy as np
 from emplan_ros.core.device import choose_device
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.files import atomic_path, write_summary
+from emplan_ros.core.geometry import Array
 from emplan_ros.core.progress import progress
 from emplan_ros.dataset import Dataset
 from emplan_ros.dataset.sample import Split
@@ -38,7 +39,7 @@ def evaluate(
         raise InputError(f"{folder} is not NAVSIM's data, so it gives no submission. Use `emplan prepare navsim`.")
     if not team and not labelled:
         raise InputError(f"{folder} has no labels, so only the leaderboard can score it. Add --submission.")
-    seen = np.isin(dataset.logs, [log for run in checkpoint.trained_on for log in run.logs])
+    seen = _seen_in_training(dataset, checkpoint)
     notes = _left_out(dataset, must_be_whole=team is not None) + _caveats(dataset, checkpoint, int(seen.sum()))
 
     proposer = Proposer(checkpoint).fold().to(choose_device(device))
@@ -50,8 +51,8 @@ def evaluate(
     if team:
         poses = dict(zip(dataset.tokens, measures["planner.poses"], strict=True))
         write_submission(output / "submission.pkl", poses, team)
-    elif (output / "submission.pkl").exists():
-        notes.append(f"{output / 'submission.pkl'} is from an earlier evaluation, not from this one.")
+    unwritten = ["scenes.csv", "report.html"] * (not labelled) + ["submission.pkl"] * (not team)
+    notes += [f"{output / name} is from an earlier evaluation." for name in unwritten if (output / name).exists()]
     write_summary(output, evaluation.summary())
     shutil.rmtree(output / UNFINISHED)
     return evaluation
@@ -84,6 +85,16 @@ def _baselines(dataset: Dataset) -> list[str]:
     return ["expert"] * bool(experts.all()) + ["reference"] * bool(dataset.has("reference").all())
 
 
+def _seen_in_training(dataset: Dataset, checkpoint: Checkpoint) -> Array:
+    trained = {log for run in checkpoint.trained_on for log in run.logs}
+    if dataset.manifest.kind == "bag":  # which may have been renamed or cut since
+        from emplan_ros.logs.bags.identity import Identity
+
+        known, here = (list(filter(None, map(Identity.parse, logs))) for logs in (trained, set(dataset.logs)))
+        trained |= {str(bag) for bag in here for other in known if bag.digest == other.digest or bag.overlaps(other)}
+    return np.array([log in trained for log in dataset.logs])
+
+
 def _left_out(dataset: Dataset, must_be_whole: bool) -> list[str]:
     path = dataset.folder / "summary.json"
     problems = _read_summary(path).get("problems")
@@ -94,7 +105,7 @@ def _left_out(dataset: Dataset, must_be_whole: bool) -> list[str]:
             f"{dataset.folder} is not whole: {len(problems)} left out, all listed in {path}. "
             "Download their files, and run the same `emplan prepare` command again."
         )
-    return [f"Preparing left input out, which these figures lack: {len(problems)} listed in {path}."] * bool(problems)
+    return [f"Some input was left out of the dataset, and so of these figures: see {path}."] * bool(problems)
 
 
 def _caveats(dataset: Dataset, checkpoint: Checkpoint, seen: int) -> list[str]:

@@ -162,7 +162,7 @@ class Evaluation:
             causes, above = [], draw_top_view(None, [*lines, ribbon], manifest.vehicle)
         else:
             scores = score([sample.scene], plan[None, None], manifest.vehicle)[0, 0]
-            faults = [
+            faults: list[tuple[Any, Any]] = [
                 (scores.collision_step, scores.collision_object),
                 (scores.off_road_step, -1),
                 (scores.red_light_step, -1),

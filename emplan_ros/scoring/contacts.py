@@ -133,4 +133,4 @@ def _ego_bounds(motion: Motion, vehicle: Vehicle) -> Tensor:
     direction.abs_()
     radius = (direction * extension.add_(vehicle.length / 2)).add_(direction.flip(0), alpha=vehicle.width / 2)
     reach = pad(torch.cat([radius + centre, radius - centre]), (0, 0, 0, 0, 0, SPANS * SPAN - STEPS), value=-FAR_M)
-    return reach.unflatten(1, (SPANS, SPAN)).amax(2)
+    return reach.view(4, SPANS, SPAN, *reach.shape[2:]).amax(2)

@@ -15,9 +15,10 @@ GRAPH_SIZES = (4096, 32768)  # cars; a batch is padded to the next
 
 
 def track_in_graph(plans: Tensor, start: Tensor, wheelbase: float) -> Tensor:
-    """`track`, in inference mode."""
+    """`track`, for at most the largest of GRAPH_SIZES."""
     cars = plans.shape[2]
-    with torch.cuda.device(plans.device):
+    # A capture in inference mode would leave torch's generator in a state that breaks any later capture outside it.
+    with torch.cuda.device(plans.device), torch.inference_mode(False), torch.no_grad():
         size = next(size for size in GRAPH_SIZES if size >= cars)
         graph, all_plans, all_starts, states = _captured(plans.device, size, wheelbase)
         all_plans[..., :cars], all_starts[:, :cars] = plans, start

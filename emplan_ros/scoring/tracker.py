@@ -51,7 +51,8 @@ def to_plans(trajectories: Array | Tensor) -> Tensor:
     poses = torch.as_tensor(trajectories).double()
     moves = poses.diff(dim=-2, prepend=torch.zeros_like(poses[..., :1, :]))
     moves[..., 2] = wrap(moves[..., 2])
-    return torch.tensordot(_matrices(poses.device).interpolation, moves, dims=([1], [-2])).movedim(0, -2)
+    plans: Tensor = torch.tensordot(_matrices(poses.device).interpolation, moves, dims=([1], [-2]))
+    return plans.movedim(0, -2)
 
 
 def speed_step(speed: Number, acceleration: Number, target: Number) -> tuple[Number, Number, Number]:

@@ -127,7 +127,7 @@ def test_the_tracker_as_cuda_runs_it(monkeypatch):
     with_arrays = run()
     monkeypatch.setattr(tracker, "_rows", list)
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="eager"))
-    with torch.inference_mode():
+    with torch.no_grad():
         compiled = cuda.fused(run)
         assert compiled is not run
         torch.testing.assert_close(run(), with_arrays)

@@ -8,6 +8,7 @@ import torch
 
 from emplan_ros.core.plan import WAYPOINT_TIMES
 from emplan_ros.dataset import Problem, write_dataset
+from emplan_ros.logs.bags.identity import Identity
 from emplan_ros.logs.navsim.submission import read_submission
 from emplan_ros.policy.checkpoint import Checkpoint, TrainingRun
 from emplan_ros.policy.config import PRESETS
@@ -98,6 +99,15 @@ def test_training_data_is_marked(evaluate, always_cruises, untrained_weights, tm
     assert evaluate(samples(), weights=tmp_path / "weights")["scenes_seen_in_training"] == 4
     assert [row["seen_in_training"] for row in evaluate.rows()] == ["False"] * 4 + ["True"] * 4
     assert "trained on the logs of 4 of these 8 scenes" in evaluate.page()
+
+
+def test_a_renamed_bag_is_still_training_data(evaluate, always_cruises, untrained_weights, tmp_path):
+    run = TrainingRun("bag", (str(Identity("monday", "a1", 0, 9)),), 4, 1)
+    replace(Checkpoint.load(untrained_weights), trained_on=(run,)).save(tmp_path / "weights")
+    bags = [Identity("copy", "a1", 0, 9), Identity("monday", "b2", 0, 9)]
+    items = [sample for bag in bags for sample in samples(count=1, scene=None, log=str(bag))]
+    evaluate(items, kind="bag", weights=tmp_path / "weights")
+    assert [row["seen_in_training"] for row in evaluate.rows()] == ["True", "False"]
 
 
 def test_names_stay_text(evaluate, always_cruises):
