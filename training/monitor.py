@@ -20,7 +20,8 @@ from emplan_ros.training.validation import Outcomes, picture, predict, spread
 
 LOOK_EVERY = 20  # steps; only then does the host wait for the losses
 SAY_EVERY_S = 15.0
-SAVE_EVERY_S = 30.0  # or less often, so that saving takes at most 1% of the time
+SAVE_EVERY_S = 30.0
+SAVE_SPACING = 100  # or this many times as long as a save takes, if that is more
 
 
 class Monitor(lightning.Callback):
@@ -87,7 +88,8 @@ class Monitor(lightning.Callback):
             self._next_say = time.perf_counter() + SAY_EVERY_S
             left = timedelta(seconds=round((learner.steps - learner.step) * step_ms / 1e3))
             self.say(
-                f"Step {learner.step} of {learner.steps}: loss {self.losses['loss']:.3f}, {step_ms:.0f} ms a step, {left} left."
+                f"Step {learner.step} of {learner.steps}: loss {self.losses['loss']:.3f}, "
+                f"{step_ms:.0f} ms a step, {left} left."
             )
             if empty := [name for name, value in self.losses.items() if name.endswith("desirable_set") and not value]:
                 self.say(f"KTO found nothing for its {' or '.join(empty)}. If that lasts, move the `kto` thresholds.")
@@ -98,7 +100,7 @@ class Monitor(lightning.Callback):
         if self.learner.trainer.is_global_zero:
             path.write_text(json.dumps({"step": step + 1, "not_finite": names, "tokens": tokens}, indent=2) + "\n")
         return InputError(
-            f"Step {step + 1}: {names[0]} is not finite on the batch of {', '.join(tokens[:4])} (all of it is in {path}).\n"
+            f"Step {step + 1}: {names[0]} is not finite on the batch of {', '.join(tokens[:4])} (listed in {path}).\n"
             "Nothing was saved after it. Look at those samples, or lower learning_rate."
         )
 
@@ -106,7 +108,7 @@ class Monitor(lightning.Callback):
         learner, started = self.learner, time.perf_counter()
         learner.folder.save_state(learner.step, learner.objective.policy, learner.trainer.optimizers[0])
         self.checkpoint(learner.step).save(learner.folder.latest)
-        self._next_save = time.perf_counter() + max(SAVE_EVERY_S, 100 * (time.perf_counter() - started))
+        self._next_save = time.perf_counter() + max(SAVE_EVERY_S, SAVE_SPACING * (time.perf_counter() - started))
 
     def _validate(self) -> None:
         learner, objective = self.learner, self.learner.objective

@@ -58,8 +58,9 @@ class Objective(nn.Module):
         self.label_time = Stopwatch()
         # DDP waits for a gradient of every weight that asks for one.
         policy.map_head.requires_grad_("map" in terms)
-        if policy.offset_head is not None and not terms.keys() & {"trajectory", "high_scoring"}:
-            policy.offset_head.requires_grad_(False)
+        if not terms.keys() & {"trajectory", "high_scoring"}:
+            if policy.offset_head is not None:
+                policy.offset_head.requires_grad_(False)
             if policy.rescoring_decoder is not None:
                 policy.encoder.requires_grad_(False)
                 policy.decoder.requires_grad_(False)

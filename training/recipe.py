@@ -1,8 +1,9 @@
 """Every setting of a training run. The defaults are the paper's stage I; docs/training.md explains each."""
 
 import difflib
+import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, astuple, dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -129,6 +130,10 @@ class Recipe:
     augment: Augment = Augment()
     validation: Validation = Validation()
     machine: Machine = Machine()
+
+    def __post_init__(self) -> None:
+        if not all(0 <= weight < math.inf for weight in astuple(self.reward)):
+            raise ValueError("each weight of the reward must be a number of 0 or more")
 
 
 def load_recipe(name: str, overrides: Sequence[str] = ()) -> Recipe:

@@ -55,9 +55,7 @@ def train(datasets: Sequence[Path], recipe: Recipe, output: Path, say: Callable[
     reference = copy.deepcopy(policy).requires_grad_(False) if "kto" in terms else None
     objective = Objective(policy, reference, recipe, terms, samples).train()
     if objective.is_stage_two and set(start.heads) != set(HEADS):
-        raise InputError(
-            f"Stage II starts from a policy with all six scores trained, and {recipe.weights} is none. Run stage1 first."
-        )
+        raise InputError(f"Stage II needs all six scores trained, and {recipe.weights} has not. Run stage1 first.")
     processes = hardware.hosts * hardware.processes
     passes = Passes(samples, policy.config, recipe.seed, recipe.batch_size, recipe.machine.micro_batch, processes)
     steps = recipe.max_steps or math.ceil(recipe.epochs * len(samples) / recipe.batch_size)

@@ -1,0 +1,55 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from emplan_ros.core.vehicle import Vehicle
+from emplan_ros.policy.config import PRESETS
+from emplan_ros.scoring import Area, Polygons, StopLines
+from emplan_ros.training.batches import Samples
+from emplan_ros.training.labels import choose, label
+from emplan_ros.training.recipe import Labelling
+from test.dataset.samples import road_sample
+
+CRUISE, STOP = (torch.tensor(road_sample(seed).expert, dtype=torch.float32) for seed in (0, 1))
+
+
+@pytest.fixture(scope="module")
+def batch(roads):
+    """A free road, a blocked one and a free one."""
+    return Samples([roads], "train").batch(np.arange(3), PRESETS["small"])
+
+
+def test_only_chosen_candidates_in_samples_with_a_scene_are_labelled(batch):
+    tensors, scenes = batch
+    poses = torch.stack([STOP, CRUISE, CRUISE]).expand(3, -1, -1, -1)
+    labels = label(poses, torch.tensor([[1, 0], [2, 0], [0, 1]]), tensors, [*scenes[:2], None], Labelling(), Vehicle())
+    assert labels.known.int().tolist() == [[1, 1, 0], [1, 0, 1], [0, 0, 0]]
+    assert labels.rules[..., 0].tolist() == [[1, 1, 0], [1, 0, 0], [0, 0, 0]]
+    assert labels.rules[0, :2, 2].tolist() == pytest.approx([7.5 / 20, 1], abs=0.1)
+    assert not label(poses, None, tensors, [None] * 3, Labelling(), Vehicle()).known.any()
+
+
+@pytest.mark.parametrize(("rule", "setting"), [(0, "red_lights"), (1, "wrong_way")])
+def test_an_offence_fails_in_the_simulator_unless_the_expert_commits_it_too(batch, rule, setting):
+    tensors, scenes = batch
+    if setting == "red_lights":
+        scene = replace(scenes[0], stop_lines=StopLines(np.array([[[17, 3], [17, -3]]]), np.ones((41, 1))))
+    else:
+        own, oncoming = (np.array([[a, -3], [b, -3], [b, 3], [a, 3]]) for a, b in [(-10, 14), (14, 80)])
+        lane = Area.DRIVABLE | Area.LANE
+        scene = replace(scenes[0], polygons=Polygons.from_rings([(lane | Area.ON_ROUTE, [own]), (lane, [oncoming])]))
+    tensors = tensors._replace(expert=torch.stack([STOP, STOP, CRUISE]), simulated=torch.tensor([True, False, True]))
+    poses = torch.stack([CRUISE, STOP]).expand(3, -1, -1, -1)
+    labels = label(poses, None, tensors, [scene] * 3, Labelling(), Vehicle())
+    assert labels.rules[..., rule].tolist() == [[0, 1], [1, 1], [1, 1]]
+    assert labels.pdms[0, 0] == 0
+    assert label(poses, None, tensors, [scene] * 3, Labelling(**{setting: False}), Vehicle()).rules[..., rule].all()
+
+
+def test_the_nearest_and_the_best_ranked_are_always_chosen_and_the_rest_vary():
+    order = torch.arange(32.0).expand(200, -1)
+    chosen = choose(order, order, torch.rand(200, 32, generator=torch.Generator().manual_seed(0)), 8)
+    assert all(len(set(row)) == 8 and set(row) >= {0, 1, 30, 31} for row in chosen.tolist())
+    assert len(chosen.unique()) == 32
