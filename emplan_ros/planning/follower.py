@@ -24,6 +24,9 @@ MIN_CHORD_M = 0.7  # the direction of a shorter step between waypoints is mostly
 # The tracker looks one second ahead. At the car's own speed that cuts corners, and in a crawl it hardly steers, so it
 # is given the path at a speed of our choice, and its steering is quickened to match.
 STEERING_AHEAD_S, MIN_STEERING_AHEAD_M, STEERING_GAIN = 0.7, 3.0, 2.0
+_TIMES = DT * np.arange(STEPS)
+_SPLINE = CubicSpline(PLAN_TIMES, np.eye(len(PLAN_TIMES)))(_TIMES)
+_NEXT_WAYPOINT = np.minimum(np.searchsorted(PLAN_TIMES, _TIMES, "right"), len(PLAN_TIMES) - 1)
 
 
 @dataclass(frozen=True)
@@ -104,7 +107,7 @@ class _Course:
 
     def __init__(self, stamp_ns: int, poses: Array, vehicle: Vehicle) -> None:
         self.stamp_ns = stamp_ns
-        self._times, self._due = DT * np.arange(STEPS), due_distances(poses)
+        self._due = due_distances(poses)
         self._pace = max(self._distance(STEERING_AHEAD_S), MIN_STEERING_AHEAD_M)
         self._path = even_path(poses, self._pace * DT)
         self._tracker = Tracker(self._path, vehicle)
@@ -129,17 +132,15 @@ class _Course:
         return STEERING_GAIN * self._tracker.command(state, round(covered / (self._pace * DT)))[1]
 
     def _distance(self, time: float) -> float:
-        return float(np.interp(time, self._times, self._due))
+        return float(np.interp(time, _TIMES, self._due))
 
 
 def due_distances(poses: Array) -> Array:
     """[41] distances, never falling, that a plan has covered at each 0.1 s."""
-    headings, times = np.unwrap(poses[:, 2]), DT * np.arange(STEPS)
+    headings = np.unwrap(poses[:, 2])
     forward = rotate(np.diff(poses[:, :2], axis=0), -(headings[1:] + headings[:-1]) / 2)[:, 0]
     due = np.maximum.accumulate(np.concatenate([[0], np.cumsum(forward)]))
-    interval = np.minimum(np.searchsorted(PLAN_TIMES, times, "right"), len(PLAN_TIMES) - 1)
-    distances: Array = np.clip(CubicSpline(PLAN_TIMES, due)(times), due[interval - 1], due[interval])
-    return np.asarray(np.maximum.accumulate(distances))
+    return np.asarray(np.maximum.accumulate(np.clip(_SPLINE @ due, due[_NEXT_WAYPOINT - 1], due[_NEXT_WAYPOINT])))
 
 
 def even_path(poses: Array, spacing: float) -> Array:

@@ -1,0 +1,37 @@
+from enum import Enum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from emplan_ros.core.errors import InputError
+
+
+class Towns(str, Enum):
+    test = "test"
+    val = "val"
+    train = "train"
+
+
+def drive(
+    output: Annotated[Path, Option("--output", "-o", help="The folder for the summary, the report and videos.")],
+    weights: Annotated[str | None, Option(help="A checkpoint, or `sim` for the bundled one.")] = None,
+    expert: Annotated[bool, Option("--expert", help="Let the expert, which sees the truth, drive instead.")] = False,
+    routes: Annotated[int, Option(min=1, help="How many routes.")] = 20,
+    seed: Annotated[int, Option(min=0, help="Chooses the routes, the traffic and the light.")] = 0,
+    split: Annotated[Towns, Option(help="Which towns. Tune on val, and keep test for the end.")] = Towns.test,
+    map_path: Annotated[Path | None, Option("--map", help="An OpenDRIVE or SUMO map to drive in instead.")] = None,
+    route_file: Annotated[Path | None, Option(help="The CARLA leaderboard's routes (XML) on that map.")] = None,
+    videos: Annotated[int, Option(min=0, help="Film this many routes; filming is slower than driving.")] = 1,
+    blocked_after: Annotated[float, Option(min=1, help="Seconds at rest that end a route.")] = 180.0,
+    device: Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")] = "cpu",
+    workers: Annotated[int | None, Option(min=1, help="Routes at once. [default: one a core]")] = None,
+) -> None:
+    """Drive routes in the simulator, in closed loop, and score them by the CARLA leaderboard's rules."""
+    if expert == bool(weights):
+        raise InputError("Name one driver: --weights FILE, --weights sim, or --expert.")
+    from emplan_ros.runs.drive.job import Settings, drive_routes
+    from emplan_ros.runs.drive.report import closing_words
+
+    settings = Settings(weights or None, split.value, seed, map_path, route_file, blocked_after)
+    print(closing_words(output, drive_routes(output, settings, routes, videos, device, workers)))

@@ -1,0 +1,1 @@
+"""Closed-loop driving in the simulator, for `emplan drive` and the simulator node."""

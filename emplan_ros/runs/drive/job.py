@@ -1,0 +1,122 @@
+"""`emplan drive`: many routes, in parallel, resumable."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import cv2
+import joblib
+import msgspec
+import torch
+
+from emplan_ros.core.errors import InputError
+from emplan_ros.core.files import atomic_path
+from emplan_ros.core.progress import progress
+from emplan_ros.dataset.sample import Split
+from emplan_ros.planning.planner import Planner
+from emplan_ros.policy.checkpoint import BUNDLED, Checkpoint
+from emplan_ros.runs.drive.drivers import expert_driver, follow, mounted, policy_driver
+from emplan_ros.runs.drive.report import write_report
+from emplan_ros.runs.drive.trial import Outcome, Trial
+from emplan_ros.sim.course import Course
+from emplan_ros.sim.rig import sim_rig
+from emplan_ros.sim.routes import courses
+
+
+@dataclass(frozen=True)
+class Settings:
+    """All that decides the score of a route."""
+
+    weights: str | None  # None for the expert
+    split: Split
+    seed: int
+    map: Path | None
+    route_file: Path | None
+    blocked_after_s: float
+
+    def identity(self) -> dict[str, object]:
+        """With a digest of each file, since training writes new weights under the old name."""
+        weights = BUNDLED.get(self.weights, Path(self.weights).expanduser()) if self.weights else None
+        files = {"weights": weights, "map": self.map, "route_file": self.route_file}
+        named = {
+            name: f"{getattr(self, name)} (sha256 {hashlib.sha256(path.read_bytes()).hexdigest()[:12]})"
+            for name, path in files.items()
+            if path
+        }
+        return {"driver": "policy" if weights else "expert"} | asdict(self) | named
+
+
+def drive_routes(
+    folder: Path, settings: Settings, count: int, videos: int, device: str = "cpu", workers: int | None = None
+) -> dict[str, Any]:
+    """Drive the routes that the folder does not hold yet, film the first `videos`, and return the summary."""
+    if settings.weights:
+        Checkpoint.load(settings.weights)  # A bad file is refused before any town is built.
+    chosen = courses(settings.split, settings.seed, count, settings.map, settings.route_file)
+    identity = settings.identity()
+    _claim(folder, identity)
+    names = [f"route_{number + 1:02d}" for number in range(len(chosen))]
+    results = [folder / "routes" / f"{name}.json" for name in names]
+    films = [folder / f"{name}.mp4" if number < videos else None for number, name in enumerate(names)]
+    tasks = [
+        joblib.delayed(_drive)(course, settings, str(identity["weights"]), device, result, film)
+        for course, result, film in zip(chosen, results, films, strict=True)
+        if not result.exists() or (film and not film.exists())
+    ]
+    if tasks:
+        pool = joblib.Parallel(
+            min(workers or joblib.cpu_count(), len(tasks)),
+            return_as="generator_unordered",
+            batch_size=1,
+            max_nbytes=None,
+        )
+        for _ in progress(pool(tasks), "Driving", len(tasks)):
+            pass
+    return write_report(folder, identity, [_load(result) for result in results])
+
+
+def _claim(folder: Path, identity: dict[str, object]) -> None:
+    """Make sure that the folder is new, or holds routes driven with these very settings."""
+    record = folder / "routes" / "settings.json"
+    if any(record.parent.glob("route_*.json")):
+        try:
+            before = json.loads(record.read_bytes())
+        except ValueError:
+            before = {}
+        if changed := [name for name, value in identity.items() if before.get(name) != value]:
+            raise InputError(
+                f"{folder} holds routes driven with other settings ({', '.join(changed)}). "
+                "Choose another folder, or delete this one."
+            )
+    elif not record.exists() and folder.exists() and any(folder.iterdir()):
+        raise InputError(f"{folder} is not empty, and is not the output of `emplan drive`. Choose another folder.")
+    for partial in folder.rglob(".partial-*"):
+        partial.unlink()
+    with atomic_path(record) as partial:
+        partial.write_text(json.dumps(identity), encoding="utf-8")
+
+
+def _load(result: Path) -> Outcome:
+    try:
+        return msgspec.json.decode(result.read_bytes(), type=Outcome)
+    except msgspec.DecodeError as error:
+        raise InputError(f"{result} is damaged ({error}). Delete it to drive that route again.") from error
+
+
+@lru_cache(maxsize=1)
+def _planner(weights: str, version: str, device: str) -> Planner:
+    return Planner(Checkpoint.load(weights), device, threads=1)
+
+
+def _drive(course: Course, settings: Settings, version: str, device: str, result: Path, film: Path | None) -> None:
+    # The arrays here are too small to gain from threads, and each core has a route of its own.
+    cv2.setNumThreads(1)
+    torch.set_num_threads(1)
+    planner = _planner(settings.weights, version, device) if settings.weights else None
+    cameras = mounted(planner.checkpoint.rig if planner else sim_rig())
+    with Trial(course, cameras, film, settings.blocked_after_s) as trial:
+        follow(trial, policy_driver(trial, planner) if planner else expert_driver(trial))
+    trial.outcome().save(result)

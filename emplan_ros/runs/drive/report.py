@@ -1,0 +1,50 @@
+"""`summary.json` and `report.html` of a set of drives."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import cv2
+import msgspec
+import numpy as np
+
+from emplan_ros.core.files import write_summary
+from emplan_ros.reports.page import write_page
+from emplan_ros.runs.drive.trial import Outcome
+from emplan_ros.sim.score import summarise
+
+
+def write_report(folder: Path, settings: Mapping[str, object], outcomes: Sequence[Outcome]) -> dict[str, Any]:
+    """Returns the summary."""
+    routes = [
+        {"name": outcome.name, "length_m": outcome.length_m, "driving_score": outcome.score.driving_score}
+        | msgspec.to_builtins(outcome.score)
+        | {"stops": outcome.stops, "video": outcome.video}
+        for outcome in outcomes
+    ]
+    stops = dict(sum((Counter(outcome.stops) for outcome in outcomes), Counter[str]()))
+    scores = summarise([outcome.score for outcome in outcomes])
+    summary = scores | {"stops": stops, "settings": settings, "routes": routes}
+    incidents = [
+        (outcome.name, infraction, cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR)[..., ::-1])
+        for outcome in outcomes
+        for infraction, jpeg in zip(outcome.score.infractions, outcome.pictures, strict=True)
+    ]
+    write_page(folder / "report.html", "drive.html", incidents=incidents, **summary)
+    write_summary(folder, summary)
+    return summary
+
+
+def closing_words(folder: Path, summary: Mapping[str, Any]) -> str:
+    bound = "" if summary["interventions"] else "at least "
+    lines = [
+        f"Driving score {summary['driving_score']:.1f}: route completion {summary['route_completion']:.1f}, "
+        f"infraction score {summary['infraction_score']:.2f}, "
+        f"{bound}{summary['miles_per_intervention']:.2f} miles per intervention.",
+        *(f"  {kind}: {count}" for kind, count in summary["infractions"].items()),
+        *(f"  {steps / 10:.1f} s of safe stop: {cause}" for cause, steps in summary["stops"].items()),
+        f"Report: {folder / 'report.html'}",
+        *(f"Video: {folder / route['video']}" for route in summary["routes"] if route["video"]),
+    ]
+    return "\n".join(lines)

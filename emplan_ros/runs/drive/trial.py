@@ -1,0 +1,114 @@
+"""One refereed drive along one route, whoever is at the wheel."""
+
+import math
+import re
+from collections import Counter
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import cv2
+import msgspec
+import numpy as np
+
+from emplan_ros.core.camera import Camera
+from emplan_ros.core.files import atomic_path
+from emplan_ros.core.geometry import Array
+from emplan_ros.core.plan import Plan
+from emplan_ros.core.vehicle import Vehicle
+from emplan_ros.messages.car import CarMessages
+from emplan_ros.messages.factory import Message
+from emplan_ros.planning.follower import Control
+from emplan_ros.reports.video import video_writer
+from emplan_ros.runs.drive.film import compose
+from emplan_ros.scoring.scene import DT
+from emplan_ros.sim.course import Course
+from emplan_ros.sim.render.chase import ChaseView
+from emplan_ros.sim.render.renderer import Renderer, scenery
+from emplan_ros.sim.score import BLOCKED_S, Referee, RouteScore
+from emplan_ros.sim.world import World
+
+START_NS = 10**9  # to ROS, a time of zero means that there is none yet
+ALERT_S = 3.0
+# A long wait is shown at ten times its speed.
+WAIT_SHOWN_STEPS, TIME_LAPSE = 50, 10
+
+
+@dataclass(frozen=True)
+class Outcome:
+    name: str
+    length_m: float
+    score: RouteScore
+    pictures: list[bytes]  # a JPEG for each infraction
+    stops: dict[str, int]  # steps driven under a safe stop, by cause
+    video: str | None  # its file name
+
+    def save(self, path: Path) -> None:
+        with atomic_path(path) as partial:
+            partial.write_bytes(msgspec.json.encode(self))
+
+
+class Trial(ExitStack):
+    """A context manager. Call `step` until `referee.ending`. The video exists once the block has succeeded."""
+
+    def __init__(
+        self, course: Course, cameras: tuple[Camera, ...], video: Path | None = None, blocked_s: float = BLOCKED_S
+    ) -> None:
+        super().__init__()
+        self.course, self.vehicle = course, Vehicle()
+        self.referee = Referee(course.town, course.line, self.vehicle, scenery(course.town).obstacles, blocked_s)
+        self._renderer, self._video = Renderer(course.town, cameras), video
+        self._images: list[Array] = []
+        self._pictures: list[bytes] = []
+        self._stops: Counter[str] = Counter()
+        self._alert = "", -math.inf
+        self._frames = self._steps_at_rest = 0
+        self.world = self.enter_context(World(course, self.vehicle))
+        self._write = self.enter_context(video_writer(video)) if video else None
+
+    @property
+    def stamp_ns(self) -> int:
+        return START_NS + round(self.world.state.time / DT) * round(DT * 1e9)
+
+    def images(self) -> list[Array]:
+        self._images = self._images or self._renderer.render(self.world.state, self.course.seed)
+        return self._images
+
+    def readings(self, messages: CarMessages) -> list[tuple[str, Message]]:
+        state = self.world.state
+        yaw_rate = state.ego.speed * math.tan(state.ego.steering) / self.vehicle.wheelbase
+        return messages.readings(self.stamp_ns, state.pose, state.ego.speed, yaw_rate, self.images())
+
+    def step(self, control: Control, plan: Plan | None) -> None:
+        """Drive for a tenth of a second. `plan` is only for the record."""
+        ego = self.world.state.ego
+        self._steps_at_rest = self._steps_at_rest + 1 if ego.speed < 0.1 else 0
+        if plan and plan.stop:
+            self._stops[re.sub(r"\d+\.\d+", "…", plan.stop)] += 1
+        if self._write and (self._steps_at_rest < WAIT_SHOWN_STEPS or self._steps_at_rest % TIME_LAPSE == 0):
+            self._write(self.picture(plan), self._frames * DT)
+            self._frames += 1
+        state = self.world.step(control.acceleration, (control.steering_angle - ego.steering) / DT)
+        self._images = []
+        for infraction in self.referee.watch(state, self.world.contacts()):
+            self._alert = infraction.kind, state.time + ALERT_S
+            self._pictures.append(cv2.imencode(".jpg", self.picture(plan)[..., ::-1])[1].tobytes())
+
+    def outcome(self) -> Outcome:
+        video = self._video.name if self._video and self._frames else None
+        course, score = self.course, self.referee.score()
+        return Outcome(course.name, float(course.length), score, self._pictures, dict(self._stops), video)
+
+    @cached_property
+    def _chase(self) -> ChaseView:
+        return ChaseView(self.course.town, self.vehicle)
+
+    def picture(self, plan: Plan | None) -> Array:
+        state = self.world.state
+        figures = [f"{3.6 * state.ego.speed:.0f} km/h", f"{self.referee.score().route_completion:.0f}% of the route"]
+        figures += [plan.command.name.lower()] if plan else []
+        figures += [f"waiting, {TIME_LAPSE}x"] * (self._steps_at_rest >= WAIT_SHOWN_STEPS)
+        alert = self._alert[0] if state.time < self._alert[1] else f"stop: {plan.stop}" if plan and plan.stop else ""
+        drawable = plan.poses if plan and np.isfinite(plan.poses).all() else None
+        return compose(self._chase.render(state, self.course.seed, drawable), self.images(), "   ".join(figures), alert)
