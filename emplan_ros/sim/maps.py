@@ -23,8 +23,9 @@ Node: TypeAlias = tuple[int, int]
 
 _COMMON = "--xml-validation never --offset.disable-normalization --no-turnarounds --default.connection.cont-pos 0"
 _PAVEMENTS = "--sidewalks.guess --sidewalks.guess.max-speed 20 --default.sidewalk-width 3 --crossings.guess"
-_GENERATED = "--default.lanewidth 3.5 --default.junctions.radius 9 --junctions.internal-link-detail 12"
-_OPENDRIVE = "--geometry.remove --opendrive.curve-resolution 1 --junctions.internal-link-detail 12"
+_TURNS = "--junctions.internal-link-detail 12 --junctions.limit-turn-speed 2.5"
+_GENERATED = f"--default.lanewidth 3.5 --default.junctions.radius 9 {_TURNS}"
+_OPENDRIVE = f"--geometry.remove --opendrive.curve-resolution 1 {_TURNS}"
 
 
 @lru_cache(maxsize=2)

@@ -1,12 +1,17 @@
 """The truth about the world at one moment, in the map frame."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import TypeAlias
 
 import numpy as np
 
 from emplan_ros.core.geometry import Array
+from emplan_ros.scenes import traffic
 from emplan_ros.scoring.bicycle import CarState
+
+Row: TypeAlias = tuple[float, ...]  # one actor: the fields of Actors, flattened
 
 
 class Kind(IntEnum):
@@ -34,6 +39,23 @@ class Actors:
     sizes: Array  # [N, 3] length, width, height
     speeds: Array  # [N]
     braking: Array  # [N] whether the brake lights are on
+    on_road: Array = field(default_factory=lambda: np.zeros(0, bool))  # [N] false for people on the pavement
+
+    def __getitem__(self, index: Array) -> "Actors":
+        return Actors(*(column[index] for column in vars(self).values()))
+
+    @classmethod
+    def from_rows(cls, rows: Sequence[Row]) -> "Actors":
+        table = np.array(rows, np.float64).reshape(-1, 11)
+        ids, kinds = table[:, :2].T.astype(int)
+        return cls(ids, kinds, table[:, 2:5], table[:, 5:8], table[:, 8], table[:, 9] > 0, table[:, 10] > 0)
+
+    @property
+    def boxes(self) -> traffic.Boxes:
+        kinds = np.where(self.kinds == Kind.PEDESTRIAN, traffic.Kind.PEDESTRIAN, traffic.Kind.VEHICLE)
+        headings = self.poses[:, 2]
+        velocities = (self.speeds * [np.cos(headings), np.sin(headings)]).T
+        return traffic.Boxes(self.poses, self.sizes[:, :2], kinds, velocities)
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,6 +12,8 @@ import sumolib
 
 from emplan_ros.core.geometry import Array, arc_lengths, interpolate, rotate
 
+LEFT = "lLt"  # the turns that cross oncoming traffic
+
 
 @dataclass(frozen=True, eq=False)
 class Lane:
@@ -81,6 +83,12 @@ class Town:
         for lane_id in self.links:
             edges.setdefault(self.lanes[lane_id].edge, []).append(self.lanes[lane_id])
         return edges
+
+    def link(self, lane: Lane, edge: str) -> Link | None:
+        """The way from a lane to an edge: into its left lane after a left turn, and otherwise as far right as leads."""
+        ways = [link for link in self.links[lane.id] if link.target.edge == edge]
+        ways.sort(key=lambda link: self.edges[edge].index(link.target))
+        return ways[-(ways[0].turn in LEFT)] if ways else None
 
     def exits(self, edge: str) -> list[str]:
         """The edges that follow one."""
@@ -164,8 +172,14 @@ def _stop_lines(links: dict[str, list[Link]]) -> list[StopLine]:
     for ways in filter(None, links.values()):
         lane, signal = ways[0].source, ways[0].signal
         # On a main road only those who turn left give way, and no line is painted for them.
-        if signal or any(way.yields_to and way.turn not in "lLt" for way in ways):
+        if signal or any(way.yields_to and way.turn not in LEFT for way in ways):
             end = lane.pose(lane.length)
             across = rotate(np.array([[0, 0.5], [0, -0.5]]) * lane.width, end[2])
             lines.append(StopLine(lane, signal, end[:2] + across))
     return lines
+
+
+def every_metre(line: Array) -> Array:
+    """An [N, 2] polyline as x + iy, a metre apart: many small sums are faster on complex numbers than on pairs."""
+    arcs = arc_lengths(line)
+    return np.asarray(np.interp(np.arange(arcs[-1] + 1e-6), arcs, line[:, 0] + 1j * line[:, 1]))

@@ -1,0 +1,154 @@
+"""Seeded events along a route. Each is a generator that is resumed once a step."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from emplan_ros.core.geometry import rotate, to_local, wrap
+from emplan_ros.sim.course import Course, Stretch
+from emplan_ros.sim.pedestrians import Pedestrians
+from emplan_ros.sim.state import State
+from emplan_ros.sim.sumo import libsumo
+from emplan_ros.sim.town import LEFT, Lane, Link
+from emplan_ros.sim.traffic import APPEAR_M, Car, Traffic
+
+Script: TypeAlias = Iterator[None]
+_CHANCE = 0.7  # that a stretch of road has a scenario
+_SHORTEST_ROAD_M = 70.0
+_KEEP_LANE, _CHANGE_IF_ROOM = 0, 256  # SUMO's lane change modes
+
+
+@dataclass(frozen=True)
+class Stage:
+    """What a scenario sees and may direct."""
+
+    course: Course
+    traffic: Traffic
+    pedestrians: Pedestrians
+    now: Callable[[], State]
+    random: np.random.Generator
+    played: list[tuple[str, float]]  # the name and the time of each scenario that has come to its point
+
+    def until(self, done: Callable[[], bool] = lambda: False, seconds: float = math.inf) -> Script:
+        end = self.now().time + seconds
+        while not done() and self.now().time < end:
+            yield
+
+    def near(self, place: float) -> Script:
+        """Wait until something put at this place on the route is about to come into view."""
+        return self.until(lambda: self.now().place > place - APPEAR_M)
+
+    def gap(self, car: Car) -> float:
+        """From the ego's rear axle forwards to a car's centre."""
+        return float(to_local(self.now().pose, np.array([car.centre.real, car.centre.imag]))[0])
+
+    def note(self, name: str) -> None:
+        self.played.append((name, self.now().time))
+
+
+def cast(stage: Stage) -> list[Script]:
+    """The scenarios of a course. Each kind gets its turn before any is repeated."""
+    scripts, waiting = [], []
+    for stretch in stage.course.stretches:
+        if stretch.link and stretch.link.turn in LEFT and (oncoming := _oncoming(stage, stretch.link)):
+            scripts.append(_unprotected_turn(stage, stretch, oncoming))
+        if stretch.place > 20 and stretch.exit.length > _SHORTEST_ROAD_M and stage.random.random() < _CHANCE:
+            can_cut_in = stretch.entry is stretch.exit and (stretch.exit.has_left or stretch.exit.has_right)
+            if not set(waiting) - {_cut_in}:
+                waiting = [_ON_THE_ROAD[index] for index in stage.random.permutation(len(_ON_THE_ROAD))]
+            scenario = next(each for each in waiting if can_cut_in or each is not _cut_in)
+            waiting.remove(scenario)
+            scripts.append(scenario(stage, stretch))
+    return scripts
+
+
+def _slow_leader(stage: Stage, stretch: Stretch) -> Script:
+    def crawl(car: Car) -> Script:
+        stage.note("slow leader")
+        car.wish = stage.random.uniform(2.5, 4.5)
+        yield from stage.until(seconds=stage.random.uniform(14, 22))
+
+    return _with_car(stage, stretch, stretch.exit, 55, crawl)
+
+
+def _braking_leader(stage: Stage, stretch: Stretch) -> Script:
+    def brake(car: Car) -> Script:
+        car.wish = math.inf
+        yield from stage.until(seconds=stage.random.uniform(4.5, 7))
+        stage.note("braking leader")
+        car.wish = 0.0
+        yield from stage.until(seconds=stage.random.uniform(4, 7))
+
+    return _with_car(stage, stretch, stretch.exit, 35, brake)
+
+
+def _cut_in(stage: Stage, stretch: Stretch) -> Script:
+    def swerve(car: Car) -> Script:
+        def margin() -> float:
+            return stage.gap(car) - 15 - 1.6 * max(stage.now().ego.speed - car.speed, 0)
+
+        car.wish = stage.random.uniform(3, 4.5)
+        yield from stage.until(lambda: margin() < 0 and car.speed > 2, seconds=12)
+        if margin() > -3 and car.lane == beside.id:
+            stage.note("cut-in")
+            libsumo.vehicle.setLaneChangeMode(str(car.id), _CHANGE_IF_ROOM)
+            libsumo.vehicle.changeLane(str(car.id), int(stretch.exit.id.rpartition("_")[2]), 1)
+            yield from stage.until(seconds=4)
+
+    lanes = stage.course.town.edges[stretch.exit.edge]
+    beside = lanes[lanes.index(stretch.exit) + (-1 if stretch.exit.has_right else 1)]
+    return _with_car(stage, stretch, beside, 35, swerve)
+
+
+def _crossing_pedestrian(stage: Stage, stretch: Stretch) -> Script:
+    lanes = stage.course.town.edges[stretch.exit.edge]
+    along = stage.random.uniform(0.35, 0.7) * lanes[0].length
+    yield from stage.near(stretch.place + along)
+    pose, width = lanes[0].pose(along), lanes[0].width
+    kerbs = pose[:2] + rotate(np.array([[0, -0.5], [0, 2 * len(lanes) - 0.5]]) * width, pose[2])
+    start, end = kerbs[::-1] if len(lanes) == 1 and stage.random.random() < 0.35 else kerbs
+    cue_m = 12 + stage.random.uniform(2.6, 3.4) * stage.course.leg(stretch.place).limits.max()
+    walker = stage.pedestrians.add_crosser(start, end, stage.course.height(stretch.place + along), cue_m)
+    yield from stage.until(lambda: walker.along > 0)
+    stage.note("crossing pedestrian")
+
+
+def _unprotected_turn(stage: Stage, stretch: Stretch, oncoming: Link) -> Script:
+    """Oncoming cars reach the junction with the ego."""
+    yield from stage.until(lambda: stage.now().place > stretch.place + stretch.exit.length - 60)
+    stage.note("unprotected turn")
+    for _ in range(stage.random.integers(1, 4)):
+        lane = oncoming.source
+        stage.traffic.add(lane, max(lane.length - 70, lane.length / 10), [lane.edge, oncoming.target.edge])
+        yield from stage.until(seconds=stage.random.uniform(2.5, 4))
+
+
+_ON_THE_ROAD = (_slow_leader, _braking_leader, _cut_in, _crossing_pedestrian)
+
+
+def _with_car(stage: Stage, stretch: Stretch, lane: Lane, cue_m: float, act: Callable[[Car], Script]) -> Script:
+    """A car stands on the road until the ego is `cue_m` away, acts, and then drives on like any other."""
+    along = 0.3 * lane.length
+    yield from stage.near(stretch.place + along)
+    number = stage.course.stretches.index(stretch)
+    car = stage.traffic.add(lane, along, stage.course.edges[number : number + 2], standing=True)
+    libsumo.vehicle.setLaneChangeMode(str(car.id), _KEEP_LANE)
+    yield
+    yield from stage.until(lambda: stage.now().place > stretch.place + along - cue_m, seconds=40)
+    acting = act(car)
+    while car.present and next(acting, True) is None:
+        yield
+    if car.present:
+        car.wish = math.inf
+        libsumo.vehicle.setLaneChangeMode(str(car.id), 1621)  # SUMO's default
+
+
+def _oncoming(stage: Stage, turn: Link) -> Link | None:
+    """A link that goes straight on from the opposite approach, and that the turn must give way to."""
+    heading = turn.source.pose(math.inf)[2]
+    links = (link for links in stage.course.town.links.values() for link in links if link.via and link.turn == "s")
+    rivals = (link for link in links if link.via[0].id in turn.yields_to)
+    return next((link for link in rivals if abs(wrap(link.source.pose(math.inf)[2] - heading)) > 2.5), None)

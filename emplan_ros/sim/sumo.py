@@ -1,0 +1,66 @@
+"""The SUMO process behind the traffic: starting it, and telling it about the ego and the lights."""
+
+import math
+import os
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from emplan_ros.core.geometry import Array
+from emplan_ros.core.vehicle import Vehicle
+from emplan_ros.scoring.bicycle import CarState
+from emplan_ros.scoring.scene import DT
+from emplan_ros.sim.course import Course
+from emplan_ros.sim.maps import AVENUE_SPEED
+from emplan_ros.sim.signals import Signals
+from emplan_ros.sim.state import Kind
+
+os.environ.setdefault("LIBSUMO_AS_TRACI", "quiet")  # or importing it warns about pyarrow
+import libsumo
+
+__all__ = ["EGO", "SIZES", "Sumo", "libsumo"]
+
+EGO = "ego"
+SIZES = {Kind.CAR: (4.5, 1.85, 1.5), Kind.VAN: (5.2, 2.0, 2.1), Kind.TRUCK: (7.0, 2.3, 3.0), Kind.BUS: (9.5, 2.4, 3.1)}
+_DRIVER = (
+    f'carFollowModel="IDM" accel="1.8" decel="2.5" emergencyDecel="8" tau="1.2" minGap="2.5" maxSpeed="{1.1 * AVENUE_SPEED}" '
+    'speedFactor="normc(0.95,0.1,0.7,1.1)" lcKeepRight="0" lcSpeedGain="0.3" lcOvertakeRight="1"'
+)
+_OPTIONS = (
+    f"--step-length {DT} --lanechange.duration 3 --collision.action none --time-to-teleport -1 --time-to-impatience 20 "
+    "--max-depart-delay 0 --xml-validation never --no-step-log --no-warnings --duration-log.disable"
+)
+
+
+class Sumo:
+    """libsumo holds one simulation a process."""
+
+    def __init__(self, course: Course, signals: Signals, vehicle: Vehicle) -> None:
+        if libsumo.isLoaded():
+            raise RuntimeError("A process can hold one World at a time: close the other first.")
+        self._town, self._signals, self._vehicle = course.town, signals, vehicle
+        self._lights: Array | int = -1
+        sizes = {EGO: (vehicle.length, vehicle.width)} | {kind.name: size[:2] for kind, size in SIZES.items()}
+        types = [f'<vType id="{name}" length="{size[0]}" width="{size[1]}" {_DRIVER}/>' for name, size in sizes.items()]
+        with tempfile.TemporaryDirectory() as folder:
+            network, drivers = Path(folder, "town.net.xml"), Path(folder, "drivers.xml")
+            network.write_bytes(course.town.network)
+            drivers.write_text(f"<additional>{''.join(types)}</additional>", encoding="utf-8")
+            seed = str(course.seed % 2**31)
+            libsumo.start(["sumo", "-n", str(network), "-a", str(drivers), "--seed", seed, *_OPTIONS.split()])
+        libsumo.route.add(EGO, list(course.edges))
+        libsumo.vehicle.add(EGO, EGO, EGO)
+
+    def step(self, ego: CarState, lights: Array) -> None:
+        for signal in {self._town.stop_lines[index].signal for index in (lights != self._lights).nonzero()[0]} - {""}:
+            letters = self._signals.letters(signal, lights)
+            count = len(libsumo.trafficlight.getRedYellowGreenState(signal))
+            libsumo.trafficlight.setRedYellowGreenState(signal, "".join(letters.get(at, "r") for at in range(count)))
+        self._lights = lights
+        x, y = ego.x + self._vehicle.front * math.cos(ego.heading), ego.y + self._vehicle.front * math.sin(ego.heading)
+        with suppress(libsumo.TraCIException):  # far from its route, or beyond its end, SUMO has no place for it
+            libsumo.vehicle.moveToXY(EGO, "", -1, x, y, 90 - math.degrees(ego.heading), keepRoute=3)
+        libsumo.simulationStep()
+
+    def close(self) -> None:
+        libsumo.close()

@@ -1,0 +1,101 @@
+"""The simulated world: the ego on the scorer's vehicle model, among SUMO's traffic, lights, people and scenarios."""
+
+import numpy as np
+
+from emplan_ros.core.geometry import Array
+from emplan_ros.core.vehicle import Vehicle
+from emplan_ros.planning.route import Route
+from emplan_ros.scenes.traffic import touching
+from emplan_ros.scoring.bicycle import CarState, advance
+from emplan_ros.scoring.scene import DT
+from emplan_ros.sim.course import Course
+from emplan_ros.sim.courtesy import give_way
+from emplan_ros.sim.pedestrians import Pedestrians, Walker
+from emplan_ros.sim.scenarios import Stage, cast
+from emplan_ros.sim.signals import Signals
+from emplan_ros.sim.state import Actors, State
+from emplan_ros.sim.sumo import Sumo
+from emplan_ros.sim.traffic import Car, Traffic
+
+MAX_ACCELERATION, MAX_BRAKING = 3.0, 8.0  # m/s²
+MAX_STEERING, MAX_STEERING_RATE = 0.65, 1.5  # rad, rad/s
+_FOCUS_AHEAD_M = 45.0
+_POPULATE_EVERY = 4  # steps
+_DEADLOCK_S, _GRIDLOCK_S = 8.0, 90.0  # after which a vehicle that the ego blocks, or any that stands, is taken away
+_BRIDGE_M, _STEEPEST = 3.0, 0.08
+
+
+class World:
+    """A context manager, and one at a time in a process. The same course and commands give the same drive."""
+
+    def __init__(self, course: Course, vehicle: Vehicle = Vehicle()) -> None:
+        self.course, self.vehicle = course, vehicle
+        self.scenarios: list[tuple[str, float]] = []  # the name and time of each that has happened
+        lights, cars, people, events = (np.random.default_rng([course.seed, 2, part]) for part in range(4))
+        self._route, self._steps = Route(course.line), 0
+        self._signals = Signals(course.town, lights)
+        self.traffic, self.pedestrians = Traffic(course.town, cars), Pedestrians(course.town, people, vehicle)
+        self._scripts = cast(Stage(course, self.traffic, self.pedestrians, lambda: self.state, events, self.scenarios))
+        self._sumo = Sumo(course, self._signals, vehicle)
+        (x, y), (dx, dy) = course.line[0], course.line[1] - course.line[0]
+        ego = CarState(float(x), float(y), float(np.arctan2(dy, dx)))
+        self._sumo.step(ego, self._signals.lights(0.0))
+        self._populate(ego, 0.0, first=True)
+        self.state = self._move(ego)
+
+    def __enter__(self) -> "World":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._sumo.close()
+
+    def step(self, acceleration: float, steering_rate: float) -> State:
+        """Drive for 0.1 s. Commands are held to what a car can do, and brakes do not make it reverse."""
+        acceleration = min(max(acceleration, -MAX_BRAKING), MAX_ACCELERATION)
+        steering_rate = min(max(steering_rate, -MAX_STEERING_RATE), MAX_STEERING_RATE)
+        ego = advance(self.state.ego, acceleration, steering_rate, self.vehicle)
+        ego = ego._replace(steering=min(max(ego.steering, -MAX_STEERING), MAX_STEERING))
+        return self.place_ego(ego if ego.speed > 0 else ego._replace(speed=0.0, acceleration=0.0))
+
+    def place_ego(self, ego: CarState) -> State:
+        """Let 0.1 s pass, at the end of which the ego is in this state."""
+        state = self.state
+        self._steps += 1
+        for car in [car for car in self.traffic.cars if car.blocked_s > _DEADLOCK_S or car.standing_s > _GRIDLOCK_S]:
+            self.traffic.remove(car)
+        give_way([car for car in self.traffic.cars if self._on_our_level(car)], state, self.course, self.vehicle)
+        self.pedestrians.step(state)
+        if self._steps % _POPULATE_EVERY == 0:
+            self._populate(state.ego, state.place)
+        self._scripts = [script for script in self._scripts if next(script, True) is None]
+        self.state = self._move(ego)
+        return self.state
+
+    def contacts(self) -> Array:
+        """The indices of the actors that touch the ego. SUMO would miss those in another lane."""
+        actors, pose = self.state.actors, self.state.pose
+        near = np.flatnonzero(np.hypot(*(actors.poses[:, :2] - pose[:2]).T) < actors.sizes[:, 0] + self.vehicle.length)
+        return near[touching(actors[near].boxes, pose, self.vehicle)] if len(near) else near
+
+    def _move(self, ego: CarState) -> State:
+        time = round(self._steps * DT, 6)
+        lights, place = self._signals.lights(time), self._route.locate(np.array(ego[:3]))
+        self._sumo.step(ego, lights)
+        self.traffic.read()
+        self._ego, self._height = complex(ego.x, ego.y), self.course.height(place)
+        everyone: list[Car | Walker] = [*self.traffic.cars, *self.pedestrians.walkers]
+        actors = Actors.from_rows([actor.row for actor in everyone if self._on_our_level(actor)])
+        return State(time, ego, place, actors, lights, self.traffic.busy_links(lights))
+
+    def _on_our_level(self, actor: Car | Walker) -> bool:
+        rise = abs(actor.height - self._height) - _BRIDGE_M
+        return rise < 0 or rise < _STEEPEST * abs(actor.centre - self._ego)
+
+    def _populate(self, ego: CarState, place: float, first: bool = False) -> None:
+        line, here = self.course.line, complex(ego.x, ego.y)
+        focus = complex(*line[min(int(place + _FOCUS_AHEAD_M), len(line) - 1)])
+        self.traffic.populate(here, ego.heading, focus, first)
+        self.pedestrians.populate(here, focus, first)
