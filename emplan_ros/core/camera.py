@@ -1,6 +1,7 @@
 """A calibrated camera: where it sits, and which ray each pixel sees."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import cv2
@@ -40,7 +41,7 @@ class Camera:
         """Where [..., 3] directions in the ego frame land: [..., 2] pixels, and whether the camera sees them."""
         x, y, z = np.moveaxis(rays @ self.ego_from_optical, -1, 0)
         angle = np.arctan2(np.hypot(x, y), z)
-        in_lens = angle < self._valid_angle()
+        in_lens = angle < self._valid_angle
         radius = self._radius(np.where(in_lens, angle, 0))
         scale = radius / np.maximum(np.hypot(x, y), 1e-12)
         u, v = x * scale, y * scale
@@ -63,7 +64,7 @@ class Camera:
             u, v = np.moveaxis(points.reshape(pixels.shape), -1, 0)
         radius = np.hypot(u, v)
         if self.model == "fisheye":
-            angles = np.linspace(0, self._valid_angle(), 8192)
+            angles = np.linspace(0, self._valid_angle, 8192)
             angle = np.interp(radius, self._radius(angles), angles)
         else:
             angle = np.arctan(radius)
@@ -82,6 +83,7 @@ class Camera:
         r = np.tan(angle)
         return np.asarray(r * polynomial(r**2, [1, k[0], k[1], k[4]]) / polynomial(r**2, [1, *k[5:]]))
 
+    @cached_property
     def _valid_angle(self) -> float:
         """Beyond this angle the distortion polynomial folds rays back into the image."""
         angles = np.radians(np.arange(0, 179 if self.model == "fisheye" else 89, 0.05))
