@@ -100,7 +100,9 @@ def train(datasets: Sequence[Path], recipe: Recipe, output: Path, say: Callable[
 
 def _inputs(samples: Samples, start: Checkpoint, recipe: Recipe) -> dict[str, Any]:
     """What a resumed run must find unchanged, wherever the files now lie."""
-    digests = [hashlib.sha256(dataset.manifest.to_json()).hexdigest() for dataset in samples.datasets]
+    digests = [
+        hashlib.sha256(each.manifest.to_json() + "".join(each.tokens).encode()).hexdigest() for each in samples.datasets
+    ]
     if not start.heads:
         return {"datasets": digests, "weights": Path(str(recipe.weights)).name}
     weights = hashlib.sha256()

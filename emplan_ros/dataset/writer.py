@@ -55,10 +55,13 @@ class Report:
         return "\n".join(lines)
 
 
-def write_dataset(folder: Path, manifest: Manifest, jobs: Mapping[str, Job], workers: int | None = None) -> Report:
+def write_dataset(
+    folder: Path, manifest: Manifest, jobs: Mapping[str, Job], workers: int | None = None, retry: bool = False
+) -> Report:
     """Make one shard from each named job, on `workers` processes (by default, one a core).
 
     Shards that an earlier call finished are kept, provided that the manifest and the jobs' names are the same.
+    With `retry`, those that list problems are made again, for sources that the user can mend.
     With one worker, or one job left, the jobs run in this process.
     """
     if workers is not None and workers < 1:
@@ -69,7 +72,7 @@ def write_dataset(folder: Path, manifest: Manifest, jobs: Mapping[str, Job], wor
     tasks = [
         joblib.delayed(_write_shard)(path, job, manifest.strip_size)
         for path, job in zip(paths, jobs.values(), strict=True)
-        if not path.exists()
+        if not path.exists() or (retry and _problems(path))
     ]
     if tasks:
         manifest.save(folder)
@@ -127,13 +130,13 @@ def _problems_path(shard: Path) -> Path:
     return shard.with_suffix(".problems.json")
 
 
+def _problems(shard: Path) -> list[Problem]:
+    return msgspec.json.decode(_problems_path(shard).read_bytes(), type=list[Problem])
+
+
 def _report(folder: Path, paths: list[Path]) -> Report:
     table = read_shards(folder, len(paths))
-    problems = [
-        problem
-        for path in paths
-        for problem in msgspec.json.decode(_problems_path(path).read_bytes(), type=list[Problem])
-    ]
+    problems = [problem for path in paths for problem in _problems(path)]
     if not len(table):
         for path in paths:  # so that the next attempt tries again
             path.unlink()

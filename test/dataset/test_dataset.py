@@ -77,6 +77,10 @@ def test_problems_are_listed_even_after_a_resume(folder):
         assert "a.jpg: damaged" in str(report)
         listed = json.loads((folder / "summary.json").read_text())["problems"]
         assert [problem["where"] for problem in listed] == ["a.jpg", "token 1"]
+    mended = {"job": lambda: [road_sample(0), road_sample(1)]}
+    assert write_dataset(folder, manifest(), mended).samples == 1
+    report = write_dataset(folder, manifest(), mended, retry=True)
+    assert (report.samples, report.problems) == (2, [])
 
 
 def test_a_failed_start_does_not_block_the_folder(folder):
