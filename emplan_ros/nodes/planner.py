@@ -16,13 +16,12 @@ from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
 from std_srvs.srv import Trigger
 
 from emplan_ros.core.errors import InputError
-from emplan_ros.messages.diagnostics import to_diagnostics
+from emplan_ros.messages.diagnostics import ERROR, OK, WARN, to_diagnostics
 from emplan_ros.nodes.inputs import resolve
 from emplan_ros.nodes.planning import Outputs, Planning
 from emplan_ros.nodes.process import declare_settings, run, wall_timer
 from emplan_ros.planning.pilot import Pilot
 from emplan_ros.planning.planner import Planner
-from emplan_ros.planning.status import ERROR, OK, WARN
 from emplan_ros.policy.checkpoint import Checkpoint
 from emplan_ros.sensors.calibration import Calibration
 

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from emplan_ros.messages.diagnostics import ERROR, OK, WARN
 from emplan_ros.planning.pilot import Job, Pilot
-
-OK, WARN, ERROR = range(3)  # the levels of diagnostic_msgs
 
 
 class Monitor:

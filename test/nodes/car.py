@@ -43,7 +43,7 @@ class Car:
 
     def __init__(self, graph, cameras=messages.CAMERAS, odometry="/planner/input/odometry", image_qos=10):
         self.graph, self.cameras = graph, cameras
-        self.now_ns, self.x, self.frame = 1000 * 10**9, EAST, "base_link"
+        self.now_ns, self.x, self.frame, self.encoding = 1000 * 10**9, EAST, "base_link", "rgb8"
         self.plans = graph.listen(Plan, "/planner/output/plan")
         self.diagnostics = graph.listen(DiagnosticArray, "/diagnostics")
         self.clock = graph.publisher(Clock, "/clock")
@@ -86,7 +86,8 @@ class Car:
         state = messages.odometry(seconds, (self.x, NORTH, 0), (SPEED, 0, 0), child=self.frame)
         sent = [(self.odometry, typed(Odometry(), state))]
         for camera, publisher in zip(self.cameras, self.images, strict=True):
-            frame = messages.image(picture(camera, script, self.now_ns // TICK_NS), seconds=seconds)
+            pixels = picture(camera, script, self.now_ns // TICK_NS)[..., [0, 1, 2, 2][: len(self.encoding) - 1]]
+            frame = messages.image(pixels, self.encoding, seconds)
             sent.append((publisher, typed(Image(), frame)))
         for publisher, message in sent:
             if message := spoil(publisher.topic_name, message):

@@ -1,0 +1,62 @@
+"""A plan in the form that Autoware's validator and controller want.
+
+Its controller looks speeds up by place, not by time, and takes the first zero for the place to stop.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from emplan_ros.core.geometry import Array, rotate
+from emplan_ros.core.plan import Plan
+from emplan_ros.planning.follower import REST_SPEED, START_M, START_S, due_distances, even_path
+from emplan_ros.scoring.scene import DT, STEPS
+
+# The validator allows 1/m and 9.8 m/s², and wants room to stop at 3 m/s².
+MAX_CURVATURE, MAX_ACCELERATION, STOPPING = 0.5, 9.0, 3.0
+ENGAGE_SPEED = 0.25  # m/s
+TAIL_SPACING_M = 1.0
+
+
+class Trajectory(NamedTuple):
+    """Points 0.1 s apart, all in different places. It ends at rest, and runs on for a few metres at zero speed."""
+
+    poses: Array
+    speeds: Array
+    accelerations: Array
+    curvatures: Array
+
+
+def densify(plan: Plan) -> Trajectory:
+    due = due_distances(plan.poses)
+    speeds = _speeds(plan, due)
+    along = np.concatenate([[0], np.cumsum((speeds[1:] + speeds[:-1]) / 2 * DT)])
+    room = max(plan.speeds[0] ** 2 / (2 * STOPPING) - along[-1], 0) + 5
+    tail = along[-1] + np.arange(TAIL_SPACING_M, room, TAIL_SPACING_M)
+    along, speeds = np.concatenate([along, tail]), np.pad(speeds, (0, len(tail)))
+
+    spacing = max(due[-1], 1.0) / (STEPS - 1)
+    wanted = np.interp(along, spacing * np.arange(STEPS), even_path(plan.poses, spacing)[:, 2])
+    steps = np.diff(along)
+    limits = np.minimum(MAX_CURVATURE, MAX_ACCELERATION / np.maximum(np.maximum(speeds[1:], speeds[:-1]), 1) ** 2)
+    curvatures = np.clip(np.diff(wanted) / steps, -limits, limits)
+    headings = wanted[0] + np.concatenate([[0], np.cumsum(curvatures * steps)])
+    moves = rotate(np.outer(steps, [1, 0]), (headings[1:] + headings[:-1]) / 2)
+    poses = np.column_stack([plan.poses[0, :2] + np.vstack([[0, 0], np.cumsum(moves, axis=0)]), headings])
+    return Trajectory(poses, speeds, np.append(np.diff(speeds) / DT, 0), np.append(curvatures, 0))
+
+
+def _speeds(plan: Plan, due: Array) -> Array:
+    """Up to the plan's first standstill. A plan that has none brakes to one after its end."""
+    planned = np.gradient(due, DT, edge_order=2)
+    moving = planned >= REST_SPEED
+    if not moving.any() or (plan.speeds[0] < REST_SPEED and due[round(START_S / DT)] < START_M):
+        return np.zeros(1)
+    start = int(moving.argmax())
+    end = start + int(np.append(moving[start:], False).argmin())
+    speeds = np.maximum(planned[:end], ENGAGE_SPEED).tolist()
+    for index in range(1, end):
+        change = MAX_ACCELERATION * DT
+        speeds[index] = min(max(speeds[index], speeds[index - 1] - change), speeds[index - 1] + change)
+    braking = STOPPING if end == STEPS else MAX_ACCELERATION
+    return np.concatenate([speeds[:-1], np.arange(speeds[-1], 0.01, -braking * DT), [0.0]])

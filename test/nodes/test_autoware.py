@@ -1,0 +1,54 @@
+"""Against publishers that follow Autoware's contracts; Autoware itself is not run."""
+
+import numpy as np
+import pytest
+from emplan_ros.msg import Command
+
+from emplan_ros.messages.basic import to_header, to_pose
+from emplan_ros.messages.factory import rclpy_message as new
+from emplan_ros.sensors.transforms import stamp_ns
+from test.nodes.car import NORTH, Car, start_scripted_planner
+from test.planning.scripted import Script
+from test.planning.test_guard import on_circle
+from test.planning.test_trajectory import assert_valid
+
+Trajectory = pytest.importorskip("autoware_planning_msgs.msg").Trajectory
+
+
+def left_bend(x):
+    poses = on_circle(np.arange(-5, 90, 0.5), 60) + np.array([x, NORTH, 0])
+    points = [new("autoware_planning_msgs/TrajectoryPoint", pose=to_pose(new, pose)) for pose in poses]
+    return Trajectory(header=to_header(new, 0, "map"), points=points)
+
+
+def test_autowares_path_is_the_route_and_plans_and_stops_come_back_as_valid_trajectories(graph, scripted_weights):
+    start_scripted_planner(graph, scripted_weights)
+    wiring = {"~/input/plan": "/planner/output/plan", "~/output/route": "/planner/input/route"}
+    graph.start("autoware", wiring, use_sim_time=True)
+    trajectories = graph.listen(Trajectory, "/autoware/output/trajectory", 1)
+    reference = graph.publisher(Trajectory, "/autoware/input/trajectory", 1)
+    car = Car(graph)
+    car.calibrate()
+    car.start()
+    graph.wait(reference.get_subscription_count)
+    graph.wait(
+        lambda: car.drive(1).command.value == Command.LEFT and trajectories,
+        meanwhile=lambda: reference.publish(left_bend(car.x)),
+    )
+
+    for script, speed_after_three_seconds in ((Script.CRUISE, 10), (Script.CRASH, 0)):
+        car.drive(1, script=script)
+        graph.wait(lambda: stamp_ns(trajectories[-1]) == car.now_ns)
+        points = trajectories[-1].points
+        turns = [2 * np.arctan2(each.pose.orientation.z, each.pose.orientation.w) for each in points]
+        poses = np.column_stack([[(each.pose.position.x, each.pose.position.y) for each in points], turns])
+        speeds = np.array([each.longitudinal_velocity_mps for each in points])
+        assert_valid(poses, speeds, 10)
+        assert trajectories[-1].header.frame_id == "map"
+        assert (points[11].time_from_start.sec, points[11].time_from_start.nanosec) == (1, 10**8)
+        assert poses[0] == pytest.approx([car.x, NORTH, 0], abs=0.05)
+        assert speeds[30] == pytest.approx(speed_after_three_seconds, abs=0.5)
+        assert points[5].front_wheel_angle_rad == pytest.approx(0.031, abs=0.003)
+
+    graph.publisher(Trajectory, "/autoware/output/trajectory", 1)
+    graph.wait(lambda: any("ours is withheld" in each.status[0].message for each in car.diagnostics))

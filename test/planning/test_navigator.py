@@ -1,0 +1,69 @@
+import math
+
+import numpy as np
+import pytest
+from transforms3d.euler import euler2mat
+
+from emplan_ros.core.observation import Command, EgoState
+from emplan_ros.planning.navigator import FOLLOW_ROUTE, Navigator
+from test.sensors.messages import Message, fields, header, transform
+
+
+def path(points, frame="map"):
+    poses = [Message(pose=Message(position=fields(point, "xy"))) for point in points]
+    return Message(header=header(frame=frame), poses=poses)
+
+
+def at(x, y, heading=0.0, frame="map"):
+    return EgoState(np.array([x, y, heading], float), np.zeros(2), np.zeros(2), frame)
+
+
+def following(*points):
+    navigator = Navigator()
+    navigator.set_route("/route", path(points))
+    return navigator
+
+
+def test_a_command_overrides_the_route_until_it_is_withdrawn_but_the_goal_holds():
+    navigator = following((0, 0), (10, 0), (10, 30))
+    navigator.set_command("/command", Command.RIGHT)
+    assert navigator.guidance(at(0, 0)) == (Command.RIGHT, "command topic", math.inf, 40)
+    navigator.set_command("/command", FOLLOW_ROUTE)
+    assert navigator.guidance(at(0, 0))[:2] == (Command.LEFT, "route")
+
+
+def test_the_route_follows_a_moving_transform():
+    navigator = following((100, 0), (100, 50))
+    assert "no transform joins them" in navigator.faults("odom")[0]
+    for north in (10, 30):
+        navigator.transforms.add(transform("map", "odom", (100, north, 0), euler2mat(0, 0, math.pi / 2)))
+        guidance = navigator.guidance(at(5, 0, frame="odom"))
+        assert (guidance.command, guidance.goal_distance) == (Command.FORWARD, pytest.approx(45 - north))
+    assert not navigator.faults("odom")
+
+
+def test_publishing_a_route_again_keeps_the_lap_and_a_reset_does_not():
+    laps = [(0, 0), (20, 0), (20, 20), (0, 20)] * 2
+    navigator = following(*laps)
+    for x, y in laps[:5]:
+        navigator.guidance(at(x, y))
+    navigator.set_route("/route", path(laps))
+    assert navigator.guidance(at(5, 0)).goal_distance == 55
+    navigator.reset()
+    assert navigator.guidance(at(5, 0)).goal_distance == 135
+
+
+def test_a_distant_route_is_reported():
+    assert following((0, 0), (100, 0)).guidance(at(50, 80)).source == "route, which is 80 m away"
+
+
+def test_bad_guidance_is_a_fault_until_it_is_replaced():
+    navigator = following((0, 0), (math.nan, 0))
+    navigator.set_command("/command", 9)
+    navigator.set_speed_limit("/limit", math.nan)
+    assert [fault.split(":")[0] for fault in navigator.faults("map")] == ["/route", "/command", "/limit"]
+    navigator.set_route("/route", path([]))
+    navigator.set_command("/command", FOLLOW_ROUTE)
+    navigator.set_speed_limit("/limit", 5.0)
+    assert not navigator.faults("map")
+    assert navigator.guidance(at(0, 0)) == (Command.FORWARD, "no route and no command, so forward", 5, math.inf)
