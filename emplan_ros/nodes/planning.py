@@ -23,7 +23,7 @@ from emplan_ros.nodes.newest import Newest
 from emplan_ros.nodes.process import wall_timer
 from emplan_ros.planning.pilot import Job, Pilot
 from emplan_ros.planning.status import Monitor
-from emplan_ros.reports.overlay import draw_plan
+from emplan_ros.reports.overlay import as_mounted, draw_plan
 
 WATCH_PERIOD_S = 0.025  # A camera at 10 Hz is stale after 0.25 s, and the stop is due by 0.3 s.
 
@@ -120,5 +120,5 @@ class Planning:
         if job and job.observation and self._outputs.image.get_subscription_count():
             strip = job.observation.strip
             pixels = strip if isinstance(strip, np.ndarray) else strip.numpy(force=True)
-            picture = draw_plan(pixels, self.pilot.planner.checkpoint.rig, plan)
-            self._outputs.image.publish(to_image(new, plan.stamp_ns, "", picture))
+            rig = as_mounted(self.pilot.planner.checkpoint.rig, job.frames.builder.cameras, job.frames.road_z)
+            self._outputs.image.publish(to_image(new, plan.stamp_ns, "", draw_plan(pixels, rig, plan)))

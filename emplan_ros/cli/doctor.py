@@ -1,0 +1,53 @@
+import importlib.util
+import math
+import shlex
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from emplan_ros.cli._bags import CalibrationFile, Cameras, Odometry
+from emplan_ros.core.errors import InputError
+
+
+def doctor(
+    bag: Annotated[Path | None, Argument(help="A bag. Without one, the live ROS graph is examined.")] = None,
+    weights: Annotated[str | None, Option(help="The checkpoint whose view to check. By default, nuPlan's.")] = None,
+    output: Annotated[Path, Option("--output", "-o", help="The folder for the picture.")] = Path("out/doctor"),
+    cameras: Cameras = None,
+    odometry: Odometry = None,
+    calibration: CalibrationFile = None,
+    seconds: Annotated[float | None, Option(min=0.1, help="How long to listen: 5, or the whole bag.")] = None,
+) -> None:
+    """Check the planner's inputs, and say what to change. Ends with status 1 if there is a problem."""
+    from emplan_ros.core.rig import standard_rig
+    from emplan_ros.logs.bags.inputs import Choices, find_inputs
+    from emplan_ros.logs.bags.reader import Bag
+    from emplan_ros.runs.doctor import Examination, as_text
+    from emplan_ros.sensors.calibration import Calibration
+
+    rig, size = standard_rig(), (1024, 256)
+    if weights:
+        from emplan_ros.policy.checkpoint import Checkpoint
+
+        checkpoint = Checkpoint.load(weights)
+        rig, size = checkpoint.rig, checkpoint.policy.config.strip_size
+    choices = Choices(cameras or (), odometry)
+    new_examination = partial(Examination, rig=rig, strip_size=size, calibration=Calibration.load(calibration))
+    if bag:
+        opened = Bag.open(bag)
+        examination = new_examination(find_inputs(opened, choices, guided=False))
+        examination.read(opened, seconds or math.inf)
+    elif importlib.util.find_spec("rclpy"):
+        from emplan_ros.nodes.doctor import examine
+
+        examination = examine(choices, new_examination, seconds or 5.0)
+    else:
+        raise InputError("A live graph needs ROS 2, and none is sourced. Source it, or name a bag.")
+    summary = examination.report(output)
+    print(as_text(summary))
+    if summary["problems"]:
+        raise Exit(1)
+    arguments = [f"weights:={weights or 'FILE'}", *[f"calibration:={calibration}"] * bool(calibration)]
+    print(f"Ready: ros2 launch emplan_ros planner.launch.py {shlex.join(arguments)} {summary['launch_arguments']}")

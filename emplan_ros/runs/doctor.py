@@ -1,0 +1,211 @@
+"""Why nothing is being planned: each input's timing and calibration, what the model sees, and what to change."""
+
+import math
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from emplan_ros.core.camera import Camera
+from emplan_ros.core.files import atomic_path, write_summary
+from emplan_ros.core.geometry import Array
+from emplan_ros.core.observation import Command
+from emplan_ros.core.progress import progress
+from emplan_ros.core.rig import Rig
+from emplan_ros.logs.bags.inputs import Inputs
+from emplan_ros.logs.bags.reader import Bag
+from emplan_ros.reports.overlay import PLANNED, as_mounted, draw_paths
+from emplan_ros.sensors.calibration import Calibration
+from emplan_ros.sensors.observer import FrameSet, Observer
+from emplan_ros.sensors.pulse import SECOND
+from emplan_ros.sensors.strip import FrameError
+from emplan_ros.sensors.transforms import stamp_ns
+
+RECEIVE_BUFFER = Path("/proc/sys/net/core/rmem_max")
+LARGE_BYTES = 256_000  # half of Fast DDS's default shared memory
+LOSS_TOLERATED = 0.02
+STRAIGHT_AHEAD = np.array([[0.0, 0, 0], [40, 0, 0]])
+
+
+@dataclass
+class Traffic:
+    """One topic's messages."""
+
+    stamps_ns: list[int] = field(default_factory=list)
+    delays_ns: list[int] = field(default_factory=list)
+    bytes: int = 0
+
+    def figures(self) -> dict[str, Any]:
+        gaps = np.diff(self.stamps_ns)
+        gaps = gaps[gaps > 0]
+        period = float(np.median(gaps[gaps < 1.5 * np.percentile(gaps, 25)])) if len(gaps) else math.inf
+        return {
+            "messages": len(self.stamps_ns),
+            "rate_hz": round(SECOND / period, 1),
+            "dropped": int(np.maximum(np.round(gaps / period) - 1, 0).sum()),
+            "delay_ms": round(float(np.median(self.delays_ns)) / 1e6, 1) if self.delays_ns else None,
+            "bytes": self.bytes,
+        }
+
+
+class Examination:
+    """Feeds messages to the planner's own `Observer`. `qos` is filled in, by topic, for a live graph."""
+
+    def __init__(self, inputs: Inputs, rig: Rig, strip_size: tuple[int, int], calibration: Calibration) -> None:
+        self.inputs = inputs
+        self.qos: dict[str, str] = {}
+        self.sets = 0
+        self._rig = rig
+        self._observer = Observer(rig, strip_size, inputs.cameras, calibration)
+        self._observer.odometry.pulse.topic = inputs.odometry
+        self._traffic: defaultdict[str, Traffic] = defaultdict(Traffic)
+        self._faults: dict[tuple[str, str], str] = {}  # the latest of each kind, for each topic
+        self._seen: tuple[FrameSet, Array] | None = None
+        self._decoded_ns = self._arrival_ns = 0
+
+    def read(self, bag: Bag, seconds: float) -> None:
+        topics = [topic for topic in self.inputs.topics if topic in bag.topics]
+        total = sum(bag.topics[topic].count for topic in topics)
+        for topic, arrival_ns, message in progress(bag.messages(topics), "Reading", total):
+            if arrival_ns - bag.span_ns[0] > seconds * SECOND:
+                break
+            self.add(topic, message, arrival_ns)
+
+    def add(self, topic: str, message: Any, arrival_ns: int) -> None:
+        self._arrival_ns = arrival_ns
+        if topic == self.inputs.odometry or topic in self.inputs.cameras:
+            traffic = self._traffic[topic]
+            traffic.stamps_ns.append(stamp_ns(message))
+            traffic.delays_ns.append(arrival_ns - stamp_ns(message))
+            traffic.bytes = max(traffic.bytes, len(getattr(message, "data", ())))
+        if frames := self._observer.add(topic, message, arrival_ns):
+            if not self.sets:
+                self._faults.clear()  # What went wrong before the first set was start-up.
+            self.sets += 1
+            self._decode(frames, arrival_ns)
+        for fault in self._observer.faults(arrival_ns):
+            if fault.kind != "waiting":
+                self._faults[fault.kind, fault.message.partition(":")[0]] = fault.message
+
+    def count_from_here(self) -> None:
+        """Forget the timing so far, which our own start-up has disturbed."""
+        self._traffic.clear()
+        self._faults.clear()
+        self.sets = 0
+
+    def report(self, output: Path) -> dict[str, Any]:
+        """Write summary.json and, if a set could be decoded, strip.png."""
+        topics = {name: self._traffic[name].figures() for name in (*self.inputs.cameras, self.inputs.odometry)}
+        for name, qos in self.qos.items():
+            topics[name]["qos"] = qos
+        picture = output / "strip.png"
+        picture.unlink(missing_ok=True)
+        if self._seen:
+            frames, strip = self._seen
+            for camera in frames.builder.cameras:
+                topics[camera.name]["calibration"] = _describe(camera)
+            drawn = draw_paths(
+                strip, as_mounted(self._rig, frames.builder.cameras, frames.road_z), [(STRAIGHT_AHEAD, PLANNED)]
+            )
+            with atomic_path(picture) as partial:
+                partial.write_bytes(cv2.imencode(".png", drawn[..., ::-1])[1].tobytes())
+        waiting = [str(fault) for fault in self._observer.faults(self._arrival_ns) if fault.kind == "waiting"]
+        problems = [*waiting, *self._faults.values(), *_losses(topics)]
+        if not self.sets and not problems:
+            problems.append("no complete set of frames came; check that the cameras and the odometry run together")
+        arguments = [f"cameras:={','.join(self.inputs.cameras)}", f"odometry:={self.inputs.odometry}"]
+        summary = {
+            "topics": topics,
+            "sets": self.sets,
+            "coverage": str(self._observer.coverage or "") or None,
+            "picture": str(picture) if self._seen else None,
+            "problems": problems,
+            "advice": list(self._advice(topics)),
+            "launch_arguments": shlex.join(arguments),
+        }
+        write_summary(output, summary)
+        return summary
+
+    def _decode(self, frames: FrameSet, arrival_ns: int) -> None:
+        """One set a second, so that the doctor does not cause the drops that it counts."""
+        if self._seen and abs(arrival_ns - self._decoded_ns) < SECOND:
+            return
+        self._decoded_ns = arrival_ns
+        try:
+            self._seen = frames, np.asarray(self._observer.observe(frames, Command.FORWARD).strip)
+        except FrameError as error:
+            self._faults["undecodable", error.camera] = str(error)
+
+    def _advice(self, topics: dict[str, dict[str, Any]]) -> Iterator[str]:
+        if coverage := self._observer.coverage:
+            if coverage.view < 0.9:
+                yield f"{1 - coverage.view:.0%} of the model's view is black; add cameras, or train on this rig"
+            if abs(coverage.height_m - coverage.trained_height_m) > 0.3:
+                yield "the cameras' height differs from the training rig's; check road_z, or train on this rig"
+        if self._observer.resets:
+            yield f"the planner would reset {self._observer.resets} times, last because {self._observer.reset_reason}"
+        if slow := [name for name, each in topics.items() if 0 < each["rate_hz"] < 5]:
+            yield f"{', '.join(slow)}: under 5 Hz, which is too slow to drive on, or to notice a failure in time"
+        delays = [abs(each["delay_ms"]) for each in topics.values() if each["delay_ms"] is not None]
+        if delays and max(delays) > 300:
+            yield (
+                f"stamps lie up to {max(delays) / 1e3:.2f} s from their arrival, so a follower would find the plans "
+                "old; synchronise the clocks, shorten the drivers' queues, or publish /clock and set use_sim_time"
+            )
+        if self.qos:
+            yield from _transport_advice([topics[name] for name in self.inputs.cameras])
+
+
+def _losses(topics: dict[str, dict[str, Any]]) -> Iterator[str]:
+    for name, each in topics.items():
+        if each["dropped"] > max(1, LOSS_TOLERATED * each["messages"]):
+            total = each["dropped"] + each["messages"]
+            yield f"{name}: {each['dropped']} of {total} messages are missing; check its driver and the transport"
+
+
+def _transport_advice(cameras: list[dict[str, Any]]) -> Iterator[str]:
+    if any(
+        not each["messages"] or (each["bytes"] > LARGE_BYTES and (each["dropped"] or "best effort" in each["qos"]))
+        for each in cameras
+    ):
+        yield (
+            "large images get lost with DDS's defaults: publish them reliably, and under Fast DDS start the cameras' "
+            "drivers with FASTRTPS_DEFAULT_PROFILES_FILE set to emplan_ros's config/fastdds.xml"
+        )
+    needed = sum(each["bytes"] for each in cameras)
+    if RECEIVE_BUFFER.exists() and needed > (allowed := int(RECEIVE_BUFFER.read_text())):
+        size = max(2 * needed, 1 << 26)
+        yield (
+            f"a set of frames is {needed / 1e6:.1f} MB and a socket's buffer at most {allowed / 1e6:.1f} MB; over a "
+            f"network, or under Cyclone DDS, run: sudo sysctl net.core.rmem_max={size} net.core.rmem_default={size}"
+        )
+
+
+def _describe(camera: Camera) -> str:
+    x, y, z = axis = camera.ego_from_optical[:, 2]
+    left, right = camera.rays(np.array([[0, camera.cy], [camera.width - 1, camera.cy]], float))
+    view = np.degrees(np.arccos(np.clip([left @ axis, right @ axis], -1, 1)).sum())
+    yaw, pitch = np.degrees([math.atan2(y, x), math.atan2(-z, math.hypot(x, y))])
+    position = ", ".join(f"{metres:.2f}" for metres in camera.position)
+    return (
+        f"{camera.width}x{camera.height} {camera.model}, {view:.0f} deg wide, at ({position}) m, "
+        f"yaw {round(yaw)} deg, pitch {round(pitch)} deg"
+    )
+
+
+def as_text(summary: dict[str, Any]) -> str:
+    lines = []
+    for name, each in summary["topics"].items():
+        timing = f"{each['rate_hz']} Hz, {each['delay_ms']} ms late, {each['dropped']} dropped"
+        heard = f"{each['messages']} messages, {timing}" if each["messages"] else "silent"
+        lines += [name, *(f"    {text}" for text in (heard, each.get("qos"), each.get("calibration")) if text)]
+    lines += ["", f"{summary['sets']} complete sets" + (f"; {summary['coverage']}." if summary["coverage"] else ".")]
+    if summary["picture"]:
+        lines.append(f"What the model sees: {summary['picture']}. The ribbon should lie on the road, straight ahead.")
+    lines += [f"PROBLEM  {text}" for text in summary["problems"]] + [f"advice   {text}" for text in summary["advice"]]
+    return "\n".join(lines)
