@@ -3,7 +3,7 @@
 import array
 import importlib
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -43,22 +43,32 @@ def bag_factory(typestore: "Typestore") -> Factory:
     """The counterpart of `rclpy_message` for rosbags, whose classes want every field, and arrays from NumPy."""
     from rosbags.interfaces import Nodetype
 
-    def default(kind: Any, detail: Any) -> Any:
-        if kind == Nodetype.NAME:
-            return new(detail.replace("/msg/", "/"))
-        if kind == Nodetype.BASE:
-            return "" if detail[0] == "string" else np.zeros((), detail[0]).item()
-        return [default(*detail[0]) for _ in range(detail[1] if kind == Nodetype.ARRAY else 0)]
+    @cache
+    def layout(name: str) -> tuple[Any, dict[str, Any], dict[str, Callable[[], Any]], dict[str, str]]:
+        """A type's class, its constant defaults, makers of its other defaults, and the dtypes of its arrays."""
+        constants, makers, dtypes = {}, dict[str, Callable[[], Any]](), {}
+        definition: Any = typestore.fielddefs[name.replace("/", "/msg/")][1]
+        for field, (kind, detail) in definition:
+            if kind == Nodetype.BASE:
+                constants[field] = "" if detail[0] == "string" else np.zeros((), detail[0]).item()
+            elif kind == Nodetype.NAME:
+                makers[field] = partial(new, detail.replace("/msg/", "/"))
+            elif detail[0][0] == Nodetype.BASE and (dtype := detail[0][1][0]) != "string":
+                dtypes[field] = dtype
+                makers[field] = partial(np.zeros, detail[1] if kind == Nodetype.ARRAY else 0, dtype)
+            else:
+                makers[field] = list
+        if name == "geometry_msgs/Quaternion":
+            constants["w"] = 1.0
+        return typestore.types[name.replace("/", "/msg/")], constants, makers, dtypes
 
     def new(name: str, /, **fields: Any) -> Message:
-        name = name.replace("/", "/msg/")
-        for field, (kind, detail) in typestore.fielddefs[name][1]:
+        kind, constants, makers, dtypes = layout(name)
+        for field, make in makers.items():
             if field not in fields:
-                fields[field] = 1.0 if (name, field) == ("geometry_msgs/msg/Quaternion", "w") else default(kind, detail)
-            if kind in (Nodetype.ARRAY, Nodetype.SEQUENCE):
-                element_kind, element = detail[0]  # type: ignore[misc]
-                if element_kind == Nodetype.BASE and element[0] != "string":
-                    fields[field] = np.asarray(fields[field], element[0]).ravel()
-        return typestore.types[name](**fields)
+                fields[field] = make()
+            elif field in dtypes:
+                fields[field] = np.asarray(fields[field], dtypes[field]).ravel()
+        return kind(**constants | fields)
 
     return new
