@@ -7,6 +7,7 @@ from typing import TypeAlias
 import cv2
 import numpy as np
 
+from emplan_ros.core.camera import Camera
 from emplan_ros.core.geometry import Array, arc_lengths, interpolate, rotate, to_local
 from emplan_ros.core.plan import Plan
 from emplan_ros.core.rig import Rig
@@ -18,7 +19,7 @@ COMPARED: Colour = (255, 140, 0)
 DRIVEN: Colour = (255, 255, 255)
 
 _HALF_WIDTH = 0.9  # metres: a car's track
-_STEP = 0.4  # metres between the points of a drawn path, so that it bends with the lens
+_STEP = 0.8  # metres between the points of a drawn path, so that it bends with the lens
 _SHIFT = 4  # OpenCV's fractional bits of a pixel
 
 
@@ -27,46 +28,73 @@ def draw_plan(strip: Array, rig: Rig, plan: Plan) -> Array:
     return draw_paths(strip, rig, [(to_local(plan.ego.pose, plan.poses), PLANNED)])
 
 
+def as_mounted(rig: Rig, cameras: Sequence[Camera], road_z: float) -> Rig:
+    """The rig to draw with. Reprojection turns a vehicle's cameras to the rig's view, but cannot move them."""
+
+    def moved(view: Camera) -> Camera:
+        source = max(cameras, key=lambda camera: float(camera.ego_from_optical[:, 2] @ view.ego_from_optical[:, 2]))
+        return replace(view, position=source.position)
+
+    return Rig(tuple(replace(panel, camera=moved(panel.camera)) for panel in rig.panels), road_z)
+
+
 def draw_paths(
     strip: Array, rig: Rig, ribbons: Sequence[tuple[Array, Colour]], lines: Sequence[tuple[Array, Colour]] = ()
 ) -> Array:
     """A copy of the strip, with [N, 3] ego-frame paths on a flat road: ribbons as wide as a car, then thin lines."""
     picture = np.array(strip, order="C")
-    for poses, colour in ribbons:
-        poses = _densify(poses)
-        across = rotate(np.array([0, _HALF_WIDTH]), poses[:, 2])
-        for panel, (left, right) in _runs(picture, rig, np.stack([poses[:, :2] + across, poses[:, :2] - across])):
-            filled = panel.copy()
-            cv2.fillPoly(filled, [np.concatenate([left, right[::-1]])], colour, cv2.LINE_8, _SHIFT)
-            panel[:] = cv2.addWeighted(filled, 0.35, panel, 0.65, 0)
-            cv2.polylines(panel, [left, right], False, colour, 1, cv2.LINE_AA, _SHIFT)
-    for poses, colour in lines:
-        for panel, (line,) in _runs(picture, rig, _densify(poses)[None, :, :2]):
-            cv2.polylines(panel, [line], False, colour, max(1, len(picture) // 128), cv2.LINE_AA, _SHIFT)
+    shapes = [(_edges(poses, _HALF_WIDTH), colour, _ribbon) for poses, colour in ribbons]
+    shapes += [(_edges(poses, 0), colour, _line) for poses, colour in lines]
+    if not shapes:
+        return picture
+    ends = np.cumsum([edges.shape[1] for edges, _, _ in shapes])
+    for panel, pixels, seen in _panels(picture, rig, np.concatenate([edges for edges, _, _ in shapes], axis=1)):
+        for (edges, colour, draw), end in zip(shapes, ends, strict=True):
+            first = end - edges.shape[1]
+            bounds = first + np.flatnonzero(np.diff(seen[first:end], prepend=False, append=False))
+            for start, stop in bounds.reshape(-1, 2):
+                draw(panel, *np.round(pixels[:, start:stop] * 2**_SHIFT).astype(np.int32), colour)
     return picture
 
 
-def _densify(poses: Array) -> Array:
+def _ribbon(panel: Array, left: Array, right: Array, colour: Colour) -> None:
+    outline = np.concatenate([left, right[::-1]])
+    (x0, y0), (x1, y1) = np.maximum(outline.min(0) >> _SHIFT, 0), np.maximum((outline.max(0) >> _SHIFT) + 2, 0)
+    if (box := panel[y0:y1, x0:x1]).size:
+        filled = box.copy()
+        cv2.fillPoly(filled, [outline - (np.array([x0, y0], np.int32) << _SHIFT)], colour, cv2.LINE_8, _SHIFT)
+        box[:] = cv2.addWeighted(filled, 0.35, box, 0.65, 0)
+        cv2.polylines(panel, [left, right], False, colour, 1, cv2.LINE_AA, _SHIFT)
+
+
+def _line(panel: Array, points: Array, _: Array, colour: Colour) -> None:
+    """With a dark border, so that it is not taken for a road marking."""
+    width = max(1, len(panel) // 128)
+    cv2.polylines(panel, [points], False, (0, 0, 0), width + 2, cv2.LINE_8, _SHIFT)
+    cv2.polylines(panel, [points], False, colour, width, cv2.LINE_AA, _SHIFT)
+
+
+def _edges(poses: Array, half_width: float) -> Array:
+    """The [2, n, 2] left and right edges of a path."""
     along = arc_lengths(poses)
-    if not np.isfinite(along[-1]):
-        return poses[:0]
-    return interpolate(np.linspace(0, along[-1], min(int(along[-1] / _STEP), 400) + 2), along, poses)
+    if not np.isfinite(poses).all():
+        return np.empty((2, 0, 2))
+    poses = interpolate(np.linspace(0, along[-1], min(int(along[-1] / _STEP), 400) + 2), along, poses)
+    across = rotate(np.array([0, half_width]), poses[:, 2])
+    return np.stack([poses[:, :2] + across, poses[:, :2] - across])
 
 
-def _runs(picture: Array, rig: Rig, curves: Array) -> Iterator[tuple[Array, Array]]:
-    """For [C, N, 2] road points: a panel's part of the picture, and the [C, n, 2] pixels of each stretch it sees."""
-    points = np.concatenate([curves, np.full_like(curves[..., :1], rig.road_z)], axis=-1)
-    edges = np.cumsum([0, *(panel.width for panel in rig.panels)])
-    scale = np.array([picture.shape[1] / edges[-1], picture.shape[0] / rig.panels[0].height])
-    columns = np.round(edges * scale[0]).astype(int)
+def _panels(picture: Array, rig: Rig, edges: Array) -> Iterator[tuple[Array, Array, Array]]:
+    """For [2, n, 2] road points: each panel's part of the picture, their pixels in it, and which [n] pairs it sees."""
+    points = np.concatenate([edges, np.full_like(edges[..., :1], rig.road_z)], axis=-1)
+    lefts = np.cumsum([0, *(panel.width for panel in rig.panels)])
+    scale = np.array([picture.shape[1] / lefts[-1], picture.shape[0] / rig.panels[0].height])
+    columns = np.round(lefts * scale[0]).astype(int)
     for index, panel in enumerate(rig.panels):
         # A margin around the image lets a path leave through the border, rather than stop short of it.
         camera, margin = panel.camera, panel.camera.width
         height = camera.height + 2 * margin
         wider = replace(camera, width=3 * margin, height=height, cx=camera.cx + margin, cy=camera.cy + margin)
         pixels, seen = wider.pixels(points - camera.position)
-        pixels = (pixels - margin + [edges[index] - panel.left, -panel.top] + 0.5) * scale - 0.5 - [columns[index], 0]
-        bounds = np.flatnonzero(np.diff(seen.all(0), prepend=False, append=False))
-        for start, stop in bounds.reshape(-1, 2):
-            fixed_point = np.round(pixels[:, start:stop] * 2**_SHIFT).astype(np.int32)
-            yield picture[:, columns[index] : columns[index + 1]], fixed_point
+        pixels = (pixels - margin + [lefts[index] - panel.left, -panel.top] + 0.5) * scale - 0.5 - [columns[index], 0]
+        yield picture[:, columns[index] : columns[index + 1]], pixels, seen.all(0)

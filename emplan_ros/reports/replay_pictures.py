@@ -13,12 +13,20 @@ _WIDTH, _BAR = 1024, 28  # pixels
 _STOPPED: Colour = (170, 30, 30)
 
 
-class Paths(NamedTuple):
-    """[9, 3] poses in the ego frame."""
+class Shown(NamedTuple):
+    """All that a picture of a moment needs. Paths are [9, 3] poses in the ego frame."""
 
+    second: float
+    stamp_ns: int
+    caption: str
+    stop: str
+    strip: Array
+    rig: Rig
     planned: Array
     driven: Array  # NaN from where it is not known
-    compared: Array | None
+    compared: Array | None  # a second checkpoint's plan
+    displacement: float
+    compared_displacement: float
 
     @property
     def plans(self) -> list[tuple[Array, Colour]]:
@@ -30,17 +38,18 @@ class Paths(NamedTuple):
         return [(known, DRIVEN)] if len(known) else []
 
 
-def camera_view(strip: Array, rig: Rig, paths: Paths) -> Array:
+def camera_view(moment: Shown) -> Array:
+    strip = moment.strip
     height, width = strip.shape[:2]
     if width < _WIDTH:
         strip = cv2.resize(strip, (_WIDTH, round(height * _WIDTH / width)))
-    return draw_paths(strip, rig, paths.plans, paths.truth)
+    return draw_paths(strip, moment.rig, moment.plans, moment.truth)
 
 
-def video_frame(strip: Array, rig: Rig, paths: Paths, caption: str, stop: str) -> Array:
-    view = camera_view(strip, rig, paths)
-    frame = cv2.copyMakeBorder(view, 0, _BAR, 0, 0, cv2.BORDER_CONSTANT, value=_STOPPED if stop else (0, 0, 0))
-    texts = [(caption, DRIVEN), (f"STOP: {stop}", DRIVEN)] if stop else [(caption, DRIVEN), *_legend(paths)]
+def video_frame(moment: Shown) -> Array:
+    bar = _STOPPED if moment.stop else (0, 0, 0)
+    frame = cv2.copyMakeBorder(camera_view(moment), 0, _BAR, 0, 0, cv2.BORDER_CONSTANT, value=bar)
+    texts = [(moment.caption, DRIVEN), *([(f"STOP: {moment.stop}", DRIVEN)] if moment.stop else _legend(moment))]
     left = 8
     for text, colour in texts:
         cv2.putText(frame, text, (left, len(frame) - 9), cv2.FONT_HERSHEY_SIMPLEX, 0.5, colour, 1, cv2.LINE_AA)
@@ -48,6 +57,6 @@ def video_frame(strip: Array, rig: Rig, paths: Paths, caption: str, stop: str) -
     return frame
 
 
-def _legend(paths: Paths) -> list[tuple[str, Colour]]:
-    plans = [("plan", PLANNED)] if paths.compared is None else [("first", PLANNED), ("second", COMPARED)]
+def _legend(moment: Shown) -> list[tuple[str, Colour]]:
+    plans = [("plan", PLANNED)] if moment.compared is None else [("first", PLANNED), ("second", COMPARED)]
     return [*plans, ("driven", DRIVEN)]

@@ -12,11 +12,12 @@ from emplan_ros.core.errors import InputError
 from emplan_ros.core.geometry import to_local
 from emplan_ros.core.rig import Rig
 from emplan_ros.dataset import Job, Manifest, Problem, Report, Sample, Split, write_dataset
+from emplan_ros.logs.bags.ahead import read_ahead
 from emplan_ros.logs.bags.driven import ENDED
 from emplan_ros.logs.bags.identity import Identity
 from emplan_ros.logs.bags.inputs import Choices, Inputs, find_inputs
 from emplan_ros.logs.bags.reader import Bag, find_bags
-from emplan_ros.logs.bags.recording import BY_DESIGN, Recording, read_ahead
+from emplan_ros.logs.bags.recording import BY_DESIGN, Recording
 from emplan_ros.sensors.calibration import Calibration
 from emplan_ros.sensors.observer import Observer
 from emplan_ros.sensors.strip import FrameError

@@ -85,7 +85,7 @@ def test_errors_are_those_of_the_known_motion(replay, network, tmp_path):
     assert summary["constant_velocity"]["mean_displacement_m"] == pytest.approx(along.mean(), abs=1e-3)
     later = WAYPOINT_TIMES[:-1]
     assert found["jump_m"]["max"] == pytest.approx(np.hypot(0.0625 + 0.25 * later, 0.1).mean(), abs=1e-3)
-    assert summary["driven_comfortable_share"] == 1
+    assert found["comfortable_share"]["driven"] == 1
 
     table = rows(tmp_path / "out" / "plans.csv")
     assert list(table[0]) == ["stamp_ns", "t", "x", "y", "yaw", "speed"]

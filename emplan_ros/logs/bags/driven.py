@@ -2,20 +2,22 @@
 
 from array import array
 from bisect import bisect_right
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
 from emplan_ros.core.geometry import Array, interpolate, rotate
 from emplan_ros.core.observation import Command
 from emplan_ros.core.plan import PLAN_TIMES
-from emplan_ros.planning.route import Route
+from emplan_ros.planning.route import LOOKAHEAD_M, Route
 from emplan_ros.sensors.motion import Sample
 
 ENDED, JUMPED, REVERSING = "too near the end of the odometry", "a jump or gap in the odometry follows", "reversing"
 _REVERSED_M = 0.3  # within one future; less is noise, or a car settling on its brakes
 _MOVED_M = 0.5
+_TRACK_STEP_M = 2.0
+_TRACK_STEPS = int(LOOKAHEAD_M / _TRACK_STEP_M) + 2
 
 
 @dataclass
@@ -26,21 +28,27 @@ class Stretch:
     arrival_ns: int
     seconds: "array[float]" = field(default_factory=lambda: array("d"))  # since the start
     poses: "array[float]" = field(default_factory=lambda: array("d"))  # x, y, heading, x, ...
-    track: list[complex] = field(default_factory=list)  # positions two metres apart, so free of a parked car's noise
+    track: "array[int]" = field(default_factory=lambda: array("q"))  # samples far enough apart not to be noise
 
     def add(self, sample: Sample) -> None:
         second = (sample.stamp_ns - self.start_ns) * 1e-9
         if self.seconds and second <= self.seconds[-1]:
             return
+        if not self.track or abs(sample.position - complex(*self._point(self.track[-1]))) > _TRACK_STEP_M:
+            self.track.append(len(self.seconds))
         self.seconds.append(second)
         self.poses.extend((sample.position.real, sample.position.imag, sample.heading))
-        if not self.track or abs(sample.position - self.track[-1]) > 2:
-            self.track.append(sample.position)
 
-    @cached_property
-    def route(self) -> Route | None:
-        points = np.array([*((point.real, point.imag) for point in self.track), self.poses[-3:-1]])
-        return Route(points) if len(self.track) > 1 else None
+    def points_after(self, second: float) -> list[Sequence[float]]:
+        """The track, for further than a command looks ahead, or to its end."""
+        first = bisect_right(self.track, second, key=self.seconds.__getitem__)
+        return [
+            self._point(index)
+            for index in [*self.track[first : first + _TRACK_STEPS], len(self.seconds) - 1][:_TRACK_STEPS]
+        ]
+
+    def _point(self, index: int) -> Sequence[float]:
+        return self.poses[3 * index : 3 * index + 2]
 
     def at(self, seconds: Array) -> Array:
         first, last = max(bisect_right(self.seconds, seconds[0]) - 1, 0), bisect_right(self.seconds, seconds[-1]) + 1
@@ -56,7 +64,7 @@ class Future:
 
     @property
     def parked(self) -> bool:
-        return bool(np.nanmax(np.hypot(*(self.poses - self.poses[0])[:, :2].T), initial=0) < _MOVED_M)
+        return not (np.hypot(*(self.poses - self.poses[0])[:, :2].T) >= _MOVED_M).any()
 
 
 @dataclass
@@ -78,9 +86,10 @@ class DrivenPath:
         return Future(poses, "" if known.all() else ENDED if stretch is self.stretches[-1] else JUMPED)
 
     def command(self, stamp_ns: int, arrival_ns: int, pose: Array) -> Command:
-        """What a route along the driven path would have said. Ask in order of time."""
-        route = self._stretch(stamp_ns, arrival_ns).route
-        return route.command(pose) if route else Command.FORWARD
+        """What a route along the driven path would have said."""
+        stretch = self._stretch(stamp_ns, arrival_ns)
+        line = np.array([pose[:2], *stretch.points_after((stamp_ns - stretch.start_ns) * 1e-9)])
+        return Route(line).command(pose) if np.ptp(line, axis=0).any() else Command.FORWARD
 
     def _stretch(self, stamp_ns: int, arrival_ns: int) -> Stretch:
         last = max(bisect_right(self.stretches, arrival_ns, key=lambda stretch: stretch.arrival_ns) - 1, 0)

@@ -31,6 +31,7 @@ class Inputs:
     static_transforms: tuple[str, ...]
     route: str | None
     commands: tuple[str, ...]
+    speed_limits: tuple[str, ...]
     transforms: tuple[str, ...]  # moving ones, read only to bring a route into the odometry's frame
 
     @property
@@ -39,13 +40,16 @@ class Inputs:
         return (*([self.route] if self.route else []), *self.commands)
 
     @property
+    def sensors(self) -> tuple[str, ...]:
+        return (*self.cameras, *self.camera_infos, self.odometry, *self.static_transforms)
+
+    @property
     def topics(self) -> tuple[str, ...]:
-        sensors = (*self.cameras, *self.camera_infos, self.odometry, *self.static_transforms)
-        return (*sensors, *self.guidance, *self.transforms)
+        return (*self.sensors, *self.guidance, *self.speed_limits, *self.transforms)
 
 
 def find_inputs(bag: Bag, choices: Choices, guided: bool = True) -> Inputs:
-    """Unless `guided`, routes and commands are left alone."""
+    """Unless `guided`, routes, commands and speed limits are left alone."""
     if not bag.topics:
         raise InputError(f"{bag.path}: {'; '.join(['the bag has no messages', *bag.notes])}. Record it again.")
     encodings = {topic.encoding for topic in bag.topics.values()}
@@ -64,6 +68,7 @@ def find_inputs(bag: Bag, choices: Choices, guided: bool = True) -> Inputs:
         tuple(name for name in transforms if name.endswith("tf_static")),
         route,
         tuple(_of_type(bag, "emplan_ros/msg/Command") if guided else ()),
+        tuple(name for name in _of_type(bag, "std_msgs/msg/Float64") if guided and name.endswith("input/speed_limit")),
         tuple(name for name in transforms if route and name.rpartition("/")[2] == "tf"),
     )
 

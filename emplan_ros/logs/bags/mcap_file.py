@@ -3,21 +3,29 @@
 import struct
 from collections import Counter
 from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from heapq import heappop, heappush
 from pathlib import Path
 from typing import BinaryIO
 
+from mcap.data_stream import ReadDataStream
 from mcap.exceptions import McapError
+from mcap.opcode import Opcode
 from mcap.reader import NonSeekingReader, SeekingReader
-from mcap.records import Channel, Message, Schema
+from mcap.records import Channel, Chunk, Message, Schema
+from mcap.stream_reader import get_chunk_data_stream
 from mcap.summary import Summary
 from zstandard import ZstdError
 
+from emplan_ros.logs.bags.ahead import read_ahead
 from emplan_ros.logs.bags.index import Index, Record, Topic, merged
 
 MAGIC = b"\x89MCAP0\r\n"
 DAMAGE = (McapError, ZstdError, struct.error, ValueError, KeyError, RuntimeError, OverflowError, MemoryError)
 CURE = "`mcap recover` saves what is left"
+_RECORD = struct.Struct("<BQ")  # opcode, size
+_MESSAGE = struct.Struct("<HIQQ")  # channel, sequence, time of arrival, time of publication
 
 
 def index(path: Path) -> Index:
@@ -40,13 +48,38 @@ def index(path: Path) -> Index:
 
 def records(path: Path, topics: Collection[str]) -> Iterator[Record]:
     with path.open("rb") as file:
-        if _summary(file):
-            file.seek(0)
-            messages = SeekingReader(file, validate_crcs=True).iter_messages(topics)
+        if summary := _summary(file):
+            yield from _by_index(file, summary, topics)
         else:
-            messages = _scan(file, topics)
-        for _, channel, message in messages:
-            yield channel.topic, message.log_time, message.data
+            yield from ((channel.topic, message.log_time, message.data) for _, channel, message in _scan(file, topics))
+
+
+def _by_index(file: BinaryIO, summary: Summary, topics: Collection[str]) -> Iterator[Record]:
+    """The library's own reader builds every message of a chunk, wanted or not, and reads on the caller's thread."""
+    names = {channel.id: channel.topic for channel in summary.channels.values() if channel.topic in topics}
+    wanted = [c for c in summary.chunk_indexes if not c.message_index_offsets or names.keys() & c.message_index_offsets]
+    places = sorted((chunk.message_start_time, chunk.chunk_start_offset) for chunk in wanted)
+
+    def load(offset: int) -> bytes:
+        file.seek(offset + _RECORD.size)
+        stream, size = get_chunk_data_stream(Chunk.read(ReadDataStream(file)), validate_crc=True)
+        return stream.read(size)
+
+    waiting: list[tuple[int, int, int, Record]] = []  # chunks may overlap in time
+    with ThreadPoolExecutor(1) as loader:
+        for start_ns, offset, loading in read_ahead((*place, loader.submit(load, place[1])) for place in places):
+            while waiting and waiting[0][0] < start_ns:
+                yield heappop(waiting)[-1]
+            chunk, end = loading.result(), 0
+            while end < len(chunk):
+                opcode, size = _RECORD.unpack_from(chunk, end)
+                begin, end = end + _RECORD.size, end + _RECORD.size + size
+                if opcode == Opcode.MESSAGE:
+                    channel, _, arrival_ns, _ = _MESSAGE.unpack_from(chunk, begin)
+                    if channel in names:
+                        record = names[channel], arrival_ns, chunk[begin + _MESSAGE.size : end]
+                        heappush(waiting, (arrival_ns, offset, begin, record))
+    yield from (entry[-1] for entry in sorted(waiting))
 
 
 def _cut_off(file: BinaryIO) -> bool:

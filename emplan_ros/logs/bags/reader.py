@@ -1,8 +1,9 @@
 """Bags as they come. The storage files are the truth; `metadata.yaml` is only checked against them."""
 
+import os
 import re
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from emplan_ros.logs.bags.storage import StorageFile
 from emplan_ros.logs.bags.types import typestore
 
 _STORAGE_NAME = re.compile(r"(?P<prefix>[^.].*?)(_(?P<number>\d+))?\.(?P<format>mcap|db3|bag)(\.zstd|\.active)?")
+_MOST_DAMAGED = 100
 _SPLIT_GAP_NS = 5 * 10**9  # numbered files further apart than this are separate recordings
 
 
@@ -25,6 +27,7 @@ class Bag:
 
     path: Path
     files: list[StorageFile]
+    _damaged: dict[str, set[int]] = field(default_factory=dict)  # by topic, the messages that would not decode
 
     @staticmethod
     def open(path: Path) -> "Bag":
@@ -49,9 +52,9 @@ class Bag:
         indexes = [file.index for file in self.files if file.index.topics]
         return min(index.start_ns for index in indexes), max(index.end_ns for index in indexes)
 
-    @cached_property
+    @property
     def notes(self) -> list[str]:
-        """How the bag falls short of a complete recording."""
+        """How the bag falls short of a complete recording, as far as it has been read."""
         notes = [
             f"{file.path.name} is cut off, and was read up to the cut" for file in self.files if file.index.cut_off
         ]
@@ -61,7 +64,7 @@ class Bag:
         count = sum(topic.count for topic in self.topics.values())
         if promised not in (None, count):
             notes.append(f"metadata.yaml counts {promised} messages, and the files hold {count}")
-        return notes
+        return notes + [f"{name}: damaged messages were skipped: {len(lost)}" for name, lost in self._damaged.items()]
 
     def records(self, topics: Collection[str]) -> Iterator[Record]:
         """(topic, time of arrival, CDR bytes) in order of arrival, whatever the topics' types."""
@@ -70,24 +73,29 @@ class Bag:
                 raise InputError(f"{self.path}: {name} is encoded as {topic.encoding}. Use a bag that ROS recorded.")
         for file in self.files:
             for name, arrival_ns, data in file.records(topics):
-                if file.index.topics[name].encoding == "ros1":
-                    data = bytes(self._convert(typestore().ros1_to_cdr, name, arrival_ns, data))
-                yield name, arrival_ns, data
+                if file.index.topics[name].encoding != "ros1":
+                    yield name, arrival_ns, data
+                elif converted := self._convert(typestore().ros1_to_cdr, name, arrival_ns, data):
+                    yield name, arrival_ns, bytes(converted)
 
     def messages(self, topics: Collection[str]) -> Iterator[tuple[str, int, Any]]:
         """(topic, time of arrival, message) in order of arrival. ROS 1's messages come as ROS 2's."""
         for name, arrival_ns, data in self.records(topics):
-            yield name, arrival_ns, self._convert(typestore().deserialize_cdr, name, arrival_ns, data)
+            if message := self._convert(typestore().deserialize_cdr, name, arrival_ns, data):
+                yield name, arrival_ns, message
 
-    def _convert(self, convert: Any, name: str, arrival_ns: int, data: bytes) -> Any:
-        kind = self.topics[name].type
+    def _convert(self, convert: Callable[[bytes, str], Any], name: str, arrival_ns: int, data: bytes) -> Any:
+        """None for a damaged message. A few of those cost only themselves."""
+        topic = self.topics[name]
         try:
-            return convert(data, kind)
-        except (SerdeError, KeyError) as error:
-            raise InputError(
-                f"{self.path}: the message on {name} at {arrival_ns} ns is no standard {kind}: it is damaged, or its "
-                "definition differs. Filter it out with `ros2 bag convert`."
-            ) from error
+            return convert(data, topic.type)
+        except SerdeError as error:
+            lost = self._damaged.setdefault(name, set())
+            lost.add(arrival_ns)
+            if len(lost) < min(topic.count, _MOST_DAMAGED):
+                return None
+            cause = f"the messages on {name} are damaged, or are not the standard {topic.type}"
+            raise InputError(f"{self.path}: {cause}. Use another topic, or record it again.") from error
 
 
 def find_bags(path: Path) -> list[Bag]:
@@ -121,7 +129,8 @@ def _bags_beneath(folder: Path) -> list[Bag]:
     else:
         bags = [Bag(files[0].path, files) for files in recordings]
     folders = [entry for entry in entries if entry.is_dir() and not entry.name.startswith(".")]
-    return bags + [bag for entry in folders for bag in _bags_beneath(entry)]
+    readable = [entry for entry in folders if os.access(entry, os.R_OK)]  # a disk's lost+found is not
+    return bags + [bag for entry in readable for bag in _bags_beneath(entry)]
 
 
 def _recordings(files: list[StorageFile]) -> list[list[StorageFile]]:

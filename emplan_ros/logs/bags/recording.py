@@ -1,12 +1,13 @@
 """A bag that is known to give frame sets, and what hindsight says about it."""
 
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 from emplan_ros.core.errors import InputError
+from emplan_ros.core.progress import progress
 from emplan_ros.logs.bags.driven import DrivenPath, Stretch
 from emplan_ros.logs.bags.inputs import Inputs
 from emplan_ros.logs.bags.reader import Bag
@@ -14,9 +15,7 @@ from emplan_ros.logs.bags.types import typestore
 from emplan_ros.sensors.observer import Observer
 
 Arrival: TypeAlias = tuple[str, int, Any]  # topic, time of arrival, message
-Item = TypeVar("Item")
 BY_DESIGN = ("faster than needed", "outside the view")  # reasons to skip a frame that are no fault
-_SETS_AHEAD = 4
 
 
 @dataclass(frozen=True)
@@ -27,13 +26,18 @@ class Recording:
     driven: DrivenPath
 
     @staticmethod
-    def survey(bag: Bag, inputs: Inputs, new_observer: Callable[[], Observer]) -> "Recording":
+    def survey(
+        bag: Bag, inputs: Inputs, new_observer: Callable[[], Observer], with_progress: bool = False
+    ) -> "Recording":
         """Read the calibration and the odometry, or refuse a bag of which nothing could be planned."""
         transforms = _first_transforms(bag, inputs)
         recording = Recording(bag, inputs, transforms + _first_infos(bag, inputs), DrivenPath())
         recording.check(new_observer())
         observer, resets = new_observer(), None
-        for topic, arrival_ns, message in chain(transforms, bag.messages([inputs.odometry])):
+        odometry: Iterable[Arrival] = bag.messages([inputs.odometry])
+        if with_progress:
+            odometry = progress(odometry, "Reading odometry", bag.topics[inputs.odometry].count)
+        for topic, arrival_ns, message in chain(transforms, odometry):
             observer.add(topic, message, arrival_ns)
             if samples := observer.odometry.motion.samples:
                 if resets != observer.resets:
@@ -52,7 +56,7 @@ class Recording:
         causes: dict[str, str] = {}
         unheard = {*self.inputs.cameras, self.inputs.odometry}
         for topic, arrival_ns, message in self.messages():
-            if topic in self.inputs.transforms or topic in self.inputs.guidance:
+            if topic not in self.inputs.sensors:
                 continue
             if observer.add(topic, message, arrival_ns):
                 return
@@ -66,16 +70,6 @@ class Recording:
                 causes[faults[0].kind] = faults[0].message
         apart = "the cameras and the odometry never run at the same time; record them together"
         raise InputError(f"{self.bag.path}: {causes[kinds.most_common(1)[0][0]] if kinds else apart}.")
-
-
-def read_ahead(sets: Iterable[Item]) -> Iterator[Item]:
-    """The same frame sets, a few behind their source, so that the next ones are decoded while one is in use."""
-    waiting: deque[Item] = deque()
-    for item in sets:
-        waiting.append(item)
-        if len(waiting) > _SETS_AHEAD:
-            yield waiting.popleft()
-    yield from waiting
 
 
 def _first_transforms(bag: Bag, inputs: Inputs) -> list[Arrival]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from emplan_ros.core.geometry import Array, rotate, wrap
-from emplan_ros.core.plan import PLAN_TIMES, WAYPOINT_TIMES
+from emplan_ros.core.plan import PLAN_TIMES
 from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.scoring import score
 from emplan_ros.scoring.scene import Polygons, Scene
@@ -70,15 +70,16 @@ def errors(paths: Array, moments: Array) -> dict[str, Any] | None:
     return result
 
 
-def comfortable_share(paths: Array, moments: Array, vehicle: Vehicle) -> float | None:
-    """Of the scored moments, by the scorer's comfort check on a car that tracks each path."""
+def comfortable_shares(moments: Array, vehicle: Vehicle) -> dict[str, float] | None:
+    """Of the scored moments, by the scorer's comfort check on a car that tracks the plan, or the driven path."""
     nowhere, line = Polygons.from_rings([]), np.array([[0.0, 0.0], [1.0, 0.0]])
-    scored, comfortable = np.flatnonzero(moments["scored"]), 0.0
+    scored, comfortable = np.flatnonzero(moments["scored"]), np.zeros(2)
     for first in range(0, len(scored), _COMFORT_BATCH):
-        some = scored[first : first + _COMFORT_BATCH]
-        scenes = [Scene(moment["velocity"], moment["acceleration"], nowhere, line) for moment in moments[some]]
-        comfortable += float(score(scenes, paths[some, None, -len(WAYPOINT_TIMES) :], vehicle).comfort.sum())
-    return _number(comfortable / len(scored)) if len(scored) else None
+        some = moments[scored[first : first + _COMFORT_BATCH]]
+        scenes = [Scene(moment["velocity"], moment["acceleration"], nowhere, line) for moment in some]
+        paths = np.stack([some["plan"], some["driven"]], axis=1)[:, :, 1:]
+        comfortable += score(scenes, paths, vehicle).comfort.sum(0).numpy() / len(scored)
+    return {"plans": _number(comfortable[0]), "driven": _number(comfortable[1])} if len(scored) else None
 
 
 def spread(values: Array) -> dict[str, float] | None:

@@ -12,14 +12,13 @@ import numpy as np
 from emplan_ros.core.files import atomic_path
 from emplan_ros.core.geometry import Array
 from emplan_ros.core.plan import PLAN_TIMES, Plan
-from emplan_ros.core.rig import Rig
 from emplan_ros.logs.bags.types import typestore
 from emplan_ros.logs.bags.writer import BagWriter
 from emplan_ros.messages.basic import to_header, to_path, to_pose
 from emplan_ros.messages.factory import bag_factory
 from emplan_ros.messages.markers import to_markers
 from emplan_ros.messages.plans import to_plan, to_plan_path
-from emplan_ros.reports.replay_pictures import Paths, video_frame
+from emplan_ros.reports.replay_pictures import Shown, video_frame
 from emplan_ros.reports.video import video_writer
 
 
@@ -63,14 +62,13 @@ def plans_writer(stem: Path) -> Iterator[Callable[[Plan, int, Array], None]]:
 
 
 @contextmanager
-def film_writer(path: Path, rig: Rig) -> Iterator[Callable[[Array, Paths, float, str, str], None]]:
-    """Yield `write(strip, paths, seconds, caption, stop)`."""
+def film_writer(path: Path) -> Iterator[Callable[[Shown], None]]:
     start = None
 
-    def write(strip: Array, paths: Paths, seconds: float, caption: str, stop: str) -> None:
+    def write(moment: Shown) -> None:
         nonlocal start
-        start = seconds if start is None else start
-        encode(video_frame(strip, rig, paths, caption, stop), seconds - start)
+        start = moment.second if start is None else start
+        encode(video_frame(moment), moment.second - start)
 
     with video_writer(path) as encode:
         yield write

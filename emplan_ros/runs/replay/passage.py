@@ -13,8 +13,9 @@ from emplan_ros.core.errors import InputError
 from emplan_ros.core.geometry import Array, interpolate, to_local
 from emplan_ros.core.plan import PLAN_TIMES, Plan
 from emplan_ros.core.progress import progress
+from emplan_ros.logs.bags.ahead import read_ahead
 from emplan_ros.logs.bags.driven import Future
-from emplan_ros.logs.bags.recording import BY_DESIGN, Recording, read_ahead
+from emplan_ros.logs.bags.recording import BY_DESIGN, Recording
 from emplan_ros.planning.pilot import Health, Job, Pilot
 from emplan_ros.runs.replay.background import in_background
 from emplan_ros.runs.replay.measures import MOMENT
@@ -95,7 +96,7 @@ class Passage:
             self._read_s = (arrival_ns - bag_start_ns) * 1e-9
             if self._read_s > end_s:
                 return
-            if self._read_s < start_s and topic in cameras:
+            if start_s and self._read_s < start_s and topic in cameras:
                 continue
             if job := self.pilot.add(topic, message, arrival_ns):
                 if self.hindsight:

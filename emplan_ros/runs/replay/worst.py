@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from emplan_ros.reports.replay_page import Shown
+from emplan_ros.reports.replay_pictures import Shown
 
 _APART_S = 2.0  # neighbouring frames show one and the same event
 

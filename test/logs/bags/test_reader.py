@@ -91,7 +91,8 @@ def test_split_files_without_metadata_under_an_awkward_path(tmp_path, suffix):
 
 @pytest.mark.parametrize("suffix", ["mcap", "db3"])
 def test_messages_come_in_order_of_arrival(tmp_path, suffix):
-    assert numbers(Bag.open(write(tmp_path / f"a.{suffix}", [0, 2, 1, 3]))) == [0, 1, 2, 3]
+    shuffled = np.random.default_rng(0).permutation(60).tolist()
+    assert numbers(Bag.open(write(tmp_path / f"a.{suffix}", shuffled))) == list(range(60))
 
 
 @pytest.mark.parametrize(
@@ -206,6 +207,18 @@ def test_damage_within_a_whole_file_is_refused(tmp_path):
     path.write_bytes(path.read_bytes().replace(text(50).encode(), text(51).encode()))
     with pytest.raises(InputError, match=r"a\.mcap: damaged \(crc.*mcap recover"):
         numbers(Bag.open(path))
+
+
+def test_a_damaged_message_costs_only_itself(tmp_path):
+    database = write_sqlite(tmp_path / "a.db3", range(5))
+    database.executescript(f"UPDATE messages SET data = substr(data, 1, 20) WHERE timestamp = {2 * STEP_NS}")
+    bag = Bag.open(tmp_path)
+    assert numbers(bag) == [0, 1, 3, 4]
+    assert bag.notes == ["/count: damaged messages were skipped: 1"]
+    database.executescript("UPDATE messages SET data = substr(data, 1, 3)")
+    database.close()
+    with pytest.raises(InputError, match="/count are damaged"):
+        numbers(bag)
 
 
 def test_written_bags_open_in_another_reader_and_survive_an_interruption(tmp_path):
