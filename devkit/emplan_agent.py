@@ -61,8 +61,9 @@ def stitch(images: list[np.ndarray], width: int, height: int) -> np.ndarray:
     parts, edge = [], 0
     for image, (_, first, count) in zip(images, PANELS):  # noqa: B905 (Python 3.9)
         columns = across[(edge <= across) & (across < edge + count)] - edge + first
-        pixels = np.round((np.stack(np.meshgrid(columns, rows), -1) / reduction - 0.5) * 32) / 32
+        pixels = np.stack(np.meshgrid(columns, rows), -1) / reduction - 0.5
+        maps = cv2.convertMaps(pixels.astype(np.float32), None, cv2.CV_16SC2)  # fixed point rounds alike everywhere
         image = cv2.resize(image, None, fx=1 / reduction, fy=1 / reduction, interpolation=cv2.INTER_AREA)
-        parts.append(cv2.remap(image, pixels.astype(np.float32), None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE))
+        parts.append(cv2.remap(image, *maps, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE))
         edge += count
     return np.concatenate(parts, axis=1)
