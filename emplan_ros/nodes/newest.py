@@ -27,6 +27,9 @@ class Newest(Generic[Item]):
         with self._changed:
             self._waiting = item
             self._changed.notify()
+            if self.running is None:
+                # Hand over the interpreter now. The executor would keep it for a millisecond more.
+                self._changed.wait(0.002)
 
     def close(self, patience_s: float = 5.0) -> None:
         with self._changed:
@@ -38,10 +41,11 @@ class Newest(Generic[Item]):
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._closed or self._waiting is not None)
-                item, self._waiting = self._waiting, None
+                item = self.running = self._waiting
+                self._waiting = None
+                self._changed.notify()
             if self._closed or item is None:
                 return
-            self.running = item
             try:
                 self._work(item)
             except Exception as error:

@@ -6,6 +6,7 @@ most large images.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from rclpy.node import Node
@@ -18,6 +19,7 @@ try:
 except ImportError:  # Humble
     from rclpy.qos_event import SubscriptionEventCallbacks
 
+DEEP = 10
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
@@ -28,6 +30,20 @@ class _Topic:
     depth: int
     latched: bool
     subscriptions: dict[tuple[bool, bool], Any] = field(default_factory=dict)  # by (reliable, transient-local)
+
+
+def _deliver(topic: _Topic, key: tuple[bool, bool], message: Any) -> None:
+    """Empty a deep queue. The executor takes one message of each topic in turn, so on a busy machine fast odometry
+    would fall ever further behind the images.
+    """
+    topic.callback(message)
+    subscription = topic.subscriptions[key]
+    for _ in range(topic.depth if topic.depth >= DEEP else 0):
+        with subscription.handle:
+            taken = subscription.handle.take_message(topic.kind, False)
+        if taken is None:
+            return
+        topic.callback(taken[0])
 
 
 class Subscriptions:
@@ -87,7 +103,7 @@ class Subscriptions:
             )
             quiet = SubscriptionEventCallbacks(use_default_callbacks=False)  # No warning of a mismatch that we cure.
             topic.subscriptions[reliable, transient] = self._node.create_subscription(
-                topic.kind, name, topic.callback, qos, event_callbacks=quiet
+                topic.kind, name, partial(_deliver, topic, (reliable, transient)), qos, event_callbacks=quiet
             )
         for key in topic.subscriptions.keys() - wanted:
             self._node.destroy_subscription(topic.subscriptions.pop(key))

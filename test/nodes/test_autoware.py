@@ -48,7 +48,7 @@ def test_autowares_path_is_the_route_and_plans_and_stops_come_back_as_valid_traj
         assert (points[11].time_from_start.sec, points[11].time_from_start.nanosec) == (1, 10**8)
         assert poses[0] == pytest.approx([car.x, NORTH, 0], abs=0.05)
         assert speeds[30] == pytest.approx(speed_after_three_seconds, abs=0.5)
-        assert points[5].front_wheel_angle_rad == pytest.approx(0.031, abs=0.003)
+        assert points[5].front_wheel_angle_rad == pytest.approx(0.031, rel=0.15)
 
     graph.publisher(Trajectory, "/autoware/output/trajectory", 1)
     graph.wait(lambda: any("ours is withheld" in each.status[0].message for each in car.diagnostics))

@@ -34,3 +34,15 @@ def test_silence_is_explained(graph):
     other.create_publisher(Int32, "words", 1)
     graph.wait(lambda: subscriptions.silence("/words").endswith("Int32, and must be a std_msgs/msg/String"))
     other.destroy_node()
+
+
+def test_a_backlog_is_delivered_in_order_before_the_next_topics_turn(graph):
+    heard, subscriptions = [], Subscriptions(graph.node)
+    subscriptions.add(Int32, "/fast", lambda message: heard.append(message.data), depth=100)
+    subscriptions.add(Int32, "/slow", lambda message: heard.append(message.data), depth=2)
+    fast, slow = graph.publisher(Int32, "/fast"), graph.publisher(Int32, "/slow")
+    graph.wait(lambda: fast.get_subscription_count() and slow.get_subscription_count())
+    for number in range(51):
+        (fast if number < 50 else slow).publish(Int32(data=number))
+    graph.wait(lambda: len(heard) == 51)
+    assert heard == list(range(51))
