@@ -1,8 +1,19 @@
 # Learns a few seconds of recordings by heart. That checks frames, stamps and pixels end to end; it cannot drive.
 weights: scratch
 preset: small
-max_steps: 150
-batch_size: 8
-learning_rate: 3.0e-3
-policy: {anchors: 8, decoder_layers: 1, bev_size: [2, 4]}
-targets: {temperature_m: 0.3, nearest_anchors: 2}
+max_steps: 200
+batch_size: 10
+learning_rate: 4.0e-3
+warmup: 0.1
+policy:
+  stem_widths: [8, 16, 16]
+  stem_strides: [4, 4, 2]
+  stage_blocks: [1]
+  stage_inner_widths: [16]
+  stage_widths: [32]
+  block_convolutions: 1
+  bev_size: [2, 4]
+  decoder_layers: 1
+  anchors: 12
+losses: {trajectory: 3}
+targets: {temperature_m: 0.2, nearest_anchors: 2}
