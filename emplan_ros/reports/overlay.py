@@ -53,11 +53,12 @@ def draw_paths(
             first = end - edges.shape[1]
             bounds = first + np.flatnonzero(np.diff(seen[first:end], prepend=False, append=False))
             for start, stop in bounds.reshape(-1, 2):
-                draw(panel, *np.round(pixels[:, start:stop] * 2**_SHIFT).astype(np.int32), colour)
+                draw(panel, np.round(pixels[:, start:stop] * 2**_SHIFT).astype(np.int32, order="C"), colour)
     return picture
 
 
-def _ribbon(panel: Array, left: Array, right: Array, colour: Colour) -> None:
+def _ribbon(panel: Array, edges: Array, colour: Colour) -> None:
+    left, right = edges
     outline = np.concatenate([left, right[::-1]])
     (x0, y0), (x1, y1) = np.maximum(outline.min(0) >> _SHIFT, 0), np.maximum((outline.max(0) >> _SHIFT) + 2, 0)
     if (box := panel[y0:y1, x0:x1]).size:
@@ -67,11 +68,11 @@ def _ribbon(panel: Array, left: Array, right: Array, colour: Colour) -> None:
         cv2.polylines(panel, [left, right], False, colour, 1, cv2.LINE_AA, _SHIFT)
 
 
-def _line(panel: Array, points: Array, _: Array, colour: Colour) -> None:
+def _line(panel: Array, edges: Array, colour: Colour) -> None:
     """With a dark border, so that it is not taken for a road marking."""
     width = max(1, len(panel) // 128)
-    cv2.polylines(panel, [points], False, (0, 0, 0), width + 2, cv2.LINE_8, _SHIFT)
-    cv2.polylines(panel, [points], False, colour, width, cv2.LINE_AA, _SHIFT)
+    cv2.polylines(panel, [edges[0]], False, (0, 0, 0), width + 2, cv2.LINE_8, _SHIFT)
+    cv2.polylines(panel, [edges[0]], False, colour, width, cv2.LINE_AA, _SHIFT)
 
 
 def _edges(poses: Array, half_width: float) -> Array:
@@ -97,4 +98,4 @@ def _panels(picture: Array, rig: Rig, edges: Array) -> Iterator[tuple[Array, Arr
         wider = replace(camera, width=3 * margin, height=height, cx=camera.cx + margin, cy=camera.cy + margin)
         pixels, seen = wider.pixels(points - camera.position)
         pixels = (pixels - margin + [lefts[index] - panel.left, -panel.top] + 0.5) * scale - 0.5 - [columns[index], 0]
-        yield picture[:, columns[index] : columns[index + 1]], pixels, seen.all(0)
+        yield picture[:, columns[index] : columns[index + 1]], pixels, seen[0] & seen[1]

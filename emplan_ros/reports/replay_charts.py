@@ -57,16 +57,16 @@ def draw_track(series: Series, marked_s: Sequence[float]) -> Array:
     """The track, coloured by the first checkpoint's displacement, with some moments numbered from 1."""
     figure = Figure((7, 5), _DPI, layout="constrained")
     axes = figure.subplots()
-    points, values = series.positions - series.positions[0], series.displacements[0]
-    size = 30 if len(points) < _FEW else 8
-    axes.scatter(*points[np.isnan(values)].T, size, color="0.8", label="not scored")
+    (x, y), values = (series.positions - series.positions[0]).T, series.displacements[0]
+    size = 30 if len(x) < _FEW else 8
+    axes.scatter(x[np.isnan(values)], y[np.isnan(values)], size, color="0.8", label="not scored")
     order = np.argsort(values)[: np.isfinite(values).sum()]  # the worst on top
     if len(order):
-        figure.colorbar(axes.scatter(*points[order].T, size, values[order], vmin=0), label="mean displacement, m")
+        figure.colorbar(axes.scatter(x[order], y[order], size, values[order], vmin=0), label="mean displacement, m")
     axes.plot(0, 0, "k+", ms=14, label="start")
     for number, second in enumerate(marked_s, 1):
-        x, y = points[np.searchsorted(series.seconds, second)]
-        axes.annotate(str(number), (x, y), (6, 6), textcoords="offset points", weight="bold")
+        at = int(np.abs(series.seconds - second).argmin())
+        axes.annotate(str(number), (x[at], y[at]), (6, 6), textcoords="offset points", weight="bold")
     axes.set(xlabel="x from the start, m", ylabel="y from the start, m")
     axes.set_aspect("equal", "datalim")
     axes.margins(0.08)

@@ -104,14 +104,14 @@ def _samples(recording: Recording, observer: Observer, identity: Identity, split
             seen = observer.observe(frames, recording.driven.command(frames.stamp_ns, arrival_ns, frames.ego.pose))
         except FrameError:
             continue  # the observer counts it
-        token = f"{identity.digest}-{identity.end_ns % 10**6:06d}-{number:06d}"
+        token = f"{identity.digest}-{identity.end_ns}-{number:06d}"
         expert = to_local(frames.ego.pose, future.poses[1:])
         yield Sample(token, str(identity), split, seen.strip, seen.status, expert)  # type: ignore[arg-type]
     where = str(recording.bag.path)
     yield from (Problem(where, note) for note in recording.bag.notes)
-    yield from (Problem(where, f"{count} moments: {cause}") for cause, count in left_out.items())
+    yield from (Problem(where, f"{count} of its moments: {cause}") for cause, count in left_out.items())
     skipped = {cause: count for cause, count in observer.skipped.items() if count and cause not in BY_DESIGN}
-    yield from (Problem(where, f"{count} frames: {cause}") for cause, count in skipped.items())
+    yield from (Problem(where, f"{count} of its frames: {cause}") for cause, count in skipped.items())
 
 
 def _problem(bag: Bag, error: InputError) -> Problem:

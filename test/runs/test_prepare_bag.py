@@ -40,7 +40,7 @@ def test_reversing_and_jumps_are_left_out(prepare, tmp_path):
     there_and_back = write_bag(tmp_path / "back", drive(10, straight(6, -1)))
     samples, problems = prepare(there_and_back, write_bag(tmp_path / "jump", drive(12, jumping, start_ns=0)))
     assert "reversing" in problems
-    assert "jump: 8 moments: a jump or gap" in problems
+    assert "jump: 8 of its moments: a jump or gap" in problems
     for sample in samples:
         known = sample.expert[np.isfinite(sample.expert[:, 0])]
         assert np.abs(known[:, 1]).max() < 1e-3

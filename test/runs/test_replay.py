@@ -109,6 +109,7 @@ def test_a_turn_is_measured_across_the_driven_heading_and_commanded_from_hindsig
     expected = {"along_m": 30 * np.sin(angle) - 20 * np.cos(angle), "heading_deg": np.degrees(angle)}
     expected["across_m"] = 20 * np.sin(angle) - 30 * (1 - np.cos(angle))
     assert {key: summary["constant_velocity"]["at_4s"][key] for key in expected} == pytest.approx(expected, abs=1e-2)
+    assert summary["driven_lateral_acceleration"]["max"] == pytest.approx(25 / 30, abs=1e-2)
     assert network.commands[0] == Command.RIGHT
     assert "hindsight" in summary["caveats"][0]
     network.commands.clear()

@@ -19,7 +19,7 @@ def index(path: Path) -> Index:
         topics = merged(
             Topic(c.topic, _RENAMED.get(c.msgtype, c.msgtype), "ros1", c.msgcount) for c in reader.connections
         )
-        return Index(topics, reader.start_time, reader.end_time)
+        return Index(topics, reader.start_time, reader.end_time - 1)  # the library's end is exclusive
 
 
 def records(path: Path, topics: Collection[str]) -> Iterator[Record]:

@@ -82,6 +82,13 @@ def comfortable_shares(moments: Array, vehicle: Vehicle) -> dict[str, float] | N
     return {"plans": _number(comfortable[0]), "driven": _number(comfortable[1])} if len(scored) else None
 
 
+def lateral_acceleration(paths: Array, moments: Array) -> Array:
+    """The peak of each scored path, in m/s². NAVSIM's comfort check sees it only at the start."""
+    steps = np.diff(paths[moments["scored"]], axis=1)
+    peaks: Array = np.abs(np.hypot(steps[..., 0], steps[..., 1]) * wrap(steps[..., 2])).max(1) / PLAN_TIMES[1] ** 2
+    return peaks
+
+
 def spread(values: Array) -> dict[str, float] | None:
     known = values[np.isfinite(values)]
     if not len(known):

@@ -43,6 +43,7 @@ def summarise(weights: Sequence[str], passages: Sequence[Passage], vehicle: Vehi
         "caveats": caveats,
         "checkpoints": checkpoints,
         "constant_velocity": measures.errors(measures.constant_velocity(moments), moments),
+        "driven_lateral_acceleration": measures.spread(measures.lateral_acceleration(moments["driven"], moments)),
         "recorded_delay_ms": measures.spread(np.where(np.abs(delays) < _OTHER_CLOCK_MS, delays, np.nan)),
         "comparison": measures.compare(*paired_displacements(*passages)) if len(passages) > 1 else None,
     }
@@ -93,6 +94,7 @@ def _checkpoint(name: str, passage: Passage, identity: Identity, vehicle: Vehicl
         "stops": dict(passage.stops),
         "errors": measures.errors(moments["plan"], moments),
         "comfortable_share": measures.comfortable_shares(moments, vehicle),
+        "lateral_acceleration": measures.spread(measures.lateral_acceleration(moments["plan"], moments)),
         "jump_m": measures.spread(moments["jump_m"]),
         "planning_ms": measures.spread(moments["planning_ms"]),
     }
