@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import astuple, dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -110,7 +111,12 @@ class _Course:
         self._due = due_distances(poses)
         self._pace = max(self._distance(STEERING_AHEAD_S), MIN_STEERING_AHEAD_M)
         self._path = even_path(poses, self._pace * DT)
-        self._tracker = Tracker(self._path, vehicle)
+        self._vehicle = vehicle
+
+    @cached_property
+    def _tracker(self) -> Tracker:
+        """Most of a plan's cost, and a waiting car never needs it."""
+        return Tracker(self._path, self._vehicle)
 
     def locate(self, pose: Array) -> float:
         """The distance along the path, which is negative behind its start."""
