@@ -24,6 +24,7 @@ setup(
         "onnx",
         "onnxruntime",
         "opencv-python-headless",
+        "pointcloud2>=0.6",
         "pyarrow",
         "pyyaml",
         "rich",
