@@ -24,6 +24,11 @@ def drive(
     route_file: Annotated[Path | None, Option(help="The CARLA leaderboard's routes (XML) on that map.")] = None,
     videos: Annotated[int, Option(min=0, help="Film this many routes; filming is slower than driving.")] = 1,
     blocked_after: Annotated[float, Option(min=1, help="Seconds at rest that end a route.")] = 180.0,
+    rig: Annotated[Path | None, Option(help="A calibration file of other cameras for the car.")] = None,
+    look: Annotated[str, Option(help="day, or one that `prepare sim` never shows: dusk, haze, night.")] = "day",
+    record: Annotated[
+        bool, Option("--record", help="Write each route as a bag, with a LiDAR: 2 to 4 MB a second.")
+    ] = False,
     device: Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")] = "cpu",
     workers: Annotated[int | None, Option(min=1, help="Routes at once. [default: one a core]")] = None,
 ) -> None:
@@ -33,5 +38,5 @@ def drive(
     from emplan_ros.runs.drive.job import Settings, drive_routes
     from emplan_ros.runs.drive.report import closing_words
 
-    settings = Settings(weights or None, split.value, seed, map_path, route_file, blocked_after)
-    print(closing_words(output, drive_routes(output, settings, routes, videos, device, workers)))
+    settings = Settings(weights or None, split.value, seed, map_path, route_file, blocked_after, rig, look)
+    print(closing_words(output, drive_routes(output, settings, routes, videos, device, workers, record)))

@@ -12,14 +12,16 @@ from emplan_ros.messages.factory import Factory, Message
 from emplan_ros.sensors.lens import camera_info_topic
 
 MAP, BASE = "map", "base_link"
-ODOMETRY, ROUTE = "/sim/odometry", "/sim/route"
+ODOMETRY, ROUTE, POINTS = "/sim/odometry", "/sim/route", "/sim/lidar/points"
+_LIDAR, _FLOAT32 = "lidar", 7
 
 
 class CarMessages:
     """Lists of (topic, message) in the order to send them. `base_link` lies on the road under the rear axle."""
 
-    def __init__(self, new: Factory, cameras: Sequence[Camera]) -> None:
-        self._new, self._cameras = new, cameras
+    def __init__(self, new: Factory, cameras: Sequence[Camera], lidar: Sequence[float] | None = None) -> None:
+        """`lidar` is where one is mounted, if any."""
+        self._new, self._cameras, self.lidar = new, cameras, lidar
         self.image_topics = [f"/sim/{camera.name}/image" for camera in cameras]
 
     def constants(self, stamp_ns: int, route: Array) -> list[tuple[str, Message]]:
@@ -28,6 +30,7 @@ class CarMessages:
             self._transform(stamp_ns, BASE, _frame(camera), camera.position, mat2quat(camera.ego_from_optical))
             for camera in self._cameras
         ]
+        mounts += [self._transform(stamp_ns, BASE, _LIDAR, self.lidar, (1, 0, 0, 0))] if self.lidar else []
         infos = [
             (camera_info_topic(topic), self._info(stamp_ns, camera))
             for topic, camera in zip(self.image_topics, self._cameras, strict=True)
@@ -54,6 +57,17 @@ class CarMessages:
             for topic, camera, image in zip(self.image_topics, self._cameras, images, strict=True)
         ]
         return [(ODOMETRY, odometry), *frames]
+
+    def cloud(self, stamp_ns: int, points: Array) -> Message:
+        """Of [N, 3] points in the LiDAR's frame."""
+        fields = [
+            self._new("sensor_msgs/PointField", name=name, offset=4 * axis, datatype=_FLOAT32, count=1)
+            for axis, name in enumerate("xyz")
+        ]
+        data = points.astype("<f4").ravel().view(np.uint8)
+        layout = {"height": 1, "width": len(points), "point_step": 12, "row_step": len(data), "is_dense": True}
+        header = to_header(self._new, stamp_ns, _LIDAR)
+        return self._new("sensor_msgs/PointCloud2", header=header, fields=fields, data=data, **layout)
 
     def tf(self, stamp_ns: int, pose: Array) -> Message:
         turn = (np.cos(pose[2] / 2), 0, 0, np.sin(pose[2] / 2))

@@ -26,10 +26,12 @@ from emplan_ros.sim.expert import Expert
 Driver: TypeAlias = Callable[[], Plan | None]  # the plan for the trial's present moment, if there is a new one
 
 
-def follow(trial: Trial, driver: Driver) -> None:
-    """Drive to the end of the trial."""
+def follow(trial: Trial, driver: Driver, record: Callable[[], None] | None = None) -> None:
+    """Drive to the end of the trial, calling `record` at each moment."""
     follower, plan = Follower(trial.vehicle), None
     while not trial.referee.ending:
+        if record:
+            record()
         if fresh := driver():
             plan = fresh
             follower.accept(plan.stamp_ns, plan.poses)
@@ -47,8 +49,8 @@ def mounted(rig: Rig) -> tuple[Camera, ...]:
 
 
 def policy_driver(trial: Trial, planner: Planner) -> Driver:
-    """The planner node's `Pilot`, fed the simulator node's messages. The trial has the planner's `mounted` cameras."""
-    messages = CarMessages(bag_factory(typestore()), mounted(planner.checkpoint.rig))
+    """The planner node's `Pilot`, fed the simulator node's messages."""
+    messages = CarMessages(bag_factory(typestore()), trial.cameras)
     pilot = Pilot(planner, messages.image_topics)
     for topic, message in messages.constants(trial.stamp_ns, trial.course.line):
         pilot.step(topic, message, trial.stamp_ns)

@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import shutil
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -19,9 +21,11 @@ from emplan_ros.dataset.sample import Split
 from emplan_ros.planning.planner import Planner
 from emplan_ros.policy.checkpoint import BUNDLED, Checkpoint
 from emplan_ros.runs.drive.drivers import expert_driver, follow, mounted, policy_driver
+from emplan_ros.runs.drive.equipment import load_cameras, recording
 from emplan_ros.runs.drive.report import write_report
 from emplan_ros.runs.drive.trial import Outcome, Trial
 from emplan_ros.sim.course import Course
+from emplan_ros.sim.render.grading import LOOKS
 from emplan_ros.sim.rig import sim_rig
 from emplan_ros.sim.routes import courses
 
@@ -36,11 +40,13 @@ class Settings:
     map: Path | None
     route_file: Path | None
     blocked_after_s: float
+    rig: Path | None = None  # by default, the cameras that the weights were trained on
+    look: str = "day"
 
     def identity(self) -> dict[str, object]:
         """With a digest of each file, since training writes new weights under the old name."""
         weights = BUNDLED.get(self.weights, Path(self.weights).expanduser()) if self.weights else None
-        files = {"weights": weights, "map": self.map, "route_file": self.route_file}
+        files = {"weights": weights, "map": self.map, "route_file": self.route_file, "rig": self.rig}
         named = {
             name: f"{getattr(self, name)} (sha256 {hashlib.sha256(path.read_bytes()).hexdigest()[:12]})"
             for name, path in files.items()
@@ -50,21 +56,32 @@ class Settings:
 
 
 def drive_routes(
-    folder: Path, settings: Settings, count: int, videos: int, device: str = "cpu", workers: int | None = None
+    folder: Path,
+    settings: Settings,
+    count: int,
+    videos: int,
+    device: str = "cpu",
+    workers: int | None = None,
+    record: bool = False,
 ) -> dict[str, Any]:
     """Drive the routes that the folder does not hold yet, film the first `videos`, and return the summary."""
     if settings.weights:
         Checkpoint.load(settings.weights)  # A bad file is refused before any town is built.
+    if settings.rig:
+        load_cameras(settings.rig)
+    if settings.look not in LOOKS:
+        raise InputError(f"There is no look {settings.look!r}. Give one of {', '.join(LOOKS)}.")
     chosen = courses(settings.split, settings.seed, count, settings.map, settings.route_file)
     identity = settings.identity()
     _claim(folder, identity)
     names = [f"route_{number + 1:02d}" for number in range(len(chosen))]
     results = [folder / "routes" / f"{name}.json" for name in names]
     films = [folder / f"{name}.mp4" if number < videos else None for number, name in enumerate(names)]
+    bags = [folder / "bags" / name if record and not (folder / "bags" / name).exists() else None for name in names]
     tasks = [
-        joblib.delayed(_drive)(course, settings, str(identity["weights"]), device, result, film)
-        for course, result, film in zip(chosen, results, films, strict=True)
-        if not result.exists() or (film and not film.exists())
+        joblib.delayed(_drive)(course, settings, str(identity["weights"]), device, result, film, bag)
+        for course, result, film, bag in zip(chosen, results, films, bags, strict=True)
+        if not result.exists() or (film and not film.exists()) or bag
     ]
     if tasks:
         pool = joblib.Parallel(
@@ -93,8 +110,8 @@ def _claim(folder: Path, identity: dict[str, object]) -> None:
             )
     elif not record.exists() and folder.exists() and any(folder.iterdir()):
         raise InputError(f"{folder} is not empty, and is not the output of `emplan drive`. Choose another folder.")
-    for partial in folder.rglob(".partial-*"):
-        partial.unlink()
+    for partial in list(folder.rglob(".partial-*")):
+        (shutil.rmtree if partial.is_dir() else Path.unlink)(partial)
     with atomic_path(record) as partial:
         partial.write_text(json.dumps(identity), encoding="utf-8")
 
@@ -111,12 +128,17 @@ def _planner(weights: str, version: str, device: str) -> Planner:
     return Planner(Checkpoint.load(weights), device, threads=1)
 
 
-def _drive(course: Course, settings: Settings, version: str, device: str, result: Path, film: Path | None) -> None:
+def _drive(
+    course: Course, settings: Settings, version: str, device: str, result: Path, film: Path | None, bag: Path | None
+) -> None:
     # The arrays here are too small to gain from threads, and each core has a route of its own.
     cv2.setNumThreads(1)
     torch.set_num_threads(1)
     planner = _planner(settings.weights, version, device) if settings.weights else None
-    cameras = mounted(planner.checkpoint.rig if planner else sim_rig())
-    with Trial(course, cameras, film, settings.blocked_after_s) as trial:
-        follow(trial, policy_driver(trial, planner) if planner else expert_driver(trial))
+    cameras = load_cameras(settings.rig) if settings.rig else mounted(planner.checkpoint.rig if planner else sim_rig())
+    with (
+        Trial(course, cameras, film, settings.blocked_after_s, settings.look) as trial,
+        recording(trial, bag) if bag else nullcontext() as record,
+    ):
+        follow(trial, policy_driver(trial, planner) if planner else expert_driver(trial), record)
     trial.outcome().save(result)

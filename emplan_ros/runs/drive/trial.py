@@ -17,14 +17,16 @@ from emplan_ros.core.files import atomic_path
 from emplan_ros.core.geometry import Array
 from emplan_ros.core.plan import Plan
 from emplan_ros.core.vehicle import Vehicle
-from emplan_ros.messages.car import CarMessages
+from emplan_ros.messages.car import POINTS, CarMessages
 from emplan_ros.messages.factory import Message
 from emplan_ros.planning.follower import Control
 from emplan_ros.reports.video import video_writer
 from emplan_ros.runs.drive.film import compose
 from emplan_ros.scoring.scene import DT
 from emplan_ros.sim.course import Course
+from emplan_ros.sim.lidar import PERIOD_STEPS, Lidar
 from emplan_ros.sim.render.chase import ChaseView
+from emplan_ros.sim.render.grading import LOOKS
 from emplan_ros.sim.render.renderer import Renderer, scenery
 from emplan_ros.sim.score import BLOCKED_S, Referee, RouteScore
 from emplan_ros.sim.world import World
@@ -53,10 +55,15 @@ class Trial(ExitStack):
     """A context manager. Call `step` until `referee.ending`. The video exists once the block has succeeded."""
 
     def __init__(
-        self, course: Course, cameras: tuple[Camera, ...], video: Path | None = None, blocked_s: float = BLOCKED_S
+        self,
+        course: Course,
+        cameras: tuple[Camera, ...],
+        video: Path | None = None,
+        blocked_s: float = BLOCKED_S,
+        look: str = "day",
     ) -> None:
         super().__init__()
-        self.course, self.vehicle = course, Vehicle()
+        self.course, self.vehicle, self.cameras, self._grade = course, Vehicle(), cameras, LOOKS[look]
         self.referee = Referee(course.town, course.line, self.vehicle, scenery(course.town).obstacles, blocked_s)
         self._renderer, self._video = Renderer(course.town, cameras), video
         self._images: list[Array] = []
@@ -72,13 +79,18 @@ class Trial(ExitStack):
         return START_NS + round(self.world.state.time / DT) * round(DT * 1e9)
 
     def images(self) -> list[Array]:
-        self._images = self._images or self._renderer.render(self.world.state, self.course.seed)
+        if not self._images:
+            images = self._renderer.render(self.world.state, self.course.seed)
+            self._images = list(map(self._grade, images)) if self._grade else images
         return self._images
 
     def readings(self, messages: CarMessages) -> list[tuple[str, Message]]:
         state = self.world.state
         yaw_rate = state.ego.speed * math.tan(state.ego.steering) / self.vehicle.wheelbase
-        return messages.readings(self.stamp_ns, state.pose, state.ego.speed, yaw_rate, self.images())
+        readings = messages.readings(self.stamp_ns, state.pose, state.ego.speed, yaw_rate, self.images())
+        if messages.lidar and round(state.time / DT) % PERIOD_STEPS == 0:
+            readings.append((POINTS, messages.cloud(self.stamp_ns, self._lidar.scan(state))))
+        return readings
 
     def step(self, control: Control, plan: Plan | None) -> None:
         """Drive for a tenth of a second. `plan` is only for the record."""
@@ -99,6 +111,10 @@ class Trial(ExitStack):
         video = self._video.name if self._video and self._frames else None
         course, score = self.course, self.referee.score()
         return Outcome(course.name, float(course.length), score, self._pictures, dict(self._stops), video)
+
+    @cached_property
+    def _lidar(self) -> Lidar:
+        return Lidar(self.course.town)
 
     @cached_property
     def _chase(self) -> ChaseView:
