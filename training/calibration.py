@@ -44,12 +44,15 @@ def unsafe_threshold(
     """
     predicted = outcomes.logs[..., 1:3].sum(-1).exp()
     unsafe = (outcomes.rules[..., :2] < 1).any(-1)
-    driven, driven_unsafe = (outcomes.chosen(values, weights, heads) for values in (predicted, unsafe))
+    known = unsafe | outcomes.rules[..., :2].isfinite().all(-1)
+    driven_known = outcomes.chosen(known, weights, heads)
+    driven, driven_unsafe = (outcomes.chosen(values, weights, heads)[driven_known] for values in (predicted, unsafe))
+    predicted, unsafe = predicted[known], unsafe[known]
     if min(int(unsafe.sum()), int((~driven_unsafe).sum())) < MIN_EXAMPLES:
         return None, {}
-    ranked, order = predicted.flatten().sort()
+    ranked, order = predicted.sort()
     # Raising the threshold past a candidate mends one error if that is unsafe, and makes one if it is safe.
-    mended = torch.where(unsafe.flatten()[order], 1, -1).cumsum(0)
+    mended = torch.where(unsafe[order], 1, -1).cumsum(0)
     parting = ranked[min(int(mended.argmax()) + 1, len(ranked) - 1)]
     threshold = torch.minimum(parting, driven[~driven_unsafe].quantile(MAX_FALSE_STOPS, interpolation="lower"))
     groups = {

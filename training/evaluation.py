@@ -44,6 +44,11 @@ def evaluate(
 
     proposer = Proposer(checkpoint).fold().to(choose_device(device))
     measures = _measure_all(proposer, dataset, baselines, output / UNFINISHED)
+    if dataset.manifest.kind == "bag" and "planner.pdms" in measures:
+        notes.append(
+            f"The LiDAR judges {np.isfinite(measures['planner.pdms']).sum()} of the {len(dataset)} plans. Each "
+            "score is a mean over the plans for which it is known, and a fault is more often known than a pass."
+        )
     evaluation = Evaluation(dataset, weights, checkpoint.policy.config.anchors, measures, seen, notes)
     if labelled:
         evaluation.write_scenes(output / "scenes.csv")
@@ -69,8 +74,8 @@ def _open(folder: Path, split: str | None) -> Dataset:
 
 
 def _baselines(dataset: Dataset) -> list[str]:
-    """The stored drivers that every sample has. A score is never an average over only some of the samples."""
-    scenes, experts = dataset.has("scene"), dataset.has("expert")
+    """The stored drivers that every sample has. Only of bags is a score an average over some of the samples."""
+    scenes, experts = dataset.has("scene") & (dataset.manifest.kind != "bag"), dataset.has("expert")
     short = np.zeros_like(experts)
     short[experts] = np.isnan(dataset.experts()).any((1, 2)) & scenes.all()
     for part, lacking in (
@@ -130,13 +135,13 @@ def _measure_all(proposer: Proposer, dataset: Dataset, baselines: list[str], unf
     identity = hashlib.sha256(manifest.to_json() + repr((dataset.tokens, proposer.heads, proposer.weights)).encode())
     for tensor in proposer.state_dict().values():
         identity.update(tensor.cpu().numpy().tobytes())
-    batches = []
+    batches, scored = [], bool(dataset.has("scene").any())
     for start in progress(range(0, len(dataset), BATCH), "Evaluating"):
         path = unfinished / f"{identity.hexdigest()[:16]}-{start}.npz"
         if not path.exists():
             samples = [dataset[index] for index in range(start, min(start + BATCH, len(dataset)))]
             with atomic_path(path) as partial:
-                np.savez(partial, **cast(Any, measure(proposer, samples, baselines, manifest.vehicle)))
+                np.savez(partial, **cast(Any, measure(proposer, samples, baselines, manifest.vehicle, scored)))
         with np.load(path) as saved:
             batches.append(dict(saved))
     return {key: np.concatenate([batch[key] for batch in batches]) for key in batches[0]}

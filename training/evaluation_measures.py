@@ -12,7 +12,7 @@ from emplan_ros.core.plan import WAYPOINT_TIMES
 from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.dataset import Sample
 from emplan_ros.policy.proposer import Proposer
-from emplan_ros.scoring import explain, score
+from emplan_ros.scoring import explain, known_scores, score
 
 Measures: TypeAlias = dict[str, Array]  # by "driver.measure", with a row for each scene
 
@@ -36,8 +36,10 @@ class Estimate(NamedTuple):
     interval: tuple[float, float] | None  # 95%; there is none from a single log
 
 
-def measure(proposer: Proposer, samples: Sequence[Sample], baselines: Sequence[str], vehicle: Vehicle) -> Measures:
-    """Scores from 0 to 100 where the samples have scenes, and errors where they have an expert.
+def measure(
+    proposer: Proposer, samples: Sequence[Sample], baselines: Sequence[str], vehicle: Vehicle, scored: bool
+) -> Measures:
+    """Scores from 0 to 100 if `scored`, NaN where a sample's scene does not tell, and errors where they have an expert.
 
     The drivers are `planner`, `best` (of its candidates, in hindsight), `constant_velocity`, and the `baselines`,
     which are fields of a sample.
@@ -70,12 +72,17 @@ def measure(proposer: Proposer, samples: Sequence[Sample], baselines: Sequence[s
         mean = np.nanmean(errors, -1)  # a recording's last samples have only part of a future
         planners = [name for name in drivers if name != "expert"]
         record(dict(zip(ERRORS, [*at_horizons, mean], strict=True)), mean[:, :count].argmin(1), planners)
-    if scenes := [sample.scene for sample in samples if sample.scene is not None]:
-        scores = score(scenes, torch.from_numpy(paths).to(device), vehicle)
-        values = {name: 100 * getattr(scores, name).cpu().numpy() for name in SCORES}
-        record(values, values["pdms"][:, :count].argmax(1), list(drivers))
-        chosen = zip(scenes, every.tolist(), drivers["planner"].tolist(), strict=True)
-        found["planner.cause"] = np.array([" ".join(explain(scene, scores[row, n])) for scene, row, n in chosen])
+    if scored:
+        values, causes = {name: np.full(paths.shape[:2], np.nan, np.float32) for name in SCORES}, [""] * len(samples)
+        if scenes := {row: sample.scene for row, sample in enumerate(samples) if sample.scene is not None}:
+            scores = score(list(scenes.values()), torch.from_numpy(paths[list(scenes)]).to(device), vehicle)
+            for name, known in known_scores(list(scenes.values()), scores, vehicle)._asdict().items():
+                values[name][list(scenes)] = 100 * getattr(scores, name).where(known, np.nan).cpu().numpy()
+            for index, (row, scene) in enumerate(scenes.items()):
+                causes[row] = " ".join(explain(scene, scores[index, int(drivers["planner"][row])]))
+        pdms = np.nan_to_num(values["pdms"][:, :count], nan=-1)
+        record(values, pdms.argmax(1), list(drivers))
+        found["planner.cause"] = np.array(causes)
     return found
 
 

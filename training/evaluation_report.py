@@ -48,7 +48,7 @@ class Evaluation:
     @property
     def metric(self) -> str:
         if self.scored:
-            return "NAVSIM v1 PDMS" if self.dataset.manifest.kind == "navsim" else "Simulator PDMS"
+            return {"navsim": "NAVSIM v1", "sim": "Simulator", "bag": "Hindsight"}[self.dataset.manifest.kind] + " PDMS"
         return "Displacement" if self.estimates else "No labels"
 
     @property
@@ -80,7 +80,11 @@ class Evaluation:
         distance = f"Distance from the {labels['expert'].lower()}'s path, m"
         for title, decimals, headings in ((f"{self.metric}, 0 to 100", 1, SCORES), (distance, 2, ERRORS)):
             if names := [name for name in headings if name in self.estimates.get("planner", ())]:
-                rows = {labels[who]: [row[n] for n in names] for who, row in self.estimates.items() if names[0] in row}
+                rows = {
+                    labels[who]: [row[n] for n in names]
+                    for who, row in self.estimates.items()
+                    if row.keys() >= set(names)
+                }
                 tables.append(Table(title, decimals, [headings[name] for name in names], rows))
         return tables
 
@@ -101,6 +105,7 @@ class Evaluation:
             "metric": self.metric,
             "pdms": None,
             **{name: value.mean for name, value in rows.get("planner", {}).items()},
+            "plans_judged": int(np.isfinite(self.measures.get("planner.pdms", [])).sum()),
             "dataset": str(self.dataset.folder),
             "source": self.dataset.manifest.kind,
             "split": self.dataset.split or "all",

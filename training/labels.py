@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from emplan_ros.core.vehicle import Vehicle
-from emplan_ros.scoring import Scene, score
+from emplan_ros.scoring import Scene, known_scores, score
 from emplan_ros.scoring.batch import upload
 from emplan_ros.training.batches import Batch
 from emplan_ros.training.recipe import Labelling
@@ -17,7 +17,12 @@ from emplan_ros.training.recipe import Labelling
 class Labels(NamedTuple):
     rules: Tensor  # [B, N, 5] NC, DAC, EP, TTC, comfort
     pdms: Tensor  # [B, N], with those NC and DAC
-    known: Tensor  # bool [B, N]; elsewhere the others are 0
+    judged: Tensor  # bool [B, N, 5]; elsewhere the rule is 0. A scene from a bag judges only what was observed
+
+    @property
+    def known(self) -> Tensor:
+        """[B, N] whether all five are judged."""
+        return self.judged.all(-1)
 
 
 def choose(distances: Tensor, rewards: Tensor, draws: Tensor, count: int) -> Tensor:
@@ -37,20 +42,21 @@ def label(
     vehicle: Vehicle,
 ) -> Labels:
     """Labels for the [B, K] `chosen` of the [B, N, 8, 3] poses, or for all, in the samples that have a scene."""
-    table = poses.new_zeros(*poses.shape[:2], 7)
+    table = poses.new_zeros(*poses.shape[:2], 11)
     present = [row for row, scene in enumerate(scenes) if scene is not None]
     if present:
         rows = upload(np.array(present), poses.device)
         columns = torch.arange(poses.shape[1], device=poses.device) if chosen is None else chosen[rows]
         # A run that diverges is stopped by its loss, which names the batch, and not by the scorer.
         picked = poses[rows[:, None], columns].nan_to_num().clamp(-1e3, 1e3)
-        scores = score(
-            [scene for scene in scenes if scene is not None], torch.cat([picked, batch.expert[rows, None]], 1), vehicle
-        )
+        given = [scene for scene in scenes if scene is not None]
+        scores = score(given, torch.cat([picked, batch.expert[rows, None]], 1), vehicle)
+        known = known_scores(given, scores, vehicle)
+        strict = batch.simulated[rows] | upload(np.array([scene.sight is not None for scene in given]), poses.device)
 
         def obeyed(compliance: Tensor, enabled: bool) -> Tensor:
             """What the expert must do too, such as passing an obstacle in the oncoming lane, is no offence."""
-            return ~(batch.simulated[rows, None] & (compliance < compliance[:, -1:]) & enabled)
+            return ~(strict[:, None] & (compliance < compliance[:, -1:]) & enabled)
 
         stopped, kept_lane = obeyed(scores.red_light, settings.red_lights), obeyed(scores.ddc, settings.wrong_way)
         rules = [
@@ -60,6 +66,14 @@ def label(
             scores.ttc,
             scores.comfort,
         ]
-        found = torch.stack([*rules, scores.pdms * stopped * kept_lane, torch.ones_like(scores.nc)], -1)
+        judged = [
+            known.nc | ~stopped,
+            known.dac | ~kept_lane,
+            known.ep | ~(stopped & kept_lane),
+            known.ttc,
+            known.comfort,
+        ]
+        values = torch.stack([*rules, scores.pdms * stopped * kept_lane], -1) * torch.stack([*judged, judged[2]], -1)
+        found = torch.cat([values, torch.stack(judged, -1)], -1)
         table[rows[:, None], columns] = found[:, :-1].float()
-    return Labels(table[..., :5], table[..., 5], table[..., 6] > 0)
+    return Labels(table[..., :5], table[..., 5], table[..., 6:] > 0)

@@ -47,8 +47,13 @@ class Learner(lightning.LightningModule):
         return tensors.to(device), scenes
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        weights = [parameter for parameter in self.objective.policy.parameters() if parameter.requires_grad]
-        optimizer = torch.optim.AdamW(weights, weight_decay=self.recipe.weight_decay, fused=True)
+        seeing, deciding = list[Tensor](), list[Tensor]()
+        for name, parameter in self.objective.policy.named_parameters():
+            if parameter.requires_grad:
+                (seeing if name.startswith(("backbone.", "bev.")) else deciding).append(parameter)
+        optimizer = torch.optim.AdamW(
+            [{"params": seeing}, {"params": deciding}], weight_decay=self.recipe.weight_decay, fused=True
+        )
         if self.first_step:
             self.folder.restore(self.objective.policy, optimizer)
         return optimizer
@@ -60,9 +65,12 @@ class Learner(lightning.LightningModule):
         return sums["loss"] * (self.passes.per_step * self.passes.processes / self.recipe.batch_size)
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
-        (group,) = optimizer.param_groups
-        group["lr"] = self.recipe.learning_rate * rate_factor(self.step, self.steps, self.recipe.warmup)
-        norm = torch.nn.utils.clip_grad_norm_(group["params"], self.recipe.gradient_clip, foreach=True)
+        seeing, deciding = optimizer.param_groups
+        seeing["lr"] = self.recipe.learning_rate * rate_factor(self.step, self.steps, self.recipe.warmup)
+        deciding["lr"] = seeing["lr"] * self.recipe.decoder_rate
+        norm = torch.nn.utils.clip_grad_norm_(
+            seeing["params"] + deciding["params"], self.recipe.gradient_clip, foreach=True
+        )
         means = torch.stack([torch.stack([*sums.values()]) for sums in self._sums]).sum(0) / self.recipe.batch_size
         self.records.append(
             dict(zip(self._sums[0], means, strict=True)) | {"gradient_norm": norm / self.passes.processes}

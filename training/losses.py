@@ -56,13 +56,15 @@ def imitation_loss(logits: Tensor, log_target: Tensor) -> Tensor:
 def rule_losses(logits: Tensor, rules: Tensor, known: Tensor, gamma: float) -> Tensor:
     """[B, 5] focal losses of [B, N, 5] logits for NC, DAC, EP, TTC and comfort. EP counts only where it is safe.
 
+    `known` is [B, N], or [B, N, 5] where it differs by rule.
     The factor |t - p|^gamma, unlike the usual one, leaves the minimum at p = t for a fractional target.
     """
     focal = (rules - logits.sigmoid()).abs() ** gamma * F.binary_cross_entropy_with_logits(
         logits, rules, reduction="none"
     )
-    safe = known & (rules[..., 0] > 0.5) & (rules[..., 1] > 0.5)
-    return masked_mean(focal.transpose(1, 2), torch.stack([known, known, safe, known, known], 1))
+    nc, dac, ep, ttc, comfort = known.reshape(*rules.shape[:2], -1).expand_as(rules).unbind(-1)
+    safe = ep & (rules[..., 0] > 0.5) & (rules[..., 1] > 0.5)
+    return masked_mean(focal.transpose(1, 2), torch.stack([nc, dac, safe, ttc, comfort], 1))
 
 
 def reward_loss(predicted: Tensor, true: Tensor, known: Tensor) -> Tensor:

@@ -35,7 +35,9 @@ def allowed_terms(recipe: Recipe, config: PolicyConfig, samples: Samples) -> tup
     lacking = [*(() if samples.has_bev else ("map",)), *(() if samples.has_scenes else NEED_SCENES)]
     dropped = [name for name in lacking if asked[name]]
     if any(name in dropped for name in STAGE_TWO):
-        raise InputError("Stage II needs scenes to score, and the data has none. Use NAVSIM or simulator data.")
+        raise InputError(
+            "Stage II needs scenes to score, and the data has none. Use bags with a LiDAR, NAVSIM or the simulator."
+        )
     terms = {name: weight for name, weight in asked.items() if weight and name not in dropped}
     if not terms.keys() & {*HEADS, *STAGE_TWO}:
         raise InputError("With this recipe and data no score is trained, so no plan could be chosen. Check `losses`.")
@@ -114,7 +116,7 @@ class Objective(nn.Module):
         if map_logits is not None:
             values["map"] = losses.map_loss(map_logits, batch.bev) * batch.has_bev
         if labels is not None:
-            rules = losses.rule_losses(logits[..., 1:], labels.rules, labels.known, targets.focal_gamma)
+            rules = losses.rule_losses(logits[..., 1:], labels.rules, labels.judged, targets.focal_gamma)
             values |= dict(zip(RULES, rules.unbind(1), strict=True))
             if "high_scoring" in self.terms:
                 count = min(targets.high_scoring, poses.shape[1])

@@ -59,8 +59,8 @@ class Targets:
 @dataclass(frozen=True)
 class Labelling:
     candidates: Count | None = None  # labelled in each scene at each step; by default all
-    red_lights: bool = True  # in simulator data, running one fails NC
-    wrong_way: bool = True  # in simulator data, it fails DAC
+    red_lights: bool = True  # running one fails NC in simulator data; in bags, passing where the driver waited
+    wrong_way: bool = True  # it fails DAC in simulator data; in bags, leaving the driven lane does
 
 
 @dataclass(frozen=True)
@@ -118,6 +118,7 @@ class Recipe:
     max_steps: Count | None = None  # replaces `epochs`
     batch_size: Count = 32  # over all processes
     learning_rate: Positive = 1e-4
+    decoder_rate: Fraction = 1.0  # times the learning rate, for all that comes after the bird's-eye view
     weight_decay: Amount = 1e-4
     warmup: Fraction = 0.03  # of the steps
     gradient_clip: Positive = 5.0

@@ -23,8 +23,8 @@ class Outcomes(NamedTuple):
 
     logs: Tensor  # [S, N, 6] predicted log scores
     errors_m: Tensor  # [S, N] mean distance to the expert
-    rules: Tensor  # [S, N, 5]
-    pdms: Tensor  # [S, N]
+    rules: Tensor  # [S, N, 5]; NaN where the scene does not tell
+    pdms: Tensor  # [S, N]; 0 where it does not
     scored: Tensor  # bool [S]: the sample has a scene
 
     def select(self, rows: Tensor | slice) -> "Outcomes":
@@ -35,13 +35,13 @@ class Outcomes(NamedTuple):
         return values[torch.arange(len(values)), reward(self.logs, weights, heads).argmax(1)]
 
     def metrics(self, weights: RewardWeights, heads: Collection[str]) -> dict[str, float]:
-        """Scores run from 0 to 100."""
+        """Scores run from 0 to 100. A PDMS that is not known counts as 0, and a rule that is not known is left out."""
         found = {"error_m": self.chosen(self.errors_m, weights, heads), "best_error_m": self.errors_m.amin(1)}
         if self.scored.any():
             scenes = self.select(self.scored)
             found |= {"pdms": 100 * scenes.chosen(scenes.pdms, weights, heads), "best_pdms": 100 * scenes.pdms.amax(1)}
             found |= dict(zip(RULES, 100 * scenes.chosen(scenes.rules, weights, heads).T, strict=True))
-        return {name: round(values.mean().item(), 3) for name, values in found.items()}
+        return {name: round(values.nanmean().item(), 3) for name, values in found.items() if not values.isnan().all()}
 
 
 def spread(samples: Samples, count: int) -> Array:
@@ -61,9 +61,9 @@ def predict(objective: Objective, samples: Samples, indices: Array) -> list[Outc
         found = (
             logs,
             distances(poses, batch.expert, batch.expert_known),
-            labels.rules,
+            labels.rules.where(labels.judged, torch.nan),
             labels.pdms,
-            labels.known[:, 0],
+            labels.judged[:, 0].any(-1),
         )
         parts.append(Outcomes(*(part.cpu() for part in found)))
     return parts

@@ -14,6 +14,8 @@ DT = 0.1  # seconds a step
 STEPS = 41  # of the ego car: 0 to 4 s
 OBJECT_STEPS = 51  # time to collision looks up to a second further
 MAX_NUMBER = 1e5  # a larger coordinate is a map's, and would be rounded to centimetres or worse
+SIGHT_STRIDE, SECTORS, SIGHT_UNIT_M = 2, 360, 0.25
+SIGHT_TIMES = DT * np.arange(0, STEPS, SIGHT_STRIDE)
 
 
 class Area(IntFlag):
@@ -23,6 +25,7 @@ class Area(IntFlag):
     LANE = 2
     ON_ROUTE = 4
     INTERSECTION = 8
+    SEEN = 16  # surely drivable, in a scene with a `sight`
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +98,18 @@ class StopLines:
 
 
 @dataclass(frozen=True, eq=False)
+class Sight:
+    """How far a LiDAR saw in each direction, at SIGHT_TIMES. Sectors run counter-clockwise from straight behind it."""
+
+    poses: Array  # [21, 3]
+    ranges: Array  # [21, SECTORS] in SIGHT_UNIT_M
+
+    def __post_init__(self) -> None:
+        _conform(self, "poses", np.float32, len(SIGHT_TIMES), 3)
+        _conform(self, "ranges", np.uint8, len(SIGHT_TIMES), SECTORS)
+
+
+@dataclass(frozen=True, eq=False)
 class Scene:
     """The world around the car, whose rear axle is at the origin and which faces along x."""
 
@@ -106,6 +121,7 @@ class Scene:
     reference_progress: float = 0.0  # metres that a reference planner makes, times its NC and DAC
     stop_lines: StopLines = field(default_factory=StopLines)
     steering: float = 0.0  # front wheel angle. NAVSIM starts at 0, even in the middle of a turn
+    sight: Sight | None = None  # of a scene that was only partly observed: see `known_scores`
 
     def __post_init__(self) -> None:
         _conform(self, "velocity", np.float64, 2)
@@ -117,10 +133,11 @@ class Scene:
             raise InputError("Scene.reference_progress and Scene.steering must be finite.")
 
     def to_arrays(self) -> dict[str, Array]:
-        """One-dimensional arrays, with the same keys and types for every scene."""
+        """One-dimensional arrays, with the same keys and types for every scene, and two more for a `sight`."""
         arrays = {
             f"{part}.{item.name}": getattr(getattr(self, part), item.name).ravel()
-            for part in ("polygons", "objects", "stop_lines")
+            for part in ("polygons", "objects", "stop_lines", "sight")
+            if getattr(self, part)
             for item in fields(getattr(self, part))
         }
         numbers = np.array([*self.velocity, *self.acceleration, self.steering, self.reference_progress])
@@ -129,8 +146,11 @@ class Scene:
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array]) -> "Scene":
         """The inverse of `to_arrays`."""
-        numbers = arrays["numbers"]
+        numbers, sight = arrays["numbers"], None
+        if "sight.poses" in arrays:
+            sight = Sight(arrays["sight.poses"].reshape(-1, 3), arrays["sight.ranges"].reshape(-1, SECTORS))
         return cls(
+            sight=sight,
             velocity=numbers[:2],
             acceleration=numbers[2:4],
             steering=float(numbers[4]),

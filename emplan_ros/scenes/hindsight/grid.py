@@ -28,6 +28,12 @@ class Grid:
         x, y = np.rint((points - self._low) / CELL_M).astype(np.intp).T
         return np.where((x >= 0) & (x < self._size[0]) & (y >= 0) & (y < self._size[1]), y * self._size[0] + x, -1)
 
+    def to_border(self, points: Array, directions: Array) -> Array:
+        """How far rays go before they leave the grid."""
+        border = self._low + (directions > 0) * self._size * CELL_M
+        distances: Array = ((border - points) / np.where(directions == 0, -1e-9, directions)).min(-1).clip(0)
+        return distances
+
     def area(self, rings: Sequence[Array] | Array) -> Array:
         return cv2.fillPoly(self.blank(), list(self._pixels(np.asarray(rings))), (1,), cv2.LINE_8, _SHIFT)
 

@@ -17,7 +17,7 @@ EMPTY_MARGIN_M, EMPTY_RANGE_M = 0.7, 45.0
 LOST_S = 0.7
 TOP_SPEED, WALKING_SPEED = 35.0, 2.5
 CAR_M = np.array([4.3, 1.8])  # the least size of something wide that moves fast, of which one side may be seen
-LARGEST_M = np.array([20.0, 3.5])
+SMALL_M, LARGEST_M = 1.3, np.array([20.0, 3.5])
 _ANGLES = np.radians(np.arange(0, 90, 3))
 _AXES = np.array([[np.cos(_ANGLES), np.sin(_ANGLES)], [-np.sin(_ANGLES), np.cos(_ANGLES)]]).transpose(0, 2, 1)
 _TIMES = DT * np.arange(OBJECT_STEPS)
@@ -48,7 +48,7 @@ def find_obstacles(sweeps: Sequence[tuple[float, Sweep]], ego_pose: Array, grid:
         loose = np.bincount(sweep.clusters, (cell >= 0) & (near_standing[cell] == 0))
         moving = np.flatnonzero(loose > 0.3 * np.bincount(sweep.clusters))
         _follow(tracks, time, [found[sweep.clusters == each] for each in moving], to_local(ego_pose, sweep.pose[:2]))
-    boxes = [_boxed(track) for track in tracks if len(track.times) > 1 and track.times[-1] > -DT]
+    boxes = [_boxed(track) for track in tracks if len(track.times) > 2 and track.times[-1] > -DT]
 
     ends = grid.edges(standing)
     dx, dy = (ends[:, 1] - ends[:, 0]).T
@@ -106,31 +106,38 @@ def _boxed(track: _Track) -> tuple[Array, Array, bool]:
     before, after = np.maximum(every - 2, 0), np.minimum(every + 2, len(times) - 1)
     velocities = (centres[after] - centres[before]) / (times[after] - times[before])
     fast = np.flatnonzero(abs(velocities) > WALKING_SPEED)
-    sides = np.array([_side_angle(points) for points, _ in track.views])
+    views, eyes = zip(*track.views, strict=True)
+    points, counts = np.concatenate(views), np.array([len(view) for view in views])
+
+    def bounds(headings: Array) -> list[Array]:
+        turned = rotate(points, -np.repeat(headings, counts))
+        return [extreme.reduceat(turned, counts.cumsum() - counts) for extreme in (np.minimum, np.maximum)]
+
+    # Its sides tell its heading up to a right angle, unless it is small. Its course tells the rest.
+    low, high = bounds(np.zeros(len(times)))
+    large = (high - low).max(1) > SMALL_M
+    sides = np.array([_side_angle(view) if big else np.nan for view, big in zip(views, large, strict=True)])
     if len(fast):
         courses = np.angle(velocities)[fast[abs(every[:, None] - fast).argmin(1)]]
     else:
-        courses = np.full(len(times), np.nan_to_num(sides[np.argmax([len(points) for points, _ in track.views])]))
+        courses = np.full(len(times), np.nan_to_num(sides[counts.argmax()]))
     headings = courses + np.nan_to_num((sides - courses + np.pi / 4) % (np.pi / 2) - np.pi / 4)
 
-    turned = [rotate(points, -heading) for (points, _), heading in zip(track.views, headings, strict=True)]
-    low, high = np.array([(points.min(0), points.max(0)) for points in turned]).transpose(1, 0, 2)
+    low, high = bounds(headings)
     size = np.sort(high - low, axis=0)[int(0.8 * len(times))]
-    if len(fast) > 2:
-        size = np.clip(size, CAR_M * (size.max() > 1.3), LARGEST_M)
+    if len(fast) > 4:
+        size = np.clip(size, CAR_M * (size.max() > SMALL_M), LARGEST_M)
     # What is not seen of it lies on the side away from the LiDAR.
-    eyes = rotate(np.array([eye for _, eye in track.views]), -headings)
-    middles = np.where(eyes < low, low + size / 2, np.where(eyes > high, high - size / 2, (low + high) / 2))
-    poses = interpolate(_TIMES, times, np.c_[rotate(middles, headings), headings])
+    eye = rotate(np.array(eyes), -headings)
+    middles = np.where(eye < low, low + size / 2, np.where(eye > high, high - size / 2, (low + high) / 2))
+    poses = interpolate(_TIMES, times, np.column_stack([rotate(middles, headings), headings]))
     poses[(times[0] - 1.5 * DT > _TIMES) | (times[-1] + 1.5 * DT < _TIMES)] = np.nan
     return poses, size, bool(abs(velocities[np.searchsorted(times, -DT)]) < 0.4)
 
 
 def _side_angle(points: Array) -> float:
-    """The turn, up to a right angle, of the box whose sides the points hug most closely; NaN for a small thing."""
+    """The turn, up to a right angle, of the box whose sides the points hug most closely."""
     along = _AXES @ points[:: len(points) // 40 + 1].T
     low, high = along.min(2, keepdims=True), along.max(2, keepdims=True)
-    if (high - low).max() < 1.2:
-        return np.nan
     to_side = np.minimum(along - low, high - along).min(0)
     return float(_ANGLES[(1 / np.maximum(to_side, 0.05)).sum(1).argmax()])

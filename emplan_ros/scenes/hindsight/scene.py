@@ -39,7 +39,7 @@ def hindsight_scene(sweeps: Sequence[tuple[float, Sweep]], driven: Array, ego: E
     """
     driven, speed = to_local(ego.pose, driven), float(ego.velocity[0])
     centres = driven[:, :2] + rotate(np.array([vehicle.axle_to_centre, 0]), driven[:, 2])
-    grid = Grid(ahead_m := float(np.clip(4 * speed + 25, 45, 180)))
+    grid = Grid(ahead_m := float(np.clip(4 * speed + 35, 60, 180)))
     path = np.vstack([to_world(driven[0], np.array([-5.0, 0])), centres, to_world(driven[-1], np.array([ahead_m, 0]))])
     centerline = interpolate(np.arange(0, ahead_m + 20, 2.0), arc_lengths(path), path)
     start_m, end_m = project(centerline[: int(arc_lengths(centres[:STEPS])[-1] / 2) + 8], centres[[0, STEPS - 1]])[0]
@@ -58,7 +58,7 @@ def hindsight_scene(sweeps: Sequence[tuple[float, Sweep]], driven: Array, ego: E
         find_obstacles([(time, sweep) for time, sweep in sweeps if time > -0.5], ego.pose, grid),
         float(end_m - start_m),
         _wait(driven, vehicle),
-        sight=_sight(sweeps, ego.pose),
+        sight=_sight(sweeps, ego.pose, grid),
     )
 
 
@@ -67,7 +67,7 @@ def _ground(sweeps: Sequence[tuple[float, Sweep]], ego_pose: Array, grid: Grid) 
     road, verge, last_place = grid.blank(), grid.blank(), np.full(2, np.inf)
     for index, (_, sweep) in enumerate(sweeps):
         pose = to_local(ego_pose, sweep.pose)
-        if np.hypot(*(pose[:2] - last_place)) < 1 and index % 5:  # it would add little
+        if np.hypot(*(pose[:2] - last_place)) < 2 and index % 6:  # it would add little
             continue
         last_place, fans, kerbs = pose[:2], rotate(_FANS, pose[2]), np.isfinite(sweep.kerb_m)
         road += grid.area((pose[:2] + fans * sweep.road_m[:, None, None]).reshape(1, -1, 2))
@@ -91,9 +91,11 @@ def _wait(driven: Array, vehicle: Vehicle) -> StopLines:
     return StopLines(ends[None], np.arange(STEPS)[:, None] < leaves)
 
 
-def _sight(sweeps: Sequence[tuple[float, Sweep]], ego_pose: Array) -> Sight:
-    """Where sweeps are missing, nothing is seen."""
+def _sight(sweeps: Sequence[tuple[float, Sweep]], ego_pose: Array, grid: Grid) -> Sight:
+    """Nothing is seen where sweeps are missing, or beyond the grid, where no obstacles are kept."""
     gaps = abs(SIGHT_TIMES[:, None] - [time for time, _ in sweeps])
     nearest = [sweeps[index][1] for index in gaps.argmin(1)]
     ranges = np.array([sweep.clear_m for sweep in nearest]) * (gaps.min(1, keepdims=True) < 0.26)
-    return Sight(to_local(ego_pose, np.array([sweep.pose for sweep in nearest])), np.ceil(ranges / SIGHT_UNIT_M))
+    poses = to_local(ego_pose, np.array([sweep.pose for sweep in nearest]))
+    ranges = np.minimum(ranges, grid.to_border(poses[:, None, :2], rotate(_FANS.mean(1), poses[:, 2:])))
+    return Sight(poses, np.ceil(ranges / SIGHT_UNIT_M))
