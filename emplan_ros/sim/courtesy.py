@@ -18,6 +18,7 @@ from emplan_ros.sim.traffic import Car
 
 _MARGIN_M, _STOP_SHORT_M = 0.25, 2.0
 _BRAKING, _MOST_FOR_A_CLAIM = 3.0, 5.0  # m/s²
+_ALONG_THE_BODY = np.linspace(0, 1, 5)
 _CLAIM_S = 3.0
 _INDICATING_M = 40.0  # before a lane change
 _BLIND_M = 3.0  # front cameras do not see a vehicle alongside until its nose is this far ahead of the rear axle
@@ -28,9 +29,10 @@ def give_way(cars: Sequence[Car], state: State, course: Course, vehicle: Vehicle
     if not cars:
         return
     ego, forward = complex(state.ego.x, state.ego.y), cmath.rect(1, state.ego.heading)
-    people = state.actors[(state.actors.kinds == Kind.PEDESTRIAN) & state.actors.on_road]
-    walkers, strides = people.poses[:, 0] + 1j * people.poses[:, 1], np.exp(1j * people.poses[:, 2]) * people.speeds
-    body = ego + forward * np.linspace(-vehicle.rear, vehicle.front, 5)
+    crossing = (state.actors.kinds == Kind.PEDESTRIAN) & state.actors.on_road
+    x, y, heading = state.actors.poses[crossing].T
+    walkers, strides = x + 1j * y, np.exp(1j * heading) * state.actors.speeds[crossing]
+    body = ego + forward * (_ALONG_THE_BODY * vehicle.length - vehicle.rear)
     ahead, beside = _claims(state, course, vehicle)
 
     paths = np.array([car.path for car in cars])
@@ -38,6 +40,10 @@ def give_way(cars: Sequence[Car], state: State, course: Course, vehicle: Vehicle
     groups = [body, walkers, np.concatenate([ahead, walkers + 1.5 * strides, walkers + 3 * strides]), beside]
     gaps = np.array([_first_touch(paths, points, reaches) for points in groups]).T.tolist()
     for car, (to_body, to_person, to_claim, to_beside) in zip(cars, gaps, strict=True):
+        if min(to_body, to_person, to_claim, to_beside) == np.inf:
+            car.blocked_s = 0.0
+            car.limit(np.inf)
+            continue
         alike = cmath.rect(1, car.heading - state.ego.heading).real
         pace = state.ego.speed * alike if alike > 0.7 else 0.0
         behind = alike > 0.7 and ((car.path[0] - ego) / forward).real < _BLIND_M
@@ -57,12 +63,14 @@ def give_way(cars: Sequence[Car], state: State, course: Course, vehicle: Vehicle
 def _claims(state: State, course: Course, vehicle: Vehicle) -> tuple[Array, Array]:
     """The road that the ego will cover in the next seconds, and the place beside it in the lane that it wants."""
     leg = course.leg(state.place)
-    bumper = leg.locate(state)[0] + vehicle.front
+    along, left = leg.locate(state)
+    bumper = along + vehicle.front
     gate = leg.closed_gate(state, bumper)
     reach = (_CLAIM_S * state.ego.speed + 6) * (state.ego.speed > 0.5)
     ahead = leg.at(np.arange(bumper, min(bumper + reach, gate.at if gate else np.inf), 2.0))
     wanted = course.leg(state.place + _INDICATING_M)
-    along, left = wanted.locate(state)
+    if wanted is not leg:
+        along, left = wanted.locate(state)
     alongside = 1 < abs(left) < 5
     return ahead, wanted.at(along + np.arange(-vehicle.rear - 2, vehicle.front, 2.0)) if alongside else ahead[:0]
 

@@ -21,7 +21,8 @@ _COMMAND_SHOWS_M = 12  # before a junction. Until then a turn is unknown, so eve
 _LATERAL_ACCELERATION, _SLOWING = 2.2, 1.3  # m/s²
 _BRAKING = {Light.RED: 6.5, Light.YELLOW: 2.5, Light.GREEN: 3.5, Light.NONE: 3.5}  # the most that a stop is worth
 _PAD_M = 80  # of straight line at both ends
-_SMOOTHING_M = 2.5  # also cuts bends a little, which makes up for the front's swinging wide
+_OFF_THE_KERB_M = 0.2
+_SMOOTHING_M = 3.0  # also cuts bends a little, which makes up for the front's swinging wide
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ class Leg:
             np.vstack([_beyond(first, -_PAD_M), *(lane.centre for lane in lanes), _beyond(lanes[-1], _PAD_M)])
         )
         points = gaussian_filter1d(points, _SMOOTHING_M, mode="nearest")
+        points += _OFF_THE_KERB_M * 1j * np.gradient(points)
         arcs = arc_lengths(np.column_stack([points.real, points.imag]))
         headings = np.unwrap(np.angle(np.gradient(points)))
         limits, caps = np.full(len(points), _limit(first)), np.full(len(points), np.inf)

@@ -40,6 +40,7 @@ def generate_town(seed: int) -> Town:
     lanes = random.choice([1, 2], (2, GRID), p=[0.55, 0.45])  # of each road along x, and along y
     lanes[:, [0, -1]] = lanes[0, 0]  # the outer roads are one ring
     roads = _roads(random)
+    kerb_lane_m = random.uniform(3.7, 4.4)  # with its gutter
     edges = []
     for chain in roads:
         axis = int(chain[0][0] == chain[1][0])
@@ -51,7 +52,8 @@ def generate_town(seed: int) -> Town:
         for (start, *_, end), points in ((chain, shape), (chain[::-1], shape[::-1])):
             edges.append(
                 f'<edge id="{_name(start)}{_name(end)}" from="{_name(start)}" to="{_name(end)}" numLanes="{count}" '
-                f'speed="{speed}" priority="{priority}" shape="{" ".join(f"{x:.2f},{y:.2f}" for x, y in points)}"/>'
+                f'speed="{speed}" priority="{priority}" shape="{" ".join(f"{x:.2f},{y:.2f}" for x, y in points)}">'
+                f'<lane index="0" width="{kerb_lane_m:.2f}"/></edge>'
             )
     nodes = [
         f'<node id="{_name(node)}" x="{places[node][0]:.2f}" y="{places[node][1]:.2f}" '

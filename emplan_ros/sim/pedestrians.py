@@ -2,6 +2,7 @@
 
 import cmath
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import shapely
@@ -115,14 +116,8 @@ class Pedestrians:
                 walker.turn_round()
 
     def step(self, state: State) -> None:
-        ego, forward = complex(state.ego.x, state.ego.y), cmath.rect(1, state.ego.heading)
-        cars = state.actors[state.actors.kinds != Kind.PEDESTRIAN]
-        bodies = _Bodies(
-            np.append(cars.poses[:, 0] + 1j * cars.poses[:, 1], ego + forward * self._vehicle.axle_to_centre),
-            np.append(np.exp(1j * cars.poses[:, 2]), forward),
-            np.vstack([cars.sizes[:, :2], [self._vehicle.length, self._vehicle.width]]) / 2,
-            np.append(cars.speeds, state.ego.speed),
-        )
+        ego = complex(state.ego.x, state.ego.y)
+        bodies = _Bodies(state, self._vehicle)
         for walker in self.walkers:
             crosses, distance = walker.road[0] <= walker.along < walker.road[1], abs(walker.centre - ego)
             if crosses and walker.along == walker.road[0]:
@@ -160,18 +155,31 @@ class Pedestrians:
 class _Bodies:
     """The vehicles, the ego included."""
 
-    centres: Array  # x + iy
-    forwards: Array
-    halves: Array  # [N, 2] of the length and the width
-    speeds: Array
+    state: State
+    vehicle: Vehicle
+
+    @cached_property
+    def _columns(self) -> tuple[Array, Array, Array, Array]:
+        """Centres and directions as x + iy, [N, 2] half lengths and widths, and speeds. Most steps need none."""
+        cars, ego = self.state.actors[self.state.actors.kinds != Kind.PEDESTRIAN], self.state.ego
+        forward = cmath.rect(1, ego.heading)
+        centre = complex(ego.x, ego.y) + forward * self.vehicle.axle_to_centre
+        return (
+            np.append(cars.poses[:, 0] + 1j * cars.poses[:, 1], centre),
+            np.append(np.exp(1j * cars.poses[:, 2]), forward),
+            np.vstack([cars.sizes[:, :2], [self.vehicle.length, self.vehicle.width]]) / 2,
+            np.append(cars.speeds, ego.speed),
+        )
 
     def cover(self, point: complex) -> bool:
-        offsets = (point - self.centres) / self.forwards
-        return bool((np.abs([offsets.real, offsets.imag]).T < self.halves + 0.3).all(1).any())
+        centres, forwards, halves, _ = self._columns
+        offsets = (point - centres) / forwards
+        return bool((halves + 0.3 > np.abs([offsets.real, offsets.imag]).T).all(1).any())
 
     def can_stop_for(self, walker: Walker) -> bool:
         """Whether nothing is on the crossing, and whatever comes towards it could stop gently after a second."""
-        offsets = (np.array(walker.path[: int(walker.road[1]) + 1])[:, None] - self.centres) / self.forwards
-        gaps = np.abs(offsets) - self.halves[:, 0]
-        needed = np.where(offsets.real > 0, 1 + self.speeds + self.speeds**2 / 6 + 3 * (self.speeds > 0.3), 0)
+        centres, forwards, halves, speeds = self._columns
+        offsets = (np.array(walker.path[: int(walker.road[1]) + 1])[:, None] - centres) / forwards
+        gaps = np.abs(offsets) - halves[:, 0]
+        needed = np.where(offsets.real > 0, 1 + speeds + speeds**2 / 6 + 3 * (speeds > 0.3), 0)
         return bool((gaps > needed).all())

@@ -19,7 +19,7 @@ from emplan_ros.sim.town import Lane, Town
 
 # One number seeds a drive's town, route, traffic and scenarios. No number belongs to two splits.
 SEEDS: dict[Split, range] = {
-    "train": range(0, 10**9),
+    "train": range(10**9),
     "val": range(10**9, 2 * 10**9),
     "test": range(2 * 10**9, 3 * 10**9),
 }

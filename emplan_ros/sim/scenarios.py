@@ -108,7 +108,7 @@ def _crossing_pedestrian(stage: Stage, stretch: Stretch) -> Script:
     along = stage.random.uniform(0.35, 0.7) * lanes[0].length
     yield from stage.near(stretch.place + along)
     pose, width = lanes[0].pose(along), lanes[0].width
-    kerbs = pose[:2] + rotate(np.array([[0, -0.5], [0, 2 * len(lanes) - 0.5]]) * width, pose[2])
+    kerbs = pose[:2] + rotate(np.array([[0, 0], [0, 2 * sum(lane.width for lane in lanes)]]) - [0, width / 2], pose[2])
     start, end = kerbs[::-1] if len(lanes) == 1 and stage.random.random() < 0.35 else kerbs
     cue_m = 12 + stage.random.uniform(2.6, 3.4) * stage.course.leg(stretch.place).limits.max()
     walker = stage.pedestrians.add_crosser(start, end, stage.course.height(stretch.place + along), cue_m)
@@ -120,7 +120,7 @@ def _unprotected_turn(stage: Stage, stretch: Stretch, oncoming: Link) -> Script:
     """Oncoming cars reach the junction with the ego."""
     yield from stage.until(lambda: stage.now().place > stretch.place + stretch.exit.length - 60)
     stage.note("unprotected turn")
-    for _ in range(stage.random.integers(1, 4)):
+    for _ in range(stage.random.integers(1, 3)):
         lane = oncoming.source
         stage.traffic.add(lane, max(lane.length - 70, lane.length / 10), [lane.edge, oncoming.target.edge])
         yield from stage.until(seconds=stage.random.uniform(2.5, 4))
@@ -148,6 +148,8 @@ def _with_car(stage: Stage, stretch: Stretch, lane: Lane, cue_m: float, act: Cal
 
 def _oncoming(stage: Stage, turn: Link) -> Link | None:
     """A link that goes straight on from the opposite approach, and that the turn must give way to."""
+    if any(line.lane is turn.source and not line.signal for line in stage.course.town.stop_lines):
+        return None  # from a side road every turn gives way, to the ordinary traffic
     heading = turn.source.pose(math.inf)[2]
     links = (link for links in stage.course.town.links.values() for link in links if link.via and link.turn == "s")
     rivals = (link for link in links if link.via[0].id in turn.yields_to)

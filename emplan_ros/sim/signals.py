@@ -6,7 +6,7 @@ from emplan_ros.core.geometry import Array, wrap
 from emplan_ros.sim.state import Light
 from emplan_ros.sim.town import LEFT, Town
 
-GREEN_S = 10.0, 18.0
+GREEN_S = 13.0, 21.0
 YELLOW_S, ALL_RED_S = 4.0, 2.0
 
 

@@ -8,6 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from emplan_ros.core.geometry import Array
+from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.scenes import traffic
 from emplan_ros.scoring.bicycle import CarState
 
@@ -70,3 +71,9 @@ class State:
     @property
     def pose(self) -> Array:
         return np.array([self.ego.x, self.ego.y, self.ego.heading])
+
+    def contacts(self, vehicle: Vehicle) -> Array:
+        """The indices of the actors whose outlines touch the ego's."""
+        actors, pose = self.actors, self.pose
+        near = np.flatnonzero(np.hypot(*(actors.poses[:, :2] - pose[:2]).T) < actors.sizes[:, 0] + vehicle.length)
+        return near[traffic.touching(actors[near].boxes, pose, vehicle)] if len(near) else near

@@ -23,8 +23,9 @@ __all__ = ["EGO", "SIZES", "Sumo", "libsumo"]
 EGO = "ego"
 SIZES = {Kind.CAR: (4.5, 1.85, 1.5), Kind.VAN: (5.2, 2.0, 2.1), Kind.TRUCK: (7.0, 2.3, 3.0), Kind.BUS: (9.5, 2.4, 3.1)}
 _DRIVER = (
-    f'carFollowModel="IDM" accel="1.8" decel="2.5" emergencyDecel="8" tau="1.2" minGap="2.5" maxSpeed="{1.1 * AVENUE_SPEED}" '
-    'speedFactor="normc(0.95,0.1,0.7,1.1)" lcKeepRight="0" lcSpeedGain="0.3" lcOvertakeRight="1"'
+    'carFollowModel="IDM" accel="1.8" decel="2.5" emergencyDecel="8" tau="1.2" minGap="2.5" '
+    f'maxSpeed="{1.1 * AVENUE_SPEED}" speedFactor="normc(0.95,0.1,0.7,1.1)" '
+    'lcKeepRight="0" lcSpeedGain="0.3" lcOvertakeRight="1"'
 )
 _OPTIONS = (
     f"--step-length {DT} --lanechange.duration 3 --collision.action none --time-to-teleport -1 --time-to-impatience 20 "

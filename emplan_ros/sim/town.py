@@ -114,8 +114,11 @@ def read_town(name: str, network: bytes) -> Town:
     corners = [corner for corner in corners if len(corner) > 2]
     pavement = shapely.union_all([shapely.Polygon(corner).buffer(0) for corner in corners])
     shapes = [shapely.Polygon(node.getShape()).buffer(0) for node in net.getNodes() if len(node.getShape() or ()) > 2]
-    roadways = shapely.get_parts(shapely.difference(shapes, pavement).astype(object)) if shapes else []
-    junctions = [np.array(part.exterior.coords) for part in roadways if part.area > 1]
+    roadways = shapely.difference(np.array(shapes, object), pavement)
+    # Shrinking and growing removes the slivers that rounded coordinates leave along the pavement.
+    roadways = shapely.get_parts(shapely.buffer(shapely.buffer(roadways, -0.1), 0.1, join_style="mitre"))
+    driven = shapely.STRtree([shapely.LineString(lane.centre) for lane in lanes.values() if lane.kind == "driving"])
+    junctions = [np.array(part.exterior.coords) for part in roadways if len(driven.query(part, "intersects"))]
     return Town(name, network, lanes, links, junctions, corners, _stop_lines(links))
 
 

@@ -16,11 +16,11 @@ from emplan_ros.sim.town import Lane, Town, every_metre
 PATH_M = 36  # of road ahead that a driver watches
 APPEAR_M, APPEAR_BEHIND_M = 90.0, 35.0  # from the ego, at the least
 RADIUS_M = 100.0  # of the busy area, whose middle is a little ahead of the ego
-_DENSITIES = 0.007, 0.02  # vehicles a metre of lane; each drive draws one
+_DENSITIES = 0.006, 0.018  # vehicles a metre of lane; each drive draws one
 _SPACING_M = 10
 _SHARES = {Kind.CAR: 0.72, Kind.VAN: 0.15, Kind.TRUCK: 0.08, Kind.BUS: 0.05}
-_APPROACH_M = 20.0  # a vehicle this near a junction has to be given way to
-_STALLED_S = 3.0  # unless it has stood so long
+_APPROACH_M = 13.0  # a vehicle this near a junction has to be given way to
+_STALLED_S = 1.5  # unless it has stood so long
 _HARD_BRAKING = 7.0
 _OWN_BRAKING = 0b11011  # SUMO's speed mode: all its checks but the limit on deceleration
 
@@ -140,7 +140,7 @@ class Traffic:
             if car.standing_s < _STALLED_S:
                 lane, line = self._town.lanes[car.lane], self._stop_lines.get(car.lane)
                 if lane.internal:
-                    busy += [self._links[car.lane]] * (car.along < 0.7 * lane.length)
+                    busy += [self._links[car.lane]] * (car.along < 0.6 * lane.length)
                 elif lane.length - car.along < _APPROACH_M and (line is None or lights[line] != Light.RED):
                     busy += self._town.links[car.lane]
         return frozenset(link.via[0].id for link in busy if link.via)

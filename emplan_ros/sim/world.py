@@ -5,7 +5,6 @@ import numpy as np
 from emplan_ros.core.geometry import Array
 from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.planning.route import Route
-from emplan_ros.scenes.traffic import touching
 from emplan_ros.scoring.bicycle import CarState, advance
 from emplan_ros.scoring.scene import DT
 from emplan_ros.sim.course import Course
@@ -33,6 +32,7 @@ class World:
         self.scenarios: list[tuple[str, float]] = []  # the name and time of each that has happened
         lights, cars, people, events = (np.random.default_rng([course.seed, 2, part]) for part in range(4))
         self._route, self._steps = Route(course.line), 0
+        self._ego, self._place, self._height = 0j, 0.0, 0.0
         self._signals = Signals(course.town, lights)
         self.traffic, self.pedestrians = Traffic(course.town, cars), Pedestrians(course.town, people, vehicle)
         self._scripts = cast(Stage(course, self.traffic, self.pedestrians, lambda: self.state, events, self.scenarios))
@@ -76,19 +76,19 @@ class World:
 
     def contacts(self) -> Array:
         """The indices of the actors that touch the ego. SUMO would miss those in another lane."""
-        actors, pose = self.state.actors, self.state.pose
-        near = np.flatnonzero(np.hypot(*(actors.poses[:, :2] - pose[:2]).T) < actors.sizes[:, 0] + self.vehicle.length)
-        return near[touching(actors[near].boxes, pose, self.vehicle)] if len(near) else near
+        return self.state.contacts(self.vehicle)
 
     def _move(self, ego: CarState) -> State:
         time = round(self._steps * DT, 6)
-        lights, place = self._signals.lights(time), self._route.locate(np.array(ego[:3]))
+        lights = self._signals.lights(time)
+        if complex(ego.x, ego.y) != self._ego:
+            self._place = self._route.locate(np.array(ego[:3]))
         self._sumo.step(ego, lights)
         self.traffic.read()
-        self._ego, self._height = complex(ego.x, ego.y), self.course.height(place)
+        self._ego, self._height = complex(ego.x, ego.y), self.course.height(self._place)
         everyone: list[Car | Walker] = [*self.traffic.cars, *self.pedestrians.walkers]
         actors = Actors.from_rows([actor.row for actor in everyone if self._on_our_level(actor)])
-        return State(time, ego, place, actors, lights, self.traffic.busy_links(lights))
+        return State(time, ego, self._place, actors, lights, self.traffic.busy_links(lights))
 
     def _on_our_level(self, actor: Car | Walker) -> bool:
         rise = abs(actor.height - self._height) - _BRIDGE_M

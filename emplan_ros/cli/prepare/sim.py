@@ -1,0 +1,22 @@
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Option
+
+
+def sim(
+    output: Annotated[Path, Option("--output", "-o", help="The dataset folder. Repeat the command to resume.")],
+    samples: Annotated[int, Option(min=1, help="How many to record.")] = 2000,
+    split: Annotated[Literal["train", "val", "test"], Option(help="No town is in two splits.")] = "train",
+    seed: Annotated[int, Option(min=0, help="Another seed gives other towns and drives.")] = 0,
+    weights: Annotated[str | None, Option(help="Let this policy drive, while the expert labels.")] = None,
+    map: Annotated[Path | None, Option(help="An OpenDRIVE or SUMO map, in place of generated towns.")] = None,
+    workers: Annotated[int | None, Option(min=1, help="Processes. [default: one a core]")] = None,
+) -> None:
+    """Record the simulator's expert, for the small preset.
+
+    Training samples start from displaced poses and wrong speeds; val and test are undisturbed drives.
+    """
+    from emplan_ros.runs.prepare_sim import prepare_sim
+
+    print(prepare_sim(output, samples, split, seed, weights, map, workers))

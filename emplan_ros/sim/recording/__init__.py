@@ -1,0 +1,1 @@
+"""Turning drives into samples, labelled by the expert."""

@@ -1,0 +1,106 @@
+"""Which moments of a drive to train on, and the mistakes to start them from.
+
+A policy that sees only the expert's own states drifts off them, copies its own acceleration, and stays stopped because
+it is stopped. So most samples put the car where, and as fast as, it was not.
+"""
+
+import cmath
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from emplan_ros.core.geometry import Array, to_local
+from emplan_ros.core.observation import EgoState
+from emplan_ros.core.vehicle import Vehicle
+from emplan_ros.scoring.bicycle import CarState
+from emplan_ros.sim.course import Course
+from emplan_ros.sim.legs import SIGHT_M
+from emplan_ros.sim.state import Kind, Light, State
+
+_MOVED_FAR, _STILL_WAITING, _SWAPPED_LIGHTS, _WRONG_LANE = 0.35, 0.85, 0.3, 0.04  # shares of the samples
+_LANE_WIDTH_M = 3.5
+
+
+def interest(state: State, later: State, course: Course) -> float:
+    """How often a moment should be drawn, given the state a second later. Plain cruising is 1."""
+    leg = course.leg(state.place)
+    along, left = leg.locate(state)
+    x, y = to_local(state.pose, state.actors.poses[:, :2]).T
+    ahead, walks = state.actors.on_road & (x > 3) & (x < 40), state.actors.kinds == Kind.PEDESTRIAN
+    turning = np.ptp(np.interp(along + np.array([-5, 5, 15]), leg.arcs, leg.headings)) > 0.35
+    weight = 1 + 2.5 * turning + 3 * (abs(left) > 0.5) + 1.0 * any(0 < gate.at - along < SIGHT_M for gate in leg.gates)
+    weight += 3 * (ahead & walks & (np.abs(y) < 8)).any() + 1.0 * (ahead & ~walks & (np.abs(y) < 2.8)).any()
+    weight += 2 * (later.ego.speed < state.ego.speed - 1.5)
+    if state.ego.speed < 0.3:
+        return float(weight * (1.5 if later.ego.speed > 0.5 else 0.45))
+    return float(weight * min(0.4 + state.ego.speed / 8, 1))  # a crawl covers little new ground
+
+
+def displace(state: State, course: Course, vehicle: Vehicle, random: np.random.Generator) -> State:
+    """The same world around a car with another place, heading and speed, and at times with its light swapped."""
+    leg = course.leg(state.place)
+    along, left = leg.locate(state)
+    standing = state.ego.speed < 0.3
+    # A car that waits is also put anywhere on its way there, and very often within a car's length of its place.
+    far, near = ((-25, 0), (-3.5, 4.5)) if standing else ((-6, 6), (0, 0))
+    shift = random.uniform(*(far if random.random() < _MOVED_FAR else near))
+    shift = max(shift, -state.place, leg.begins - state.place)
+    along += shift
+    before, heading, after = np.interp(along + np.array([-1, 0, 1]), leg.arcs, leg.headings)
+    speed = _speed(state.ego.speed, float(np.interp(along, leg.arcs, leg.speeds)), shift, random)
+    if standing and shift > near[0] and random.random() < _STILL_WAITING:
+        speed = max(random.uniform(-2.5, 2), 0)
+
+    spread = random.choice([0.3, 1.0, 2.2], p=[0.4, 0.42, 0.18])
+    left += np.clip(random.normal(0, 0.4 * spread), -1.8, 1.8)
+    if abs(left) < 1 and random.random() < _WRONG_LANE:
+        left += _LANE_WIDTH_M * _other_lane(course, state.place + shift)
+    turned = random.normal(0, spread * (0.03 + 0.1 * math.exp(-speed / 4)))
+    point = complex(leg.at(np.array(along))) + cmath.rect(left, heading + math.pi / 2)
+    steering = math.atan(vehicle.wheelbase * (after - before) / 2)
+    ego = CarState(point.real, point.imag, math.remainder(heading + turned, math.tau), speed, 0.0, steering)
+    moved = replace(state, ego=ego, place=state.place + shift)
+    gate = next((gate for gate in leg.gates if 0 < gate.at - along < SIGHT_M + 10), None)
+    if gate and gate.stop_line is not None and random.random() < _SWAPPED_LIGHTS:
+        return _swap_lights(moved, course, gate.stop_line, gate.yields_to, random)
+    return moved
+
+
+def misleading_motion(state: State, vehicle: Vehicle, random: np.random.Generator) -> EgoState:
+    """The car's true speed, with an acceleration that says nothing of what it should do next."""
+    speed = state.ego.speed
+    forward = np.clip(random.normal(0, 1.1), -3, 2) if speed > 0 or random.random() < 0.3 else 0.0
+    sideways = speed**2 * math.tan(state.ego.steering) / vehicle.wheelbase * random.uniform(0, 1.6)
+    sideways += random.normal(0, 0.7) * min(speed / 4, 1) ** 2 * random.choice([0.2, 1, 2])
+    acceleration: Array = np.array([forward, np.clip(sideways, -4, 4)])
+    return EgoState(state.pose, np.array([speed, 0.0]), acceleration)
+
+
+def _speed(true: float, allowed: float, shift: float, random: np.random.Generator) -> float:
+    draw = random.random()
+    if draw < 0.09:
+        return 0.0
+    if draw < 0.18:
+        return random.uniform(0, 2)
+    if draw < 0.6:  # as the expert would have been there, had it braked at 1.3 m/s² to where it was
+        return min(math.sqrt(max(true**2 - 2.6 * shift, 0)), max(true, allowed)) * random.uniform(0.85, 1.15)
+    return (allowed + 1.5) * math.sqrt(random.random())
+
+
+def _other_lane(course: Course, place: float) -> int:
+    """1 if there is a lane to the left, and room to come back from it; -1 for the right; otherwise 0."""
+    for stretch in course.stretches:
+        if 0 < place - stretch.place < stretch.exit.length - 25:
+            return 1 if stretch.exit.has_left else -stretch.exit.has_right
+    return 0
+
+
+def _swap_lights(state: State, course: Course, line: int, rivals: frozenset[str], random: np.random.Generator) -> State:
+    """So that the light is heeded, and not what other cars do at it."""
+    lines, light = course.town.stop_lines, state.lights[line]
+    if light == Light.NONE or (light == Light.RED and not rivals.isdisjoint(state.busy_links)):
+        return state
+    other = Light.GREEN if light != Light.GREEN else Light.RED if random.random() < 0.6 else Light.YELLOW
+    approach = np.array([each.lane.edge == lines[line].lane.edge for each in lines])
+    return replace(state, lights=np.where(approach, other, state.lights))
