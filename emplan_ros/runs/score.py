@@ -1,7 +1,9 @@
 """NAVSIM v1's score of anyone's trajectories, from the logs and maps as they were downloaded."""
 
 import csv
+import hashlib
 import io
+import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -59,7 +61,7 @@ class Result:
 class _LogScores:
     tokens: list[str]
     trajectories: int
-    sums: Array  # [COLUMNS] over the scenes, of each scene's mean
+    sums: list[float]  # [COLUMNS] over the scenes, of each scene's mean
     rows: str
 
 
@@ -84,7 +86,10 @@ def score_split(source: str, split: Split, output: Path, device: str = "cpu", wo
     workers = workers or (joblib.cpu_count() if device == "cpu" else _WORKERS_A_GPU)
     pool = joblib.Parallel(min(workers, len(split.logs)), return_as="generator", batch_size=1)
     shared = replace(split, logs=())
-    tasks = (joblib.delayed(_score_log)(log, shared, source, several, device) for log in split.logs)
+    unfinished = output.absolute().with_name(f".unfinished-{output.name}")  # each log's scores, to resume from
+    asked = [source, source in BASELINES or Path(source).stat().st_mtime_ns, str(split.maps), split.filter]
+    saved = unfinished / hashlib.sha256(msgspec.json.encode(asked, order="deterministic")).hexdigest()
+    tasks = (joblib.delayed(_score_once)(saved, log, shared, source, several, device) for log in split.logs)
     found: list[str] = []
     failures: dict[str, InputError] = {}
     sums, trajectories = np.zeros(len(COLUMNS)), 0
@@ -97,6 +102,7 @@ def score_split(source: str, split: Split, output: Path, device: str = "cpu", wo
             file.write(scores.rows)
             found += scores.tokens
             sums, trajectories = sums + scores.sums, trajectories + scores.trajectories
+        shutil.rmtree(unfinished, ignore_errors=True)
         if failures:
             raise InputError(f"{next(iter(failures.values()))}\nNo score, as {listing(failures, 'log')} failed.")
         split.require_all(found)
@@ -105,22 +111,34 @@ def score_split(source: str, split: Split, output: Path, device: str = "cpu", wo
     return Result(len(found), trajectories, dict(zip(COLUMNS.values(), means, strict=True)), unscored)
 
 
-def _score_log(path: Path, split: Split, source: str, several: bool, device: str) -> _LogScores | InputError:
-    tokens, tables = [], []
+def _score_once(
+    saved: Path, path: Path, split: Split, source: str, several: bool, device: str
+) -> _LogScores | InputError:
+    """An error is returned, so that the other logs' errors are counted too."""
+    file = saved / f"{path.stem}-{path.stat().st_mtime_ns}.json"
+    if file.exists():
+        return msgspec.json.decode(file.read_bytes(), type=_LogScores)
     try:
-        log = Log(path)
-        for batch in logged_scenes(log, list(split.filter.frames(log)), split.maps):
-            tokens += [log.tokens[each.frame] for each in batch]
-            tables += _tables(batch, [_trajectories(source, log, each) for each in batch], device)
+        scores = _score_log(Log(path), split, source, several, device)
     except InputError as error:
         return error
+    with atomic_path(file) as partial:
+        partial.write_bytes(msgspec.json.encode(scores))
+    return scores
+
+
+def _score_log(log: Log, split: Split, source: str, several: bool, device: str) -> _LogScores:
+    tokens, tables = [], []
+    for batch in logged_scenes(log, list(split.filter.frames(log)), split.maps):
+        tokens += [log.tokens[each.frame] for each in batch]
+        tables += _tables(batch, [_trajectories(source, log, each) for each in batch], device)
     rows = [
         [token, *[candidate] * several, True, *(f"{value:.7g}" if value % 1 else value for value in values)]
         for token, table in zip(tokens, tables, strict=True)
         for candidate, values in enumerate(table.tolist())
     ]
     sums = sum((table.mean(0, dtype=float) for table in tables), np.zeros(len(COLUMNS)))
-    return _LogScores(tokens, len(rows), sums, _csv(rows))
+    return _LogScores(tokens, len(rows), sums.tolist(), _csv(rows))
 
 
 def _trajectories(source: str, log: Log, logged: LoggedScene) -> Array:

@@ -94,7 +94,7 @@ class _Obstacles:
     def break_tie(self, tied: list[int], refresh: int, corridor: shapely.Polygon) -> int:
         """The devkit takes whichever its spatial index returns first."""
         shapes = [*shapely.polygons(box_corners(self.poses[refresh], self.sizes)), *self.barriers]
-        return next(index for index in shapely.STRtree(shapes).query(corridor).tolist() if index in tied)
+        return min(tied, key=shapely.STRtree(shapes).query(corridor).tolist().index)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,10 @@ import shutil
 import numpy as np
 import pytest
 
+from emplan_ros.logs.navsim.log import Log
+from emplan_ros.logs.navsim.splits import find_split
 from emplan_ros.logs.navsim.submission import Team, write_submission
+from emplan_ros.runs.score import score_split
 from test.navsim.download import copy_of, download, edit_log, goldens, logs, write_filter
 
 COLUMNS = {
@@ -113,6 +116,27 @@ def test_a_token_in_no_log_fails(run, expected, tmp_path):
 def test_a_damaged_download_gives_no_score(run, root, damage, named):
     damage(root)
     assert named in run("human")
+
+
+@pytest.mark.parametrize(("again", "candidate", "reads"), [("human", 0, 1), ("constant-velocity", 3, 2)])
+def test_an_interrupted_run_is_resumed_by_the_same_command_only(
+    run, root, expected, tmp_path, monkeypatch, again, candidate, reads
+):
+    read = []
+
+    def log(path):
+        read.append(path)
+        if len(read) == 2:
+            raise KeyboardInterrupt
+        return Log(path)
+
+    monkeypatch.setattr("emplan_ros.runs.score.Log", log)
+    split = find_split(root, "mini", write_filter(tmp_path / "filter.yaml", tokens=list(expected)))
+    with pytest.raises(KeyboardInterrupt):
+        score_split("human", split, tmp_path / "résultats.csv", workers=1)
+    assert_official(run(again), expected, candidate)
+    assert len(read) == 2 + reads
+    assert not list(tmp_path.glob(".*"))
 
 
 def test_a_file_of_another_kind_is_named(run, tmp_path):

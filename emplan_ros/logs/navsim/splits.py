@@ -57,7 +57,7 @@ class Split:
 
     def require_all(self, found: Collection[str]) -> None:
         """Fail unless these tokens are all the scenes that were asked for."""
-        if missing := (self.filter.tokens or set()) - set(found):
+        if missing := set(self.filter.tokens or ()).difference(found):
             raise InputError(
                 f"{self.logs[0].parent} has no whole scene for {listing(missing, 'token')}. "
                 "Check --split, and that the download is complete."
