@@ -51,7 +51,10 @@ def train(datasets: Sequence[Path], recipe: Recipe, output: Path, say: Callable[
         )
     start = starting_point(recipe, samples, say)
     terms, dropped = allowed_terms(recipe, start.policy.config, samples)
-    policy = start.policy.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    policy = start.policy
+    for module in policy.modules():
+        if isinstance(module, torch.nn.Conv2d):  # not attention's bias, whose rows the fused kernels need contiguous
+            module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     reference = copy.deepcopy(policy).requires_grad_(False) if "kto" in terms else None
     objective = Objective(policy, reference, recipe, terms, samples).train()
     if objective.is_stage_two and set(start.heads) != set(HEADS):
