@@ -1,6 +1,5 @@
 """The `planner` node: cameras and odometry in, a path out. config/planner.yaml describes its parameters."""
 
-import gc
 import math
 import re
 import time
@@ -52,7 +51,7 @@ class PlannerNode(LifecycleNode):  # type: ignore[misc]
         self._planning: Planning | None = None
         self._idle = WARN, "not configured"
         self._failure: Exception | None = None
-        self._reported: tuple[object, float] = (None, -math.inf)
+        self._level, self._gist, self._reported_at = WARN, "", time.monotonic()
         self._outputs = Outputs(self)
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self.create_service(Trigger, "~/resume", self._resume)
@@ -73,8 +72,7 @@ class PlannerNode(LifecycleNode):  # type: ignore[misc]
         return self._transition(lambda: self._close("the planner was deactivated"), "deactivated")
 
     def on_cleanup(self, _: Any) -> Any:
-        self._new_pilot = None
-        return self._transition(gc.unfreeze, "not configured")
+        return self._transition(self._clean_up, "not configured")
 
     def on_shutdown(self, _: Any) -> Any:
         return self._transition(lambda: self._close("the planner was shut down"), "shut down")
@@ -100,9 +98,9 @@ class PlannerNode(LifecycleNode):  # type: ignore[misc]
         self._say(f"loading {settings.weights}")
         planner = Planner(checkpoint, settings.device, settings.threads or None, self._say)
         self._new_pilot = lambda: Pilot(planner, cameras, calibration, settings.max_rate or None, settings.control)
-        # A full collection walks all of torch's objects, which takes longer than a frame.
-        gc.collect()
-        gc.freeze()
+
+    def _clean_up(self) -> None:
+        self._new_pilot = None
 
     def _activate(self) -> None:
         assert self._new_pilot
@@ -140,18 +138,21 @@ class PlannerNode(LifecycleNode):  # type: ignore[misc]
         return SetParametersResult(successful=True)
 
     def _say(self, message: str) -> None:
-        self._idle = WARN, message
-        self._report()
+        self.get_logger().info(message)
+        self._publish_status(WARN, message)
 
     def _report(self) -> None:
-        """Publish each second, and at once when more than a figure has changed. Only changes are logged."""
+        """Publish each second, and at once when the level changes. Log only when more than a figure has changed."""
         level, message = self._planning.summary() if self._planning else self._idle
-        gist, now = (level, re.sub(r"\d+\.\d+|\d+ m\b", "", message)), time.monotonic()
-        if gist == self._reported[0] and now - self._reported[1] < 1:
+        if level == self._level and time.monotonic() - self._reported_at < 1:
             return
-        if gist != self._reported[0]:
+        if (gist := re.sub(r"\d+\.\d+|\d+ m\b", "", message)) != self._gist:
             self._log(level, message)
-        self._reported = gist, now
+        self._gist = gist
+        self._publish_status(level, message)
+
+    def _publish_status(self, level: int, message: str) -> None:
+        self._level, self._reported_at = level, time.monotonic()
         values = self._planning.values() if self._planning else {}
         stamp_ns, name = self.get_clock().now().nanoseconds, self.get_fully_qualified_name()
         self._diagnostics.publish(to_diagnostics(stamp_ns, name, level, message, values))

@@ -1,5 +1,6 @@
 """Running a node as a process: parameters in, a clean exit out."""
 
+import gc
 import signal
 import sys
 import threading
@@ -30,6 +31,8 @@ def run(make_node: Callable[[], Node]) -> None:
     try:
         rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
         node = make_node()
+        # A full collection walks all of torch's objects: that takes longer than a frame, and seconds on exit.
+        gc.freeze()
         interrupted = threading.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: interrupted.set())
@@ -45,6 +48,7 @@ def run(make_node: Callable[[], Node]) -> None:
         print(f"emplan: {error}", file=sys.stderr)
         sys.exit(2)
     finally:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # After the terminal's Ctrl-C, `ros2 launch` sends another.
         if node is not None:
             node.destroy_node()
         rclpy.try_shutdown()

@@ -1,0 +1,127 @@
+"""Every launch file, run by ROS's own `ros2 launch` from a `colcon build` in a clean workspace.
+
+Autoware and CARLA are not run: publishers here follow their contracts.
+"""
+
+import json
+import math
+import shutil
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from ackermann_msgs.msg import AckermannDrive
+from emplan_ros.msg import Command, Plan
+from nav_msgs.msg import Path as PathMessage
+
+from emplan_ros.messages.basic import to_path
+from emplan_ros.messages.factory import rclpy_message
+from emplan_ros.nodes.subscriptions import LATCHED
+from test.nodes.car import EAST, NORTH, Car
+from test.sensors.messages import TOPICS, pinhole
+
+pytest.importorskip("launch_ros")
+ROOT = Path(__file__).parents[2]
+CAMERAS = f"cameras:={','.join(TOPICS)}"
+
+
+@pytest.fixture(scope="module")
+def workspace(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("workspace")
+    unwanted = shutil.ignore_patterns(".*", "build", "install", "log", "out", "__pycache__", "*.egg-info")
+    shutil.copytree(ROOT, folder / "src/emplan_ros", symlinks=True, ignore=unwanted)
+    subprocess.run(["colcon", "build"], cwd=folder, check=True)
+    return folder
+
+
+@pytest.fixture
+def launch(graph, workspace):
+    """Starts a launch file. After the test it must stop cleanly on Ctrl-C."""
+    started = []
+
+    def start(name, *arguments):
+        script = '. "$0/install/local_setup.sh" && exec ros2 launch emplan_ros "$@" sigterm_timeout:=100'
+        started.append(graph.run("sh", "-c", script, workspace, f"{name}.launch.py", *arguments))
+        return started[-1]
+
+    yield start
+    for process in started:
+        status, log = graph.interrupt(process), process.log.read_text()
+        assert status == 0 and "Traceback" not in log, log
+        assert log.count("process started") == log.count("finished cleanly") + log.count("exit code 2"), log
+
+
+def test_planner(launch, graph, untrained_weights):
+    process = launch("planner", f"weights:={untrained_weights}", CAMERAS, "use_sim_time:=true", "speed_limit:=5")
+    car = Car(graph, odometry="/odom")
+    car.calibrate()
+    car.start()
+    assert {pair.key: pair.value for pair in car.status("").values}["speed_limit_mps"] == "5.0"
+    node = process.log.read_text().partition("process started with pid [")[2].partition("]")[0]
+    assert b"fastdds.xml" in Path(f"/proc/{node}/environ").read_bytes()
+
+
+def test_planner_has_no_default_weights(launch):
+    process = launch("planner", CAMERAS)
+    process.wait()
+    assert "`weights` is not set" in process.log.read_text()
+
+
+@pytest.mark.parametrize("control", [False, True])
+def test_autoware(launch, graph, scripted_weights, control):
+    from test.nodes.test_autoware import Trajectory, left_bend
+
+    topics = ["/autoware/output/trajectory", "/planning/scenario_planning/velocity_smoother/trajectory"]
+    trajectories = graph.listen(Trajectory, topics[control], 1)
+    reference = graph.publisher(Trajectory, "/planning/scenario_planning/lane_driving/trajectory", 1)
+    launch("autoware", f"weights:={scripted_weights}", CAMERAS, "use_sim_time:=true", *["control:=true"] * control)
+    car = Car(graph, odometry="/localization/kinematic_state")
+    car.calibrate()
+    car.start()
+    graph.wait(
+        lambda: car.drive(1).command.value == Command.LEFT and trajectories,
+        meanwhile=lambda: reference.publish(left_bend(car.x)),
+    )
+    assert not graph.node.count_publishers(topics[not control])
+
+
+def test_autoware_refuses_control_with_weights_that_never_saw_real_data(launch, untrained_weights):
+    process = launch("autoware", f"weights:={untrained_weights}", CAMERAS, "control:=true")
+    process.wait()
+    assert "must not control a vehicle" in process.log.read_text()
+
+
+def test_carla(launch, graph, untrained_weights):
+    cameras = []
+    for sensor in json.loads((ROOT / "config/carla_objects.json").read_bytes())["objects"][0]["sensors"][:3]:
+        width, height = sensor["image_size_x"] // 10, sensor["image_size_y"] // 10  # the same view, but cheap
+        focal = width / 2 / math.tan(math.radians(sensor["fov"] / 2))
+        camera = pinhole(f"/carla/ego_vehicle/{sensor['id']}/image", 0, width, height, focal)
+        cameras.append(replace(camera, cx=width / 2, cy=height / 2))
+    commands = graph.listen(AckermannDrive, "/carla/ego_vehicle/ackermann_cmd")
+    route = to_path(rclpy_message, 0, "map", np.array([[EAST + x, NORTH - x, 0] for x in range(500)]))
+    graph.publisher(PathMessage, "/carla/ego_vehicle/waypoints", LATCHED).publish(route)
+    launch("carla", f"weights:={untrained_weights}")
+    car = Car(graph, cameras, odometry="/carla/ego_vehicle/odometry")
+    car.frame, car.encoding = "ego_vehicle", "bgra8"
+    car.calibrate(mounts=False)
+    car.start()
+    graph.wait(lambda: car.drive(1).command.value == Command.RIGHT and commands)
+    assert car.plans[-1].waypoints[0].pose.position.x == pytest.approx(car.x - 1.4, abs=0.1)
+    assert "cover 100%" in {pair.key: pair.value for pair in car.status("").values}["coverage"]
+
+
+@pytest.mark.parametrize("interrupted", [False, True])
+def test_sim_ends_with_its_route_or_on_ctrl_c_and_keeps_its_report(launch, graph, tmp_path, interrupted):
+    from test.sim.short_drive import write_weights
+
+    plans, weights = graph.listen(Plan, "/planner/output/plan"), write_weights(tmp_path / "w.safetensors", speed=5)
+    length = 100 if interrupted else 12
+    process = launch("sim", f"weights:={weights}", "split:=val", f"max_length:={length}", "output:=out", "record:=bag")
+    graph.wait(lambda: len(plans) > 5 if interrupted else process.poll() == 0)
+    graph.interrupt(process)
+    ending = json.loads((tmp_path / "out/summary.json").read_text())["routes"][0]["ending"]
+    assert ending == (None if interrupted else "arrived")
+    assert (tmp_path / "out/route.mp4").exists() and (tmp_path / "bag/metadata.yaml").exists()
