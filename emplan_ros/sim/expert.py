@@ -25,17 +25,19 @@ _LINE_GAP_M, _ACTOR_GAP_M, _HEADWAY_S = 3.0, 4.0, 1.0
 _NOT_WORTH_CREEPING_M = 1.5
 _SIDE_MARGIN_M = 0.3
 _EASING, _BRAKING, _EMERGENCY = 2.0, 2.5, 6.5  # m/s², the most for a bend, for a gap, and to avoid a crash
-_FORESIGHT_S, _PEDESTRIAN_FORESIGHT_S = 1.3, 5.0
+# How far others are foreseen to go straight on. Vehicles that point across the path are mostly turning.
+_PEDESTRIAN_S, _MERGING_S, _CROSSING_S = 5.0, 1.3, 0.3
 _LANE_WIDTH_M = 3.5
 
 
 class _Obstacle(NamedTuple):
     gap: float  # from the front bumper, now
     wanted_gap: float
-    last_resort: float  # the gap that must not be undercut
+    last_resort: float  # the gap to keep by braking hard
     speed: float = 0.0
     slowing: float = 0.0
     until: float = math.inf  # when it has left the path
+    hardest: float = _EMERGENCY  # braking that it is worth
 
 
 class Expert:
@@ -52,7 +54,9 @@ class Expert:
         arcs = np.concatenate([[0], np.abs(np.diff(points)).cumsum()])
         obstacles = self._actors_in_the_way(state, points, headings, arcs)
         if gate := leg.closed_gate(state, along + self.vehicle.front):
-            obstacles.append(_Obstacle(gate.at - along - self.vehicle.front, _LINE_GAP_M, 1 - OVERSHOOT_M))
+            gap = gate.at - along - self.vehicle.front
+            hardest = min(max(1.5 * state.ego.speed**2 / (2 * (gap + OVERSHOOT_M)), _BRAKING), _EMERGENCY)
+            obstacles.append(_Obstacle(gap, _LINE_GAP_M, 0.0, hardest=hardest))
         targets = np.interp(along + _AHEAD, leg.arcs, leg.speeds) * (0.6 if waiting else 1)
         travelled = _travel(state.ego.speed, targets.tolist(), obstacles)
         ahead = (np.interp(travelled, arcs, points) - points[0]) * np.exp(-1j * state.ego.heading)
@@ -84,13 +88,14 @@ class Expert:
                 3 if walks else 1
             )
             inwards = -speed * sin * math.copysign(1, offset.imag)
-            if abs(offset.imag) - reach > max(inwards, 0) * (_PEDESTRIAN_FORESIGHT_S if walks else _FORESIGHT_S):
+            foresight = _PEDESTRIAN_S if walks else _MERGING_S if cos > 0.5 else _CROSSING_S
+            if abs(offset.imag) - reach > max(inwards, 0) * foresight:
                 continue
             crosses = abs(sin) > 0.45 and speed > 0.5
             until = (reach + math.copysign(offset.imag, inwards)) / abs(inwards) + 0.5 if crosses else math.inf
             gap = at - (length * abs(cos) + width * abs(sin)) / 2 - self.vehicle.front
             slowing = 1.5 * actors.braking[index]
-            obstacles.append(_Obstacle(*map(float, (gap, _ACTOR_GAP_M, 1.0, max(speed * cos, 0), slowing, until))))
+            obstacles.append(_Obstacle(*map(float, (gap, _ACTOR_GAP_M, 2.5, max(speed * cos, 0), slowing, until))))
         return obstacles
 
 
@@ -132,5 +137,5 @@ def _keep_gap(obstacle: _Obstacle, time: float, covered: float, speed: float) ->
         return -_BRAKING
     needed = 1.2 * max(speed - its_speed, 0) ** 2 / (2 * max(gap - obstacle.last_resort, 0.05))
     if needed > _BRAKING:
-        return -min(needed, _EMERGENCY)
+        return -min(needed, obstacle.hardest)
     return max(idm(speed, math.inf, gap, 0.0, obstacle.wanted_gap, _HEADWAY_S), -_BRAKING)

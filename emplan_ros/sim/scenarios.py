@@ -16,7 +16,7 @@ from emplan_ros.sim.town import LEFT, Lane, Link
 from emplan_ros.sim.traffic import APPEAR_M, Car, Traffic
 
 Script: TypeAlias = Iterator[None]
-_CHANCE = 0.7  # that a stretch of road has a scenario
+_CHANCE = 0.85  # that a stretch of road has a scenario
 _SHORTEST_ROAD_M = 70.0
 _KEEP_LANE, _CHANGE_IF_ROOM = 0, 256  # SUMO's lane change modes
 
@@ -59,7 +59,8 @@ def cast(stage: Stage) -> list[Script]:
             can_cut_in = stretch.entry is stretch.exit and (stretch.exit.has_left or stretch.exit.has_right)
             if not set(waiting) - {_cut_in}:
                 waiting = [_ON_THE_ROAD[index] for index in stage.random.permutation(len(_ON_THE_ROAD))]
-            scenario = next(each for each in waiting if can_cut_in or each is not _cut_in)
+            others = [each for each in waiting if each is not _cut_in]
+            scenario = _cut_in if can_cut_in and _cut_in in waiting else others[0]
             waiting.remove(scenario)
             scripts.append(scenario(stage, stretch))
     return scripts
@@ -88,10 +89,10 @@ def _braking_leader(stage: Stage, stretch: Stretch) -> Script:
 def _cut_in(stage: Stage, stretch: Stretch) -> Script:
     def swerve(car: Car) -> Script:
         def margin() -> float:
-            return stage.gap(car) - 15 - 1.6 * max(stage.now().ego.speed - car.speed, 0)
+            return stage.gap(car) - 17 - 1.7 * max(stage.now().ego.speed - car.speed, 0)
 
         car.wish = stage.random.uniform(3, 4.5)
-        yield from stage.until(lambda: margin() < 0 and car.speed > 2, seconds=12)
+        yield from stage.until(lambda: margin() < 0 and car.speed > 2, seconds=20)
         if margin() > -3 and car.lane == beside.id:
             stage.note("cut-in")
             libsumo.vehicle.setLaneChangeMode(str(car.id), _CHANGE_IF_ROOM)
@@ -100,7 +101,7 @@ def _cut_in(stage: Stage, stretch: Stretch) -> Script:
 
     lanes = stage.course.town.edges[stretch.exit.edge]
     beside = lanes[lanes.index(stretch.exit) + (-1 if stretch.exit.has_right else 1)]
-    return _with_car(stage, stretch, beside, 35, swerve)
+    return _with_car(stage, stretch, beside, 58, swerve)
 
 
 def _crossing_pedestrian(stage: Stage, stretch: Stretch) -> Script:

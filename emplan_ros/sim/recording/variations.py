@@ -33,7 +33,7 @@ def interest(state: State, later: State, course: Course) -> float:
     weight += 3 * (ahead & walks & (np.abs(y) < 8)).any() + 1.0 * (ahead & ~walks & (np.abs(y) < 2.8)).any()
     weight += 2 * (later.ego.speed < state.ego.speed - 1.5)
     if state.ego.speed < 0.3:
-        return float(weight * (1.5 if later.ego.speed > 0.5 else 0.45))
+        return float(weight * (1.5 if later.ego.speed > 0.5 else 0.6))
     return float(weight * min(0.4 + state.ego.speed / 8, 1))  # a crawl covers little new ground
 
 
