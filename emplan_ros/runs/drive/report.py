@@ -5,9 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import cv2
 import msgspec
-import numpy as np
+import simplejpeg
 
 from emplan_ros.core.files import write_summary
 from emplan_ros.reports.page import write_page
@@ -27,7 +26,7 @@ def write_report(folder: Path, settings: Mapping[str, object], outcomes: Sequenc
     scores = summarise([outcome.score for outcome in outcomes])
     summary = scores | {"stops": stops, "settings": settings, "routes": routes}
     incidents = [
-        (outcome.name, infraction, cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR)[..., ::-1])
+        (outcome.name, infraction, simplejpeg.decode_jpeg(jpeg))
         for outcome in outcomes
         for infraction, jpeg in zip(outcome.score.infractions, outcome.pictures, strict=True)
     ]

@@ -95,7 +95,7 @@ def _mast(post: Array, head: Array) -> Array:
 @cache
 def _give_way_sign() -> Array:
     def triangle(size_m: float) -> Array:
-        return np.array([0, 0, 3.2]) + size_m * np.array([[0, 0, -1.15], [0, -1, 0.58], [0, 1, 0.58], [0, 1, 0.58]])
+        return np.array([(0, y * size_m, 3.2 + z * size_m) for y, z in ((0, -1.15), (-1, 0.58), (1, 0.58), (1, 0.58))])
 
     front = [faces(triangle(1.0), Material.TAIL_LIGHT), faces(triangle(0.7), Material.WHITE_LINE)]
     return thing([_post(3.0, 0.06), *front, faces(triangle(1.0)[::-1], Material.METAL)])
