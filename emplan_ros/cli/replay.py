@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from emplan_ros.cli._bags import CalibrationFile, Cameras, Odometry
+from emplan_ros.cli._bags import CalibrationFile, Cameras, Lidar, Odometry
 from emplan_ros.core.errors import InputError
 
 
@@ -19,6 +19,7 @@ def replay(
     cameras: Cameras = None,
     odometry: Odometry = None,
     route: Annotated[str | None, Option(help="The nav_msgs/Path topic that is the route.")] = None,
+    lidar: Lidar = None,
     calibration: CalibrationFile = None,
     hindsight: Annotated[bool, Option(help="With no route, take commands from the driven path, or go forward.")] = True,
     start: Annotated[float, Option(min=0, metavar="SECONDS", help="Skip this much of the bag.")] = 0.0,
@@ -38,7 +39,7 @@ def replay(
     if fail_above is not None and not fail_above >= 0:
         raise InputError(f"--fail-above is {fail_above}. Give a distance in metres, zero or more.")
     window = (start, math.inf if duration is None else start + duration)
-    choices = Choices(cameras or (), odometry, route)
+    choices = Choices(cameras or (), odometry, route, lidar)
     settings = run.Settings(choices, Calibration.load(calibration), device, rate, window, hindsight, video)
     summary = run.replay(bag, weights, output, settings)
     print(f"{as_text(summary)}\nReport: {output / 'report.html'}")

@@ -1,7 +1,8 @@
-"""Bags into a dataset: what the cameras saw, labelled with where the car then drove."""
+"""Bags into a dataset: what the cameras saw, labelled with where the car then drove and what its LiDAR saw."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -15,14 +16,29 @@ from emplan_ros.dataset import Job, Manifest, Problem, Report, Sample, Split, wr
 from emplan_ros.logs.bags.ahead import read_ahead
 from emplan_ros.logs.bags.driven import ENDED
 from emplan_ros.logs.bags.identity import Identity
-from emplan_ros.logs.bags.inputs import Choices, Inputs, find_inputs
+from emplan_ros.logs.bags.inputs import Choices, Inputs, find_inputs, find_lidar
 from emplan_ros.logs.bags.reader import Bag, find_bags
 from emplan_ros.logs.bags.recording import BY_DESIGN, Recording
+from emplan_ros.logs.bags.sweeps import Sweeps
+from emplan_ros.logs.bags.turning import turned, way_back
 from emplan_ros.sensors.calibration import Calibration
 from emplan_ros.sensors.observer import Observer
 from emplan_ros.sensors.strip import FrameError
 
 _PARKED_PERIOD_NS = 5 * 10**9
+_TURNS = (0, 1, 0, -2 / 3, 0, 1 / 3, 0, -1, 0, 2 / 3, 0, -1 / 3)  # of the largest angle, sample after sample
+
+
+@dataclass(frozen=True)
+class _Labelling:
+    """Of one bag."""
+
+    identity: Identity
+    split: Split
+    lidar: str | None
+    calibration: Calibration
+    rig: Rig
+    turn_degrees: float
 
 
 def prepare_bags(
@@ -35,14 +51,15 @@ def prepare_bags(
     rate_hz: float,
     validation_fraction: float,
     workers: int | None,
+    turn_degrees: float = 0.0,
 ) -> Report:
     """An unusable bag is an error where it was named, and is listed as left out where it was found in a folder."""
     found = [find_bags(path) for path in paths]
-    drives: dict[Identity, tuple[Bag, Inputs, bool]] = {}
+    drives: dict[Identity, tuple[Bag, Inputs, str | None, bool]] = {}
     unusable: list[Problem] = []
     for bag, named in ((bag, len(bags) == 1) for bags in found for bag in bags):
         try:
-            inputs = find_inputs(bag, choices, guided=False)
+            inputs, lidar = find_inputs(bag, choices, guided=False), find_lidar(bag, choices.lidar)
             identity = Identity.of(bag, inputs.cameras[0])
         except InputError as error:
             if named:
@@ -52,16 +69,19 @@ def prepare_bags(
         if twin := next((known for known in drives if known[1:] == identity[1:]), None):
             unusable.append(Problem(str(bag.path), f"a copy of {twin.name}"))
         else:
-            drives[identity] = bag, inputs, named
+            drives[identity] = bag, inputs, lidar, named
     if not drives:
         raise InputError(f"{unusable[0].where}: {unusable[0].cause}")
 
     splits = split_by_drive(list(drives), validation_fraction)
     jobs: dict[str, Job] = {"unusable bags": partial(iter, unusable)} if unusable else {}
-    for identity, (bag, inputs, named) in drives.items():
+    for identity, (bag, inputs, lidar, named) in drives.items():
         new_observer = partial(Observer, rig, strip_size, inputs.cameras, calibration, max_rate_hz=rate_hz)
-        jobs[str(identity)] = partial(_job, bag, inputs, new_observer, identity, splits[identity], named)
+        turn = turn_degrees if splits[identity] == "train" else 0.0
+        labelling = _Labelling(identity, splits[identity], lidar, calibration, rig, turn)
+        jobs[str(identity)] = partial(_job, bag, inputs, new_observer, labelling, named)
     settings = {"topics": choices, "calibration": calibration, "rate": rate_hz, "validation": validation_fraction}
+    settings["turn"] = turn_degrees
     sources = tuple(map(str, drives))
     manifest = Manifest("bag", rig, strip_size, calibration.vehicle, sources, msgspec.to_builtins(settings))
     return write_dataset(output, manifest, jobs, workers)
@@ -76,17 +96,19 @@ def split_by_drive(drives: Sequence[Identity], validation_fraction: float) -> di
 
 
 def _job(
-    bag: Bag, inputs: Inputs, new_observer: Callable[[], Observer], identity: Identity, split: Split, named: bool
+    bag: Bag, inputs: Inputs, new_observer: Callable[[], Observer], labelling: _Labelling, named: bool
 ) -> Iterator[Sample | Problem]:
     try:
-        yield from _samples(Recording.survey(bag, inputs, new_observer), new_observer(), identity, split)
+        yield from _samples(Recording.survey(bag, inputs, new_observer), new_observer(), labelling)
     except InputError as error:
         if named:
             raise
         yield _problem(bag, error)
 
 
-def _samples(recording: Recording, observer: Observer, identity: Identity, split: Split) -> Iterator[Sample | Problem]:
+def _samples(recording: Recording, observer: Observer, labelling: _Labelling) -> Iterator[Sample | Problem]:
+    identity = labelling.identity
+    sweeps = Sweeps(recording, labelling.lidar, labelling.calibration) if labelling.lidar else None
     left_out: Counter[str] = Counter()
     parked_ns = None  # when the last sample was taken, if the car has stood since
     sets = ((arrival, observer.add(topic, message, arrival)) for topic, arrival, message in recording.messages())
@@ -96,20 +118,27 @@ def _samples(recording: Recording, observer: Observer, identity: Identity, split
         if future.flaw and (future.flaw != ENDED or np.isnan(future.poses[1]).any()):
             left_out[future.flaw] += 1
             continue
-        if future.parked and parked_ns is not None and abs(frames.stamp_ns - parked_ns) < _PARKED_PERIOD_NS:
+        # The end of a wait is thinned as the rest is, or most samples at a red light would show the car setting off.
+        if future.waiting and parked_ns is not None and abs(frames.stamp_ns - parked_ns) < _PARKED_PERIOD_NS:
             left_out["parked, and thinned out"] += 1
             continue
-        parked_ns = frames.stamp_ns if future.parked else None
+        parked_ns = frames.stamp_ns if future.waiting else None
         try:
             seen = observer.observe(frames, recording.driven.command(frames.stamp_ns, arrival_ns, frames.ego.pose))
         except FrameError:
             continue  # the observer counts it
         token = f"{identity.digest}-{identity.end_ns}-{number:06d}"
         expert = to_local(frames.ego.pose, future.poses[1:])
-        yield Sample(token, str(identity), split, seen.strip, seen.status, expert)  # type: ignore[arg-type]
+        if angle := np.radians(labelling.turn_degrees) * _TURNS[number % len(_TURNS)]:
+            seen = turned(seen, frames, labelling.rig, angle)
+            expert = way_back(future.poses, seen.ego.pose, seen.ego.velocity[0])
+        scene = sweeps.scene(frames.stamp_ns, arrival_ns, seen.ego) if sweeps and not future.flaw else None
+        yield Sample(token, str(identity), labelling.split, np.asarray(seen.strip), seen.status, expert, scene=scene)
     where = str(recording.bag.path)
     yield from (Problem(where, note) for note in recording.bag.notes)
     yield from (Problem(where, f"{count} of its moments: {cause}") for cause, count in left_out.items())
+    for cause, count in sweeps.unjudged.items() if sweeps else ():
+        yield Problem(where, f"the scenes of {count} of its samples: {cause}")
     skipped = {cause: count for cause, count in observer.skipped.items() if count and cause not in BY_DESIGN}
     yield from (Problem(where, f"{count} of its frames: {cause}") for cause, count in skipped.items())
 

@@ -54,8 +54,8 @@ def test_parked_time_is_thinned_but_pulling_away_is_kept(prepare, tmp_path):
 
     samples, problems = prepare(write_bag(tmp_path / "bag", drive(25, waiting)))
     standing = [sample for sample in samples if sample.status[4] == 0]
-    assert sum(sample.expert[-1, 0] < 0.5 for sample in standing) == 4
-    assert sum(sample.expert[-1, 0] > 0.5 for sample in standing) == 7
+    assert sum(sample.expert[1, 0] < 0.2 for sample in standing) == 4  # one in five seconds
+    assert sum(sample.expert[1, 0] > 0.2 for sample in standing) == 2  # at 19.5 s and 20 s
     assert "thinned" in problems
 
 
@@ -86,7 +86,7 @@ def test_real_bags(prepare, shared):
     from emplan_ros.logs.bags.reader import Bag
 
     samples, _ = prepare(shared("data/bags"))
-    assert len(samples) == 30
+    assert len(samples) == 29  # one of 30 is thinned out of a wait
     assert {sample.split for sample in samples} == {"train"}
     poses = {}
     for _, _, message in Bag.open(shared("data/bags/nuplan_left_turn")).messages(["/odom"]):

@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from emplan_ros.cli._bags import CalibrationFile, Cameras, Odometry
+from emplan_ros.cli._bags import CalibrationFile, Cameras, Lidar, Odometry
 from emplan_ros.core.errors import InputError
 
 
@@ -14,13 +14,18 @@ def bag(
     preset: Annotated[str | None, Option(help="Without --weights: `small` (the default) or `paper`.")] = None,
     cameras: Cameras = None,
     odometry: Odometry = None,
+    lidar: Lidar = None,
     calibration: CalibrationFile = None,
     rate: Annotated[float, Option(min=0.01, max=1000, help="Samples a second, at most.")] = 2.0,
+    turn: Annotated[
+        float, Option(min=0, max=20, metavar="DEGREES", help="Turn every second training sample by up to this much.")
+    ] = 0.0,
     validation: Annotated[float, Option(min=0, max=1, help="The share of the drives to hold out.")] = 0.1,
     workers: Annotated[int | None, Option(min=1, help="Processes. By default, one a core.")] = None,
 ) -> None:
     """Make a dataset from bags, labelled with where the car drove."""
     from emplan_ros.core.rig import standard_rig
+    from emplan_ros.dataset import Dataset
     from emplan_ros.logs.bags.inputs import Choices
     from emplan_ros.policy import config
     from emplan_ros.policy.checkpoint import Checkpoint
@@ -34,9 +39,14 @@ def bag(
         rig, size = checkpoint.rig, checkpoint.policy.config.strip_size
     else:
         rig, size = standard_rig(), config.preset(preset or "small").strip_size
-    choices, mounting = Choices(cameras or (), odometry), Calibration.load(calibration)
-    report = prepare_bags(bags, output, rig, size, choices, mounting, rate, validation, workers)
+    choices, mounting = Choices(cameras or (), odometry, lidar=lidar), Calibration.load(calibration)
+    report = prepare_bags(bags, output, rig, size, choices, mounting, rate, validation, workers, turn)
     print(report)
     if "val" not in report.splits:
         print("No drive is held out, so training will have no validation figures.")
-    print("These samples have no map or obstacles: they train imitation, and not NC, DAC, EP, TTC or the BEV map.")
+    if scenes := Dataset(output).has("scene").sum():
+        print(
+            f"All train imitation; {scenes} have a LiDAR scene and train the rules too. None trains the BEV map."
+        )
+    else:
+        print("With no LiDAR scenes, these samples train imitation, and not NC, DAC, EP, TTC, comfort or the BEV map.")

@@ -15,7 +15,7 @@ from emplan_ros.sensors.motion import Sample
 
 ENDED, JUMPED, REVERSING = "too near the end of the odometry", "a jump or gap in the odometry follows", "reversing"
 _REVERSED_M = 0.3  # within one future; less is noise, or a car settling on its brakes
-_MOVED_M = 0.5
+_MOVED_M, _STARTED_M = 0.5, 0.2
 _TRACK_STEP_M = 2.0
 _TRACK_STEPS = int(LOOKAHEAD_M / _TRACK_STEP_M) + 2
 
@@ -56,6 +56,13 @@ class Stretch:
             seconds, np.array(self.seconds[first:last]), np.reshape(self.poses[3 * first : 3 * last], (-1, 3))
         )
 
+    def forwards(self, seconds: Array) -> Array:
+        """The poses at these times, up to the stretch's end or until the car reverses."""
+        poses = self.at(seconds[seconds <= self.seconds[-1] + 1e-6])
+        steps = rotate(np.diff(poses[:, :2], axis=0), -poses[:-1, 2])[:, 0]
+        travelled = np.cumsum([0, *steps])
+        return poses[: np.append(np.maximum.accumulate(travelled) - travelled > _REVERSED_M, True).argmax()]
+
 
 @dataclass(frozen=True)
 class Future:
@@ -66,6 +73,11 @@ class Future:
     def parked(self) -> bool:
         return not (np.hypot(*(self.poses - self.poses[0])[:, :2].T) >= _MOVED_M).any()
 
+    @property
+    def waiting(self) -> bool:
+        """Whether the car stands for another second."""
+        return not (np.hypot(*(self.poses[:3] - self.poses[0])[:, :2].T) >= _STARTED_M).any()
+
 
 @dataclass
 class DrivenPath:
@@ -74,24 +86,22 @@ class DrivenPath:
     stretches: list[Stretch] = field(default_factory=list)
 
     def future(self, stamp_ns: int, arrival_ns: int) -> Future:
-        stretch = self._stretch(stamp_ns, arrival_ns)
+        stretch = self.stretch(stamp_ns, arrival_ns)
         seconds = (stamp_ns - stretch.start_ns) * 1e-9 + PLAN_TIMES
         poses = stretch.at(seconds)
         known = seconds <= stretch.seconds[-1] + 1e-6
         poses[~known] = np.nan
-        forwards = rotate(np.diff(poses[known, :2], axis=0), -poses[known, 2][:-1])[:, 0]
-        travelled = np.cumsum([0, *forwards])
-        if (np.maximum.accumulate(travelled) - travelled).max() > _REVERSED_M:
+        if known.any() and len(stretch.forwards(seconds)) < known.sum():
             return Future(poses, REVERSING)
         return Future(poses, "" if known.all() else ENDED if stretch is self.stretches[-1] else JUMPED)
 
     def command(self, stamp_ns: int, arrival_ns: int, pose: Array) -> Command:
         """What a route along the driven path would have said."""
-        stretch = self._stretch(stamp_ns, arrival_ns)
+        stretch = self.stretch(stamp_ns, arrival_ns)
         line = np.array([pose[:2], *stretch.points_after((stamp_ns - stretch.start_ns) * 1e-9)])
         return Route(line).command(pose) if np.ptp(line, axis=0).any() else Command.FORWARD
 
-    def _stretch(self, stamp_ns: int, arrival_ns: int) -> Stretch:
+    def stretch(self, stamp_ns: int, arrival_ns: int) -> Stretch:
         last = max(bisect_right(self.stretches, arrival_ns, key=lambda stretch: stretch.arrival_ns) - 1, 0)
         # Where a jump came at the very time of the frames, their stamp says on which side of it they lie.
         return self.stretches[last - 1 if last and stamp_ns < self.stretches[last].start_ns else last]

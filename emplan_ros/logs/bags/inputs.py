@@ -9,6 +9,7 @@ from emplan_ros.logs.bags.reader import Bag
 from emplan_ros.sensors.lens import camera_info_topic
 
 _IMAGES = ("sensor_msgs/msg/CompressedImage", "sensor_msgs/msg/Image")
+_CLOUD = "sensor_msgs/msg/PointCloud2"
 _NOT_A_VIEW = re.compile(r"depth|disparity|debug|segmentation|theora", re.IGNORECASE)
 # A Path may as well be a planner's output or a localiser's trail, and either would give wrong commands.
 _ROUTE_NAME = re.compile(r"route|waypoints|global_plan|^/plan$")
@@ -21,6 +22,7 @@ class Choices:
     cameras: Sequence[str] = ()
     odometry: str | None = None
     route: str | None = None
+    lidar: str | None = None  # or "none"
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,14 @@ def find_inputs(bag: Bag, choices: Choices, guided: bool = True) -> Inputs:
         tuple(name for name in _of_type(bag, "std_msgs/msg/Float64") if guided and name.endswith("input/speed_limit")),
         tuple(name for name in transforms if route and name.rpartition("/")[2] == "tf"),
     )
+
+
+def find_lidar(bag: Bag, chosen: str | None) -> str | None:
+    """Of several clouds, Autoware's name tells the one that joins the others."""
+    if chosen == "none":
+        return None
+    joined = [name for name in _of_type(bag, _CLOUD) if "concatenated" in name]
+    return _one(bag, "--lidar", chosen or (joined[0] if len(joined) == 1 else None), _CLOUD)
 
 
 def _cameras(bag: Bag) -> list[str]:

@@ -16,7 +16,7 @@ from emplan_ros.core.files import write_summary
 from emplan_ros.core.geometry import Array
 from emplan_ros.core.plan import Plan
 from emplan_ros.core.rig import Rig
-from emplan_ros.logs.bags.inputs import Choices, find_inputs
+from emplan_ros.logs.bags.inputs import Choices, find_inputs, find_lidar
 from emplan_ros.logs.bags.reader import Bag
 from emplan_ros.logs.bags.recording import Recording
 from emplan_ros.planning.pilot import Job, Pilot
@@ -30,6 +30,7 @@ from emplan_ros.runs.replay import measures
 from emplan_ros.runs.replay.background import in_background
 from emplan_ros.runs.replay.outputs import film_writer
 from emplan_ros.runs.replay.passage import Passage
+from emplan_ros.runs.replay.rules import rule_scores
 from emplan_ros.runs.replay.summary import Summary, paired_displacements, summarise
 from emplan_ros.runs.replay.worst import Worst
 from emplan_ros.sensors.calibration import Calibration
@@ -53,6 +54,12 @@ def replay(path: Path, weights: Sequence[str], output: Path, settings: Settings)
     """Plan with one checkpoint, or compare two."""
     bag = Bag.open(path)
     inputs = find_inputs(bag, settings.choices)
+    try:
+        lidar, doubts = find_lidar(bag, settings.choices.lidar), []
+    except InputError as error:
+        if settings.choices.lidar:
+            raise
+        lidar, doubts = None, [f"No rule scores: {error}"]
     repeated = _holds_replay(output, bag)
     checkpoints = [Checkpoint.load(name) for name in weights]
     view = checkpoints[0].rig, checkpoints[0].policy.config.strip_size
@@ -88,6 +95,8 @@ def replay(path: Path, weights: Sequence[str], output: Path, settings: Settings)
         passages[0].run(output, "", watch)
 
     summary = summarise(weights, passages, settings.calibration.vehicle)
+    summary["caveats"] += doubts
+    summary["rules"] = rule_scores(passages, lidar, settings.calibration) if lidar and summary["complete"] else None
     replayed_s, took_s = float(np.ptp(passages[0].moments["second"])), time.perf_counter() - began
     summary |= {"replayed_s": round(replayed_s, 3), "times_real_time": round(replayed_s / took_s, 2)}
     kept = {name: [moment for _, moment in each.moments] for name, each in worst.items()}

@@ -73,6 +73,12 @@ def as_text(summary: Summary) -> str:
         counts = f"{each['plans']} plans, {each['scored']} scored, {sum(each['stops'].values())} stops"
         unplanned = f"{sum(each['unplanned_frames'].values())} frames not planned"
         lines.append(f"{each['weights']}: {_mean(each['errors'])}; {counts}, {unplanned}.")
+    if rules := summary["rules"]:
+        for each, scores in zip(summary["checkpoints"], rules["drivers"].values(), strict=False):
+            if known := scores["pdms"]["known"]:
+                judged = f"in the {known} of {rules['moments']} moments that the LiDAR judges"
+                lines.append(f"{each['weights']}: a hindsight PDMS of {scores['pdms']['mean']:.1f}, {judged}.")
+        lines += [f"No scene for {count} moments: {cause}" for cause, count in rules["without_scene"].items()]
     return "\n".join([*lines, f"Constant velocity: {_mean(summary['constant_velocity'])}.", *summary["caveats"]])
 
 

@@ -33,11 +33,12 @@ _FANS = np.stack([np.cos(_BORDERS), np.sin(_BORDERS)], -1)[np.arange(SECTORS)[:,
 
 
 def hindsight_scene(sweeps: Sequence[tuple[float, Sweep]], driven: Array, ego: EgoState, vehicle: Vehicle) -> Scene:
-    """From one or more (seconds from now, sweep) in order, and the poses at 41 or more of DRIVEN_TIMES.
+    """From one or more (seconds from now, sweep) in order, and the poses at the first of DRIVEN_TIMES.
 
     All are in the odometry's frame. The car need not be quite on the driven path.
     """
-    driven, speed = to_local(ego.pose, driven), float(ego.velocity[0])
+    driven = to_local(ego.pose, np.pad(driven, ((0, max(STEPS - len(driven), 0)), (0, 0)), "edge"))
+    speed = float(ego.velocity[0])
     centres = driven[:, :2] + rotate(np.array([vehicle.axle_to_centre, 0]), driven[:, 2])
     grid = Grid(ahead_m := float(np.clip(4 * speed + 35, 60, 180)))
     path = np.vstack([to_world(driven[0], np.array([-5.0, 0])), centres, to_world(driven[-1], np.array([ahead_m, 0]))])
