@@ -10,7 +10,8 @@ from typing import Any
 
 import joblib
 import torch
-from lightning.pytorch.plugins.environments import SLURMEnvironment, TorchElasticEnvironment
+from lightning.fabric.plugins.environments.slurm import SLURMEnvironment
+from lightning.fabric.plugins.environments.torchelastic import TorchElasticEnvironment
 from torch.utils._triton import has_triton
 
 from emplan_ros.core.device import choose_device

@@ -13,7 +13,9 @@ from typing import Any
 
 import lightning
 import torch
-from lightning.pytorch.plugins.environments import LightningEnvironment, SLURMEnvironment, TorchElasticEnvironment
+from lightning.fabric.plugins.environments.lightning import LightningEnvironment
+from lightning.fabric.plugins.environments.slurm import SLURMEnvironment
+from lightning.fabric.plugins.environments.torchelastic import TorchElasticEnvironment
 from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.utilities import rank_zero_only
 from lightning.pytorch.utilities.exceptions import SIGTERMException
@@ -21,6 +23,7 @@ from lightning.pytorch.utilities.exceptions import SIGTERMException
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.files import write_summary
 from emplan_ros.core.plan import HEADS
+from emplan_ros.dataset import Dataset
 from emplan_ros.policy.checkpoint import Checkpoint, TrainingRun
 from emplan_ros.training.batches import Passes, Samples
 from emplan_ros.training.calibration import tune_reward, unsafe_threshold
@@ -38,12 +41,11 @@ def train(datasets: Sequence[Path], recipe: Recipe, output: Path, say: Callable[
     """Begin the run in `output`, or resume it. Each process of a distributed run calls this."""
     say = rank_zero_only(say)
     hardware = Hardware.find(recipe.machine)
-    samples, held_out = Samples(datasets, "train"), Samples(list(dict.fromkeys(datasets)), "val")
-    for dataset, rows in zip(samples.datasets, samples.rows, strict=True):
-        if not len(rows):
-            raise InputError(
-                f"{dataset.folder} has no training sample with an expert's path. Prepare a training split."
-            )
+    teaching = [folder for folder in datasets if Dataset(folder, "train").has("expert").any()]
+    for unused in (folder for folder in datasets if folder not in teaching):
+        if not teaching or not Dataset(unused, "val").has("expert").any():
+            raise InputError(f"{unused} has no training sample with an expert's path. Prepare a training split.")
+    samples, held_out = Samples(teaching, "train"), Samples(list(dict.fromkeys(datasets)), "val")
     trained_logs = {log for dataset in samples.datasets for log in dataset.logs}
     if leaked := trained_logs & {log for dataset in held_out.datasets for log in dataset.logs}:
         raise InputError(
@@ -51,10 +53,7 @@ def train(datasets: Sequence[Path], recipe: Recipe, output: Path, say: Callable[
         )
     start = starting_point(recipe, samples, say)
     terms, dropped = allowed_terms(recipe, start.policy.config, samples)
-    policy = start.policy
-    for module in policy.modules():
-        if isinstance(module, torch.nn.Conv2d):  # not attention's bias, whose rows the fused kernels need contiguous
-            module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    policy = start.policy.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     reference = copy.deepcopy(policy).requires_grad_(False) if "kto" in terms else None
     objective = Objective(policy, reference, recipe, terms, samples).train()
     if objective.is_stage_two and set(start.heads) != set(HEADS):
