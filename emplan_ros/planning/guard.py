@@ -42,7 +42,7 @@ class Guard:
         if objection := undrivable(plan, self._vehicle) or self._unsafe(plan.candidates):
             self.halt(objection, now_ns)
             return False
-        self._ready = self._fault_ns is None or now_ns - self._fault_ns >= HEALTHY_NS
+        self._ready = self._fault_ns is None or not 0 <= now_ns - self._fault_ns < HEALTHY_NS
         if not self._ready or self._held:
             return False
         self.cause, self._path, self._stop_at = "", plan.poses, math.inf

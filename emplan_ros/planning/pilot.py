@@ -67,10 +67,10 @@ class Pilot:
         self.navigator = Navigator()
         self.guard = Guard(checkpoint.unsafe_threshold, calibration.vehicle, manual_resume)
         self._now_ns: int | None = None
-        self._jump_ns: int | None = None  # when time or place last jumped
+        self._jump_ns: int | None = None  # when time or place jumped, if no set has come since
         self._stopped_ns: int | None = None  # when a stop was last given
         self._odometry = (0, 0)  # the newest usable stamp, and when it came
-        self._planned_resets, self._guarded_resets = -1, 0
+        self._sensed_resets, self._planned_resets, self._guarded_resets = 0, -1, 0  # the count at each stage
 
     def step(self, topic: str, message: Any, now_ns: int) -> Plan | None:
         """The plan or stop that a message leads to, if any."""
@@ -99,13 +99,7 @@ class Pilot:
         if self._now_ns is not None and now_ns < self._now_ns:
             self._jump_ns = now_ns
         self._now_ns, odometry = now_ns, self.observer.odometry
-        found = self.observer.faults(now_ns)
-        if found and self._jump_ns is not None:
-            # After a jump, each sensor has its usual time to be heard again.
-            patience = max(each.pulse.patience_ns for each in (odometry, *self.observer.feeds.values()))
-            if now_ns - self._jump_ns <= patience:
-                found = [fault for fault in found if fault.kind not in TIMING_FAULTS]
-        faults = [also] * bool(also) + [str(fault) for fault in found]
+        faults = [also] * bool(also) + self._sensor_faults(now_ns)
         if odometry.motion.samples:
             faults += self.navigator.faults(odometry.motion.frame_id)
         if running and now_ns - running.health.now_ns > MAX_LATENCY_NS:
@@ -148,6 +142,18 @@ class Pilot:
         due = self._stopped_ns is None or not 0 <= health.now_ns - self._stopped_ns < STOP_PERIOD_NS
         return self._stop(health.now_ns, *health.stop_from) if due and health.stop_from else None
 
+    def _sensor_faults(self, now_ns: int) -> list[str]:
+        """After a jump, the sensors have their usual time to be heard again, and no more however often it jumps."""
+        observer = self.observer
+        faults = observer.faults(now_ns)
+        if self._jump_ns is not None:
+            patience = max(each.pulse.patience_ns for each in (observer.odometry, *observer.feeds.values()))
+            if now_ns - self._jump_ns <= patience:
+                faults = [fault for fault in faults if fault.kind not in TIMING_FAULTS]
+            elif not faults and observer.resets > self._sensed_resets + 1:
+                return [f"{observer.odometry.pulse.topic}: {observer.reset_reason}, repeatedly; check the localisation"]
+        return [str(fault) for fault in faults]
+
     def _stop(self, now_ns: int, stamp_ns: int, known_ns: int, ego: EgoState) -> Plan | None:
         if not self.guard.cause:
             return None
@@ -167,6 +173,10 @@ class Pilot:
         if (samples := self.observer.odometry.motion.samples) and samples[-1].stamp_ns != self._odometry[0]:
             self._odometry = samples[-1].stamp_ns, now_ns
         if self.observer.resets != resets:
-            self._jump_ns = now_ns
+            self._jump_ns = now_ns if self._jump_ns is None else min(self._jump_ns, now_ns)
             self.navigator.reset()
-        return Job(frames, self.navigator.guidance(frames.ego), self.health(now_ns)) if frames else None
+        if frames is None:
+            return None
+        health = self.health(now_ns)
+        self._jump_ns, self._sensed_resets = None, frames.resets
+        return Job(frames, self.navigator.guidance(frames.ego), health)

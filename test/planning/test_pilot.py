@@ -1,0 +1,59 @@
+"""What is hard to arrange over DDS. test/nodes/test_safe_stop.py injects the ordinary faults."""
+
+import pytest
+
+from emplan_ros.planning import cpu
+from emplan_ros.planning.pilot import Pilot
+from emplan_ros.planning.planner import Planner
+from test.planning.scripted import SPEED, ScriptedInference, checkpoint, picture
+from test.sensors.messages import CAMERAS, TOPICS, camera_info, image, mount, odometry
+
+
+@pytest.fixture
+def pilot(monkeypatch):
+    monkeypatch.setattr(cpu, "CpuInference", ScriptedInference)
+    pilot = Pilot(Planner(checkpoint(), "cpu"), TOPICS)
+    for camera in CAMERAS:
+        pilot.add(camera.name, camera_info(camera), 0)
+        pilot.add("/tf_static", mount(camera), 0)
+    return pilot
+
+
+def arrivals(first, last, aside=lambda tick: 0, dead=lambda tick: False):
+    """Odometry each 20 ms tick, and the frames of every fifth two ticks later."""
+    for tick in range(first, last):
+        seconds, now_ns = 100 + tick / 50, tick * 20_000_000
+        yield "/odom", odometry(seconds, (SPEED * seconds, aside(tick), 0), (SPEED, 0, 0)), now_ns
+        for camera in CAMERAS[dead(tick) :] if tick % 5 == 2 else ():
+            yield camera.name, image(picture(camera, number=tick), seconds=seconds - 0.04), now_ns
+
+
+def plans(pilot, messages):
+    return [(arrival[2] / 1e9, plan) for arrival in messages if (plan := pilot.step(*arrival))]
+
+
+def test_a_localisation_that_keeps_jumping_is_a_stop_and_not_silence(pilot):
+    jumping = plans(pilot, arrivals(0, 150, aside=lambda tick: 5 * (tick // 2 % 2) if tick >= 50 else 0))
+    stops = [(at, plan.stop) for at, plan in jumping if plan.stop]
+    assert 1 < stops[0][0] <= 1.3 and "pose jumped, repeatedly" in stops[0][1]
+    assert len(stops) >= 16
+
+
+def test_a_relocalisation_does_not_excuse_a_dead_camera(pilot):
+    given = plans(pilot, arrivals(0, 200, aside=lambda tick: 30 * (tick >= 100), dead=lambda tick: tick >= 50))
+    assert all(plan.stop for at, plan in given if at > 1)
+    assert given[-1][0] > 3.8 and given[-1][1].poses[:, 1] == pytest.approx(30)
+
+
+def test_a_plan_from_before_a_jump_or_a_fault_is_never_driven(pilot):
+    jobs = [job for arrival in arrivals(0, 50) if (job := pilot.add(*arrival))]
+    assert not pilot.decide(jobs[-3]).stop
+    assert "stale" in pilot.finish(pilot.run(jobs[-2]), pilot.health(1_300_000_000)).stop
+    pilot.add(*next(arrivals(65, 66, aside=lambda _: 30)))
+    assert pilot.finish(pilot.run(jobs[-1]), pilot.health(1_300_000_000)) is None
+
+
+def test_a_receivers_clock_that_is_set_back_does_not_hold_a_stop_for_ever(pilot):
+    early = [(topic, message, now_ns + 10**15) for topic, message, now_ns in arrivals(0, 100, dead=lambda t: t > 50)]
+    assert plans(pilot, early)[-1][1].stop
+    assert not plans(pilot, arrivals(100, 200))[-1][1].stop
