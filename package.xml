@@ -31,6 +31,8 @@
   <exec_depend>tf2_msgs</exec_depend>
   <exec_depend>visualization_msgs</exec_depend>
 
+  <!-- autoware.launch.py also needs autoware_planning_msgs, which comes with Autoware. -->
+
   <!-- References that tests compare with. Replay and training decode messages where there is no ROS, with the
        node's own code, so nothing imports these at run time. -->
   <test_depend>cv_bridge</test_depend>

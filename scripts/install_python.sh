@@ -9,12 +9,13 @@ if [ ! -e .venv/constraints.txt ]; then
     system=
     if has "$PYTHON" rclpy || has "$PYTHON" torch; then system=--system-site-packages; fi
     "$PYTHON" -m venv $system .venv
+    # Last in each path, so that a sourced package wins over its stand-in.
     cat >>.venv/bin/activate <<'END'
-export AMENT_PREFIX_PATH="$VIRTUAL_ENV${AMENT_PREFIX_PATH:+:$AMENT_PREFIX_PATH}"
-export CMAKE_PREFIX_PATH="$VIRTUAL_ENV${CMAKE_PREFIX_PATH:+:$CMAKE_PREFIX_PATH}"
+export AMENT_PREFIX_PATH="${AMENT_PREFIX_PATH:+$AMENT_PREFIX_PATH:}$VIRTUAL_ENV"
+export CMAKE_PREFIX_PATH="${CMAKE_PREFIX_PATH:+$CMAKE_PREFIX_PATH:}$VIRTUAL_ENV"
 END
     if has "$PYTHON" rclpy; then
-        echo 'export LD_LIBRARY_PATH="$VIRTUAL_ENV/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"' >>.venv/bin/activate
+        echo 'export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$VIRTUAL_ENV/lib"' >>.venv/bin/activate
     fi
 fi
 
