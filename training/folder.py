@@ -68,12 +68,11 @@ class RunFolder:
         saved = safetensors.torch.load_file(self.state)
         policy.load_state_dict({name: saved[f"policy/{name}"] for name in policy.state_dict()})
         for name, parameter in policy.named_parameters():
-            if f"step/{name}" in saved:
-                # Fused AdamW walks raw memory, so its moments must be laid out as the weights are.
-                moments = {
-                    key: torch.empty_like(parameter).copy_(saved[f"{key}/{name}"]) for key in ("exp_avg", "exp_avg_sq")
-                }
-                optimizer.state[parameter] = {"step": saved[f"step/{name}"].to(parameter.device, copy=True), **moments}
+            for key in ("step", "exp_avg", "exp_avg_sq", "momentum"):
+                if (value := saved.get(f"{key}/{name}")) is not None:
+                    # Fused AdamW walks raw memory, so its moments must be laid out as the weights are.
+                    like = value if key == "step" else parameter
+                    optimizer.state[parameter][key] = torch.empty_like(like, device=parameter.device).copy_(value)
 
     def tidy(self) -> None:
         """Remove what only an unfinished run needs."""

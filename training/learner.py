@@ -12,6 +12,7 @@ from torch.utils.data import DataLoader
 from emplan_ros.scoring import Scene
 from emplan_ros.training.batches import Batch, Passes
 from emplan_ros.training.folder import RunFolder
+from emplan_ros.training.muon import Muon
 from emplan_ros.training.objective import Objective
 
 
@@ -50,8 +51,8 @@ class Learner(lightning.LightningModule):
         seeing, deciding = list[Tensor](), list[Tensor]()
         for name, parameter in self.objective.policy.named_parameters():
             if parameter.requires_grad:
-                (seeing if name.startswith(("backbone.", "bev.")) else deciding).append(parameter)
-        optimizer = torch.optim.AdamW(
+                (seeing if name.startswith(("backbone.", "bev.", "glance.")) else deciding).append(parameter)
+        optimizer = (Muon if self.recipe.optimizer == "muon" else torch.optim.AdamW)(
             [{"params": seeing}, {"params": deciding}], weight_decay=self.recipe.weight_decay, fused=True
         )
         if self.first_step:

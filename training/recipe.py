@@ -117,6 +117,7 @@ class Recipe:
     epochs: Positive = 35.0
     max_steps: Count | None = None  # replaces `epochs`
     batch_size: Count = 32  # over all processes
+    optimizer: Literal["adamw", "muon"] = "adamw"
     learning_rate: Positive = 1e-4
     decoder_rate: Fraction = 1.0  # times the learning rate, for all that comes after the bird's-eye view
     weight_decay: Amount = 1e-4

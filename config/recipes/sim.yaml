@@ -1,10 +1,13 @@
 # Stage I from scratch on simulator data, at a size for one CPU core.
 weights: scratch
-epochs: 10
-batch_size: 16
-learning_rate: 2.0e-3
-weight_decay: 0.01
+epochs: 3
+batch_size: 32
+optimizer: muon
+learning_rate: 7.0e-3
+weight_decay: 0.05
+losses: {trajectory: 4}
 targets: {nearest_anchors: 3}
 labels: {candidates: 32}
-augment: {drop_acceleration: 0.5, drop_motion: 0.1}
-validation: {samples: 512, tune_reward: true}
+augment: {drop_acceleration: 0.5, drop_motion: 0.03}
+validation: {samples: 500, tune_reward: true}
+machine: {micro_batch: 32}

@@ -13,9 +13,8 @@ from emplan_ros.policy.transformer import Decoder
 class BevEncoder(nn.Module):
     """One learned query for each cell, by rows from the car forwards and from right to left, reads the image."""
 
-    def __init__(self, config: PolicyConfig, channels: int, stride: int) -> None:
+    def __init__(self, config: PolicyConfig, channels: int, rows: int, columns: int) -> None:
         super().__init__()
-        columns, rows = (math.ceil(size / stride) for size in config.strip_size)
         cells = math.prod(config.bev_size)
         self.project = nn.Linear(channels, config.width)
         self.norm = nn.LayerNorm(config.width)
@@ -24,15 +23,15 @@ class BevEncoder(nn.Module):
         self.bias = nn.Buffer(locality_bias(config, rows, columns))
         self.decoder = Decoder(config, layers=1)
 
-    def forward(self, features: Tensor) -> Tensor:
-        """[B, C, H, W] to [B, cells, width]."""
-        image = self.norm(self.project(features.flatten(2).transpose(1, 2))) + self.image_positions
-        cells: Tensor = self.decoder(self.queries.expand(image.shape[0], -1, -1), image, self.bias)
+    def forward(self, patches: Tensor) -> Tensor:
+        """[B, rows x columns, channels] to [B, cells, width]."""
+        image = self.norm(self.project(patches)) + self.image_positions
+        cells: Tensor = self.decoder(self.queries.expand(image.shape[0], -1, -1), image, self.bias[None])
         return cells
 
 
 def locality_bias(config: PolicyConfig, rows: int, columns: int) -> Tensor:
-    """[1, heads, cells, rows x columns]: each cell starts out looking near its own patch of road.
+    """[heads, cells, rows x columns]: each cell starts out looking near its own patch of road.
 
     Not in the paper: it spares training the discovery of perspective. The strip is taken as a 150 degree panorama
     from 1.8 m up, which need only be roughly true, and each head looks wider than the one before.
@@ -45,7 +44,7 @@ def locality_bias(config: PolicyConfig, rows: int, columns: int) -> Tensor:
     cells = torch.stack([-torch.atan2(torch.tensor(1.8), torch.hypot(x, y)), torch.atan2(y, x)], -1).rad2deg()
     patches = torch.cartesian_prod(centres(rows, 18.75, -18.75), centres(columns, 75, -75))
     spread = torch.logspace(math.log10(5), math.log10(50), config.attention_heads)
-    return (-0.5 * (torch.cdist(cells, patches) / spread[:, None, None]) ** 2).clamp(min=-30)[None]
+    return (-0.5 * (torch.cdist(cells, patches) / spread[:, None, None]) ** 2).clamp(min=-30)
 
 
 class MapHead(nn.Module):

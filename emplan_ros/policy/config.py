@@ -31,6 +31,7 @@ class PolicyConfig:
     frequencies: int = 6
     decoder_layers: int = 3
     offsets: bool = True
+    glance: bool = False  # a shortcut from the image to the planning tokens, which short trainings gain from
     rescoring_layers: int = 0  # a second decoder that scores the refined candidates, as in DrivoR
 
 
@@ -51,6 +52,7 @@ PRESETS = {
         map_width=16,
         anchors=128,
         decoder_layers=2,
+        glance=True,
     ),
 }
 

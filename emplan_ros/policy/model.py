@@ -41,6 +41,27 @@ class TrajectoryEncoder(nn.Module):
         return tokens
 
 
+class Glance(nn.Module):
+    """[B, patches, channels] image features to one [B, 1, width] summary. Not in the paper.
+
+    Attention takes long to find a light of a few pixels. The maximum over the image holds it from the first step.
+    """
+
+    def __init__(self, channels: int, patches: int, width: int) -> None:
+        super().__init__()
+        self.squeeze = nn.Linear(channels, 8)
+        self.summarise = nn.Sequential(
+            nn.Linear(8 * patches + channels, 2 * width),
+            nn.LayerNorm(2 * width),
+            nn.ReLU(),
+            nn.Linear(2 * width, width),
+        )
+
+    def forward(self, patches: Tensor) -> Tensor:
+        summary: Tensor = self.summarise(torch.cat([self.squeeze(patches).flatten(1), patches.amax(1)], 1))
+        return summary[:, None]
+
+
 class Head(nn.Module):
     """Always float32: bfloat16 would round a waypoint beyond 32 m by up to 12 cm."""
 
@@ -62,7 +83,9 @@ class Policy(nn.Module):
         self.backbone: TimmBackbone | VoVNet = (
             TimmBackbone(config.timm_backbone) if config.timm_backbone else VoVNet(config)
         )
-        self.bev = BevEncoder(config, self.backbone.channels, self.backbone.stride)
+        columns, rows = (math.ceil(size / self.backbone.stride) for size in config.strip_size)
+        self.bev = BevEncoder(config, self.backbone.channels, rows, columns)
+        self.glance = Glance(self.backbone.channels, rows * columns, config.width) if config.glance else None
         self.map_head = MapHead(config)
         self.scene_positions = nn.Parameter(0.2 * torch.randn(math.prod(config.bev_size), config.width))
         self.encoder = TrajectoryEncoder(config)
@@ -76,12 +99,13 @@ class Policy(nn.Module):
 
     def forward(self, strip: Tensor, status: Tensor, with_map: bool = False) -> Output:
         """`strip` is uint8 RGB [B, H, W, 3]; `status` is [B, 8], as `core.observation.status_vector` makes it."""
-        cells = self.bev(self.backbone(strip * 0 if self.config.blind else strip))
+        patches = self.backbone(strip * 0 if self.config.blind else strip).flatten(2).transpose(1, 2)
+        cells, glance = self.bev(patches), 0 if self.glance is None else self.glance(patches)
         scene = cells + self.scene_positions
-        tokens = self.decoder(self.encoder(self.anchors, status), scene)
+        tokens = self.decoder(self.encoder(self.anchors, status) + glance, scene)
         poses = self.anchors.expand(tokens.shape[0], -1, -1, -1)
         if self.offset_head is not None:
             poses = poses + self.offset_scale * self.offset_head(tokens).unflatten(-1, (WAYPOINTS, 3))
         if self.rescoring_encoder is not None and self.rescoring_decoder is not None:
-            tokens = self.rescoring_decoder(self.rescoring_encoder(poses.detach(), status), scene)
+            tokens = self.rescoring_decoder(self.rescoring_encoder(poses.detach(), status) + glance, scene)
         return Output(poses, self.score_head(tokens), self.map_head(cells) if with_map else None)

@@ -98,7 +98,7 @@ def test_stage_two_learns_the_reward(emplan, roads, stage1, tmp_path):
 
 @pytest.mark.parametrize("stage", [1, 2])
 def test_a_resumed_run_equals_an_unbroken_one(emplan, roads, stage1, tmp_path, monkeypatch, capsys, stage):
-    recipe = SCRATCH if stage == 1 else [*stage2(stage1), "batch_size=8", "machine.device=cpu"]
+    recipe = [*SCRATCH, "optimizer=muon"] if stage == 1 else [*stage2(stage1), "batch_size=8", "machine.device=cpu"]
     command = ["train", roads, *recipe, AUGMENT, "max_steps=7", "labels.candidates=8", "machine.micro_batch=4"]
     command += ["validation.samples=2", "validation.every=2"]
     assert emplan(*command, "-o", tmp_path / "unbroken") == 0
