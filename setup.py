@@ -1,9 +1,8 @@
 from setuptools import find_packages, setup
 
 TRAIN = ["lightning>=2.2", "tensorboard", "scikit-learn", "omegaconf>=2.3"]
-NAVSIM = ["shapely>=2", "pyproj", "pyogrio"]
+NAVSIM = ["pyproj", "pyogrio"]
 SUMO = [f"{name}==1.28.0" for name in ("eclipse-sumo", "libsumo", "sumo-data", "sumolib", "traci")]
-SIM = ["shapely>=2", *SUMO]
 
 setup(
     name="emplan_ros",
@@ -32,6 +31,7 @@ setup(
         "ruamel.yaml",
         "safetensors",
         "scipy",
+        "shapely>=2",
         "simplejpeg>=1.7",
         "torch>=2.5",
         "transforms3d",
@@ -41,7 +41,7 @@ setup(
     extras_require={
         "train": TRAIN,
         "navsim": NAVSIM,
-        "sim": SIM,
+        "sim": SUMO,
         "vision": ["torchvision", "timm"],
         "dev": ["hypothesis", "import-linter", "mypy", "pytest", "pytest-xdist", "ruff", "types-PyYAML"],
     },

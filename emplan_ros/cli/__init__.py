@@ -12,6 +12,12 @@ import typer
 
 from emplan_ros.core.errors import InputError
 
+EXTRAS = {
+    **dict.fromkeys(["lightning", "omegaconf", "sklearn", "tensorboard"], "train"),
+    **dict.fromkeys(["pyogrio", "pyproj"], "navsim"),
+    **dict.fromkeys(["libsumo", "sumo", "sumolib", "traci"], "sim"),
+}
+
 
 def _verbs(package: ModuleType, description: str | None) -> typer.Typer:
     app = typer.Typer(
@@ -37,4 +43,10 @@ def main(arguments: list[str] | None = None) -> None:
         _verbs(sys.modules[__name__], "EMPlan, a camera planner for ROS 2.")(arguments, prog_name="emplan")
     except (InputError, OSError) as error:
         print(f"emplan: {error}", file=sys.stderr)
+        sys.exit(2)
+    except ModuleNotFoundError as error:
+        if error.name not in EXTRAS:
+            raise
+        cure = f"In the checkout of emplan_ros, run: pip install '.[{EXTRAS[error.name]}]'"
+        print(f"emplan: this command needs {error.name}, which is not installed. {cure}", file=sys.stderr)
         sys.exit(2)

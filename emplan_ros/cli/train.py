@@ -26,11 +26,9 @@ def train(
     datasets = [Path(text) for text in arguments if text not in overrides]
     if not datasets:
         raise InputError("Name at least one dataset, as `emplan prepare` makes them.")
-    try:
-        from emplan_ros.training.recipe import load_recipe
+    from emplan_ros.training.recipe import load_recipe
 
-        settings = load_recipe(recipe, overrides)
-        from emplan_ros.training import run
-    except ModuleNotFoundError as error:
-        raise InputError(f"Training needs {error.name}: pip install 'emplan_ros[train]'.") from error
+    settings = load_recipe(recipe, overrides)
+    from emplan_ros.training import run  # seconds to import, so a misspelt setting is named first
+
     run.train(datasets, replace(settings, weights=weights or settings.weights), output, partial(print, flush=True))

@@ -1,7 +1,7 @@
 """The tuned path on CUDA: half precision, folded batch norm, fused kernels and one graph."""
 
-import importlib.util
 from collections.abc import Callable
+from importlib.util import find_spec
 
 import torch
 from torch import Tensor, nn
@@ -100,7 +100,7 @@ class CudaInference:
         return unpack(self._host_output.numpy().copy())
 
     def _compiled(self, say: Callable[[str], None]) -> Callable[[Tensor, Tensor], Tensor]:
-        if importlib.util.find_spec("triton") is None:
+        if find_spec("triton") is None:
             say("Triton is not installed, so the network runs as a plain CUDA graph.")
             return self._model
         say("Compiling the network for this GPU. That takes up to a minute the first time, and is cached.")

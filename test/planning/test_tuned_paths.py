@@ -1,0 +1,73 @@
+"""The tuned paths against eager float32, with trained weights on real frames."""
+
+import numpy as np
+import pytest
+import torch
+
+from emplan_ros.dataset import Dataset
+from emplan_ros.planning import cuda
+from emplan_ros.planning.planner import Planner
+from emplan_ros.policy.checkpoint import Checkpoint
+from emplan_ros.policy.reward import log_scores, reward
+
+
+@pytest.fixture(scope="module", params=["fitted to the frames", "sim"])
+def trained(request, emplan, shared, tmp_path_factory):
+    folder, weights = tmp_path_factory.mktemp("tuned"), request.param
+    assert emplan("prepare", "bag", shared("data/bags"), "-o", folder / "data", "--workers", 1) == 0
+    if weights != "sim":
+        assert emplan("train", folder / "data", "--recipe", "fit", "-o", folder / "run") == 0
+        weights = folder / "run/weights.safetensors"
+    return Checkpoint.load(weights), list(Dataset(folder / "data"))[::2]
+
+
+def half_precision_on_the_cpu(checkpoint):
+    """The arithmetic of the CUDA path, for machines without a GPU."""
+    model = cuda.HalfProposer(checkpoint, fused=True)
+    return lambda strip, status: cuda.unpack(model(torch.tensor(strip[None]), torch.tensor(status[None])).numpy())
+
+
+def cuda_from_a_strip_on_the_device(checkpoint):
+    infer = Planner(checkpoint, "cuda").infer
+    return lambda strip, status: infer(torch.tensor(strip, device="cuda"), status)
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        pytest.param(lambda checkpoint: Planner(checkpoint, "cpu").infer, id="cpu"),
+        half_precision_on_the_cpu,
+        pytest.param(lambda checkpoint: Planner(checkpoint, "cuda").infer, id="cuda", marks=pytest.mark.cuda),
+        pytest.param(cuda_from_a_strip_on_the_device, marks=pytest.mark.cuda),
+    ],
+)
+def test_candidates_are_within_5_cm_and_the_choice_within_two_hundredths(trained, path, record_property):
+    checkpoint, samples = trained
+    infer, errors, losses = path(checkpoint), [], []
+    for sample in samples:
+        with torch.no_grad():
+            exact = checkpoint.policy(torch.tensor(sample.strip[None]), torch.tensor(sample.status[None]))
+        exact_rewards = reward(log_scores(exact.logits[0]), checkpoint.reward_weights, checkpoint.heads).numpy()
+        poses, _, rewards = infer(sample.strip, sample.status)
+        errors.append(np.linalg.norm(poses[..., :2] - exact.poses[0, ..., :2].numpy(), axis=-1).max())
+        losses.append(exact_rewards.max() - exact_rewards[rewards.argmax()])
+    record_property("worst", (max(errors), max(losses)))
+    assert max(errors) < 0.05
+    assert max(losses) < 0.02
+
+
+def test_the_half_precision_model_compiles_as_one_graph(untrained_weights):
+    model = cuda.HalfProposer(Checkpoint.load(untrained_weights), fused=True)
+    inputs = torch.randint(0, 256, (1, 96, 384, 3), dtype=torch.uint8), torch.randn(1, 8)
+    compiled = torch.compile(model, fullgraph=True, backend="aot_eager")
+    torch.testing.assert_close(compiled(*inputs), model(*inputs), atol=0.01, rtol=0)
+
+
+@pytest.mark.cuda
+def test_without_triton_it_is_a_plain_graph_and_says_so(untrained_weights, monkeypatch):
+    checkpoint, said = Checkpoint.load(untrained_weights), []
+    monkeypatch.setattr(cuda, "find_spec", lambda name: None)
+    inputs = np.full((96, 384, 3), 90, np.uint8), np.ones(8, np.float32)
+    poses = Planner(checkpoint, "cuda", say=said.append).infer(*inputs)[0]
+    np.testing.assert_allclose(poses, Planner(checkpoint, "cpu").infer(*inputs)[0], atol=0.05)
+    assert "plain CUDA graph" in said[0]
