@@ -1,4 +1,4 @@
-# Your own recordings. Bags have no map or boxes, so the policy learns by imitation alone.
+# Your own recordings. With a LiDAR they train the rule scores too; without, the policy learns by imitation alone.
 weights: timm:resnet34
 epochs: 20
 learning_rate: 3.0e-4

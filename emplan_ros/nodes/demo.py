@@ -34,7 +34,8 @@ def demo(
             weights = text
             continue
         try:
-            settings[name] = SIMULATOR_ARGUMENTS[name][0](text)
+            kind = SIMULATOR_ARGUMENTS[name][0]
+            settings[name] = {"true": True, "false": False}[text] if kind is bool else kind(text)
         except (KeyError, ValueError):
             known = ", ".join(f"{name}:={kind.__name__}" for name, (kind, _) in SIMULATOR_ARGUMENTS.items())
             raise typer.BadParameter(f"cannot use {name}:={text}. There are weights:=str, {known}.") from None

@@ -11,6 +11,7 @@ SIMULATOR_ARGUMENTS: dict[str, tuple[type, str]] = {
     "route_file": (str, "The CARLA leaderboard's routes (XML) on that map."),
     "output": (str, "A new folder for the summary, the report and the video."),
     "record": (str, "A new folder for a bag of the sensors, the route and the plans."),
+    "lidar": (bool, "Whether to publish and record a LiDAR."),
     "blocked_after": (float, "Seconds at rest that end the route."),
     "real_time_factor": (float, "The fastest that simulated time may run."),
 }

@@ -33,6 +33,7 @@ from emplan_ros.runs.drive.report import closing_words, write_report
 from emplan_ros.runs.drive.trial import Trial
 from emplan_ros.scoring.scene import DT
 from emplan_ros.sensors.transforms import stamp_ns
+from emplan_ros.sim.lidar import POSITION
 from emplan_ros.sim.rig import sim_rig
 from emplan_ros.sim.routes import courses
 from emplan_ros.sim.score import BLOCKED_S
@@ -51,6 +52,7 @@ class Settings:
     route_file: str = ""
     output: str = ""
     record: str = ""
+    lidar: bool = False
     blocked_after: Positive = BLOCKED_S
     real_time_factor: Positive = 1.0
     command_timeout: Positive = 10.0
@@ -78,7 +80,8 @@ class SimulatorNode(Node):  # type: ignore[misc]
         self._bag = self._open.enter_context(BagWriter(record)) if record else None
         video = output / "route.mp4" if output else None
         self._trial = self._open.enter_context(Trial(course, cameras, video, settings.blocked_after))
-        self._messages, self._topics = CarMessages(new, cameras), dict[str, Any]()
+        self._messages = CarMessages(new, cameras, POSITION if settings.lidar else None)
+        self._topics = dict[str, Any]()
         self._plan: Plan | None = None
         self._started, self._answered = False, True
         self._since = math.inf  # the wall time of the last frame, or before the first, of when all others had come

@@ -125,3 +125,16 @@ def test_sim_ends_with_its_route_or_on_ctrl_c_and_keeps_its_report(launch, graph
     ending = json.loads((tmp_path / "out/summary.json").read_text())["routes"][0]["ending"]
     assert ending == (None if interrupted else "arrived")
     assert (tmp_path / "out/route.mp4").exists() and (tmp_path / "bag/metadata.yaml").exists()
+
+
+def test_replay_finds_the_topics_and_plays_once_the_planner_listens(launch, graph, untrained_weights, tmp_path):
+    from tf2_msgs.msg import TFMessage
+
+    from test.logs.bags.drives import ORIGIN, START_NS, drive, write_bag
+
+    plans, frames = graph.listen(Plan, "/planner/output/plan"), graph.listen(TFMessage, "/tf")
+    bag = write_bag(tmp_path / "é bag", drive(4))
+    launch("replay", f"bag:={bag}", f"weights:={untrained_weights}", "rviz:=false", "loop:=true")
+    graph.wait(lambda: frames and sum(bool(plan.candidates) for plan in plans) > 3, "plans")
+    assert 0 <= plans[-1].header.stamp.sec - START_NS // 10**9 <= 4
+    assert frames[0].transforms[0].transform.translation.x == pytest.approx(ORIGIN[0], abs=20)

@@ -31,6 +31,7 @@ def route_in(folder):
 
 def test_the_demo_drives_as_emplan_drive_does_and_records_a_bag(graph, emplan, short_route, weights, tmp_path):
     settings = short_route | {"weights": weights, "output": tmp_path / "é nodes", "record": tmp_path / "bag"}
+    settings["lidar"] = "true"
     traffic, pictures = graph.listen(MarkerArray, "/sim/traffic"), graph.listen(Image, "/sim/picture")
     arguments = [f"{name}:={value}" for name, value in settings.items()]
     demo = graph.run(
@@ -56,6 +57,7 @@ def test_the_demo_drives_as_emplan_drive_does_and_records_a_bag(graph, emplan, s
     topics = Bag.open(tmp_path / "bag").topics
     assert topics["/sim/front/image"].count == topics["/sim/odometry"].count == round(10 * direct["time_s"])
     assert {"/tf_static", "/sim/route", "/sim/left/camera_info", "/planner/output/plan"} <= topics.keys()
+    assert topics["/sim/lidar/points"].count == (topics["/sim/odometry"].count + 1) // 2
 
 
 def test_a_follower_that_falls_silent_does_not_hang_it(graph, short_route, tmp_path):

@@ -93,4 +93,4 @@ def test_real_bags(prepare, shared):
         pose, stamp = message.pose.pose, message.header.stamp
         heading = 2 * np.arctan2(pose.orientation.z, pose.orientation.w)
         poses[round(stamp.sec % 100 + stamp.nanosec * 1e-9, 2)] = np.array([pose.position.x, pose.position.y, heading])
-    np.testing.assert_allclose(samples[6].expert[-1], to_local(poses[3.0], poses[7.0]), atol=0.02)
+    np.testing.assert_allclose(samples[5].expert[-1], to_local(poses[3.0], poses[7.0]), atol=0.02)
