@@ -57,12 +57,12 @@ class Leg:
         arcs = arc_lengths(np.column_stack([points.real, points.imag]))
         headings = np.unwrap(np.angle(np.gradient(points)))
         limits, caps = np.full(len(points), _limit(first)), np.full(len(points), np.inf)
-        gates, end = [], float(_PAD_M)
+        gates, end, onward = [], float(_PAD_M), iter(links)
         for lane in lanes:
             start, end = end, end + lane.length
             if not lane.internal:
                 limits[int(start) :] = _limit(lane)
-                link = next((link for link in links if link.source is lane), None)
+                link = next(onward, None)
                 line = next((at for at, line in enumerate(town.stop_lines) if line.lane is lane), None)
                 if line is not None or len(town.exits(lane.edge)) > 1 or (link and link.yields_to):
                     at = float(np.interp(end, np.arange(len(arcs)), arcs))

@@ -91,14 +91,15 @@ def _waypoints(route: ElementTree.Element) -> Iterator[tuple[float, float, float
 def _through(town: Town, waypoints: Array, name: str, seed: int, path: Path) -> Course:
     """The shortest way past the waypoints. Those inside junctions say nothing that their neighbours do not."""
     places = [_nearest_lane(town, waypoint, f"{path}, {name}") for waypoint in waypoints]
-    places = [(lane, along) for lane, along in places if not lane.internal]
+    between = [(lane, along) for lane, along in places[1:-1] if not lane.internal]
+    places = [_outside_junction(town, *places[0]), *between, _outside_junction(town, *places[-1])]
     names = list(town.edges)
     number = {edge: index for index, edge in enumerate(names)}
     graph = dok_matrix((len(names), len(names)))
     for edge, lanes in town.edges.items():
         for following in town.exits(edge):
             graph[number[edge], number[following]] = lanes[0].length + 1
-    edges = [lane.edge for lane, _ in places[:1]]
+    edges = [places[0][0].edge]
     for (source, _), (target, _) in pairwise(places):
         _, before = dijkstra(graph.tocsr(), indices=number[source.edge], return_predecessors=True)
         way = [number[target.edge]]
@@ -107,12 +108,19 @@ def _through(town: Town, waypoints: Array, name: str, seed: int, path: Path) -> 
             if way[-1] < 0:
                 raise InputError(f"{path}, {name}: no road of {town.name} leads from {source.edge} to {target.edge}.")
         edges += [names[index] for index in way[-2::-1]]
-    if len(places) < 2 or (len(edges) == 1 and places[-1][1] < places[0][1] + 1):
-        raise InputError(f"{path}, {name}: needs two waypoints outside junctions, one after the other.")
+    if len(edges) == 1 and places[-1][1] < places[0][1] + 1:
+        raise InputError(f"{path}, {name}: its last waypoint must lie beyond its first.")
     start = places[0][1]
     length = Course(name, seed, town, tuple(edges), start, math.inf).length - (places[-1][0].length - places[-1][1])
     # One edge more, so that the road goes on beyond the goal.
     return Course(name, seed, town, (*edges, *town.exits(edges[-1])[:1]), start, length)
+
+
+def _outside_junction(town: Town, lane: Lane, along: float) -> tuple[Lane, float]:
+    """The same place, or the nearer of the roads before and after the junction that it lies in."""
+    for link in (link for links in town.links.values() for link in links if lane in link.via):
+        return (link.source, max(link.source.length - 8, 0)) if along < lane.length / 2 else (link.target, 0.0)
+    return lane, along
 
 
 def _nearest_lane(town: Town, waypoint: Array, where: str) -> tuple[Lane, float]:
