@@ -117,12 +117,9 @@ class CudaInference:
             self._status.copy_(self._host_status, non_blocking=True)
             self._host_output.copy_(model(self._strip, self._status), non_blocking=True)
 
-        stream = torch.cuda.Stream()
-        stream.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(stream):
-            for _ in range(3):  # cuDNN and Triton choose their kernels here, which a capture does not allow
-                step()
-        stream.synchronize()
+        for _ in range(3):  # cuDNN and Triton choose their kernels here, which a capture does not allow
+            step()
+        # On an unused stream, cuBLAS's workspace comes from the graph's own memory, which nobody else can free.
         # Other threads may be decoding frames on the GPU meanwhile.
-        with torch.cuda.graph(self._graph, stream=stream, capture_error_mode="thread_local"):
+        with torch.cuda.graph(self._graph, stream=torch.cuda.Stream(), capture_error_mode="thread_local"):
             step()

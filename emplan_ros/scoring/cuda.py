@@ -11,7 +11,8 @@ from torch import Tensor
 from emplan_ros.scoring.scene import STEPS
 from emplan_ros.scoring.tracker import pose_step, speed_step, track
 
-GRAPH_SIZES = (4096, 32768)  # cars; a batch is padded to the next
+# Cars; a batch is padded to the next. The first holds 16 scenes of 256 candidates, with their experts and baselines.
+GRAPH_SIZES = (4352, 32768)
 
 
 def track_in_graph(plans: Tensor, start: Tensor, wheelbase: float) -> Tensor:
@@ -44,12 +45,10 @@ def _captured(device: torch.device, size: int, wheelbase: float) -> tuple[torch.
     run: Callable[[], Tensor] = partial(track, plans, start, wheelbase)
     if importlib.util.find_spec("triton"):
         run = fused(run)
-    graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
-    stream.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(stream):
-        run()  # uploads the constants and sets cuBLAS up, which a capture does not allow
-    stream.synchronize()
+    run()  # uploads the constants and sets cuBLAS up, which a capture does not allow
+    graph = torch.cuda.CUDAGraph()
+    # On an unused stream, cuBLAS's workspace comes from the graph's own memory. Lightning frees any other at each fit.
     # A data loader's thread may be pinning memory meanwhile.
-    with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+    with torch.cuda.graph(graph, stream=torch.cuda.Stream(), capture_error_mode="thread_local"):
         states = run()
     return graph, plans, start, states
