@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from emplan_ros.core.geometry import Array
 from emplan_ros.sensors.picture import Picture, damaged
 from emplan_ros.sensors.table import Warp
 
@@ -44,15 +45,15 @@ class TensorWarp:
         size = np.ceil([(part.stop - part.start) / warp.reduction for part in reversed(warp.window)])
         self._grid = torch.tensor((2 * warp.pixels[None] + 1) / size - 1, dtype=torch.float32, device=device)
 
-    def __call__(self, picture: Picture) -> Tensor:
+    def __call__(self, picture: Picture) -> Tensor | Array:
         file = bytearray(picture.data.data)  # torch wants memory that it may write to
         if not file.endswith(_END) and file.rfind(_END) < file.rfind(_SCAN):
             raise damaged("the JPEG is cut off")  # which nvJPEG does not notice
         try:
             with _ONE_AT_A_TIME:
                 return self._sample(self._decode(torch.frombuffer(file, dtype=torch.uint8)))
-        except RuntimeError as error:
-            raise damaged(error) from None
+        except RuntimeError:  # nvJPEG takes fewer kinds of JPEG than the CPU's decoder, which says if it is damaged
+            return picture.sample(self._warp.reduction, self._warp.window, self._warp.maps)
 
     def _sample(self, image: Tensor) -> Tensor:
         rows, columns = self._warp.window

@@ -39,6 +39,15 @@ def test_jpeg_and_raw_cameras_join_in_one_tensor(monkeypatch):
         builder([FILES[0][:-500], *FILES[1:]])
 
 
+def test_a_frame_that_nvjpeg_refuses_is_decoded_on_the_cpu():
+    def refuse(file):
+        raise RuntimeError("Unknown chroma subsampling")
+
+    builder = StripBuilder(RIG, SIZE, CAMERAS)
+    part = nvjpeg.TensorWarp(builder.warps[1], refuse, "cpu")(Picture.from_file_bytes(FILES[1]))
+    assert np.array_equal(part, builder.part(1, FILES[1]).pixels())
+
+
 def test_without_nvjpeg_a_cuda_device_decodes_on_the_cpu(monkeypatch):
     monkeypatch.setattr(nvjpeg, "find_decoder", lambda device: None)
     assert np.array_equal(StripBuilder(RIG, SIZE, CAMERAS, "cuda")(FILES), StripBuilder(RIG, SIZE, CAMERAS)(FILES))
