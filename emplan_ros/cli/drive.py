@@ -30,7 +30,7 @@ def drive(
         bool, Option("--record", help="Write each route as a bag, with a LiDAR: 2 to 4 MB a second.")
     ] = False,
     device: Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")] = "cpu",
-    workers: Annotated[int | None, Option(min=1, help="Routes at once. [default: one a core]")] = None,
+    workers: Annotated[int | None, Option(min=1, help="Routes at once. [default: one a core; 4 on CUDA]")] = None,
 ) -> None:
     """Drive routes in the simulator, in closed loop, and score them by the CARLA leaderboard's rules."""
     if expert == bool(weights):

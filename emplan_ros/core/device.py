@@ -6,6 +6,8 @@ import torch
 
 from emplan_ros.core.errors import InputError
 
+WORKERS_A_GPU = 4  # processes that share one by default; each holds a CUDA context, and compiles for itself
+
 
 def choose_device(name: str | torch.device = "auto") -> torch.device:
     """`auto` is CUDA where there is one. A device that was asked for is never swapped for a slower one."""

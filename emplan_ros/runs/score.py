@@ -13,6 +13,7 @@ import msgspec
 import numpy as np
 import torch
 
+from emplan_ros.core.device import WORKERS_A_GPU
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.files import atomic_path
 from emplan_ros.core.geometry import Array
@@ -35,7 +36,6 @@ COLUMNS = {
     "score": "pdms",
 }
 _TRAJECTORIES_A_CALL = 8192
-_WORKERS_A_GPU = 4  # each holds a CUDA context
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def score_split(source: str, split: Split, output: Path, device: str = "cpu", wo
         split = replace(split, filter=msgspec.structs.replace(split.filter, tokens=tokens))
         several, unscored = count_candidates(path, tokens) > 1, len(given - tokens)
 
-    workers = workers or (joblib.cpu_count() if device == "cpu" else _WORKERS_A_GPU)
+    workers = workers or (joblib.cpu_count() if device == "cpu" else WORKERS_A_GPU)
     pool = joblib.Parallel(min(workers, len(split.logs)), return_as="generator", batch_size=1)
     shared = replace(split, logs=())
     unfinished = output.absolute().with_name(f".unfinished-{output.name}")  # each log's scores, to resume from
@@ -150,7 +150,7 @@ def _trajectories(source: str, log: Log, logged: LoggedScene) -> Array:
     elif source == "constant-velocity":
         poses = np.outer(WAYPOINT_TIMES, [np.hypot(*logged.scene.velocity), 0, 0])
     else:
-        poses = open_trajectories(Path(source))[log.tokens[logged.frame]]
+        poses = open_trajectories(Path(source))[log.tokens[logged.frame]]()
     return np.asarray(poses, float).reshape(-1, WAYPOINTS, 3)
 
 

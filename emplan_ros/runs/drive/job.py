@@ -14,6 +14,7 @@ import joblib
 import msgspec
 import torch
 
+from emplan_ros.core.device import WORKERS_A_GPU, choose_device
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.files import atomic_path
 from emplan_ros.core.progress import progress
@@ -67,6 +68,8 @@ def drive_routes(
     """Drive the routes that the folder does not hold yet, film the first `videos`, and return the summary."""
     if settings.weights:
         Checkpoint.load(settings.weights)  # A bad file is refused before any town is built.
+        if choose_device(device).type == "cuda":
+            workers = workers or WORKERS_A_GPU
     if settings.rig:
         load_cameras(settings.rig)
     if settings.look not in LOOKS:
