@@ -6,6 +6,8 @@ import pytest
 from emplan_ros.cli import main
 
 TEST_DATA = Path(os.environ.get("EMPLAN_TEST_DATA", Path(__file__).resolve().parents[2] / "shared"))
+# With several GPUs, training would start a copy of pytest for each.
+os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
 
 
 @pytest.fixture(scope="session")
