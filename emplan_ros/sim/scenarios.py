@@ -51,7 +51,8 @@ class Stage:
 
 def cast(stage: Stage) -> list[Script]:
     """The scenarios of a course. Each kind gets its turn before any is repeated."""
-    scripts, waiting = [], []
+    scripts: list[Script] = []
+    waiting: list[Callable[[Stage, Stretch], Script]] = []
     for stretch in stage.course.stretches:
         if stretch.link and stretch.link.turn in LEFT and (oncoming := _oncoming(stage, stretch.link)):
             scripts.append(_unprotected_turn(stage, stretch, oncoming))
