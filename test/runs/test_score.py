@@ -96,6 +96,12 @@ def test_every_unusable_trajectory_is_named_and_counted(run, expected, tmp_path)
     assert far in message and text in message
 
 
+def test_an_npz_with_a_damaged_index_is_named(run, expected, tmp_path):
+    np.savez(tmp_path / "t.npz", **dict.fromkeys(expected, np.zeros((8, 3))))
+    (tmp_path / "t.npz").write_bytes((tmp_path / "t.npz").read_bytes().replace(b"PK\1\2", bytes(4)))
+    assert "t.npz is neither a whole .npz" in run(tmp_path / "t.npz")
+
+
 def test_a_token_in_no_log_fails(run, expected, tmp_path):
     np.savez(tmp_path / "t.npz", **dict.fromkeys([*expected, "feedfeedfeedfeed"], np.zeros((8, 3))))
     assert "1 token (feedfeedfeedfeed)" in run(tmp_path / "t.npz", listed=False)

@@ -3,14 +3,14 @@
 import zipfile
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from functools import lru_cache
+from collections.abc import Callable, Iterable
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from emplan_ros.core.errors import InputError
+from emplan_ros.core.geometry import Array
 from emplan_ros.core.plan import WAYPOINTS
 from emplan_ros.core.progress import progress
 from emplan_ros.logs.navsim.splits import listing
@@ -19,28 +19,35 @@ from emplan_ros.logs.navsim.submission import read_submission
 _FARTHEST_M = 1000.0
 
 
-def open_trajectories(path: Path) -> Mapping[str, Any]:
-    """A devkit submission, or an .npz whose arrays are read only as they are asked for. A process opens it once."""
+def open_trajectories(path: Path) -> dict[str, Callable[[], Array]]:
+    """For each token of a devkit submission or an .npz, a function that reads its poses. A process opens it once."""
     return _open(path, path.stat().st_mtime_ns)
 
 
 @lru_cache(maxsize=1)
-def _open(path: Path, _modified_ns: int) -> Mapping[str, Any]:
+def _open(path: Path, _modified_ns: int) -> dict[str, Callable[[], Array]]:
     if path.suffix == ".pkl":
-        return read_submission(path)
-    if not zipfile.is_zipfile(path):
-        raise InputError(f"{path} is neither a whole .npz nor a .pkl. Write it with numpy.savez(path, **by_token).")
-    arrays: Mapping[str, Any] = np.load(path, allow_pickle=False)
-    return arrays
+        return {token: partial(np.asarray, poses) for token, poses in read_submission(path).items()}
+    try:
+        archive = zipfile.ZipFile(path)
+    except zipfile.BadZipFile as error:
+        cure = "Write it with numpy.savez(path, **by_token)."
+        raise InputError(f"{path} is neither a whole .npz nor a .pkl. {cure}") from error
+
+    def read(name: str) -> Array:
+        # Before NumPy 2.3, numpy.load searches a list for each name, which for navtrain's takes minutes.
+        with archive.open(name) as file:
+            return np.lib.format.read_array(file, allow_pickle=False)
+
+    return {name.removesuffix(".npy"): partial(read, name) for name in archive.namelist()}
 
 
 def count_candidates(path: Path, tokens: Iterable[str]) -> int:
     """The most trajectories that any of these tokens has. Fails, naming and counting them, on any that are unusable."""
     trajectories, faults, most = open_trajectories(path), defaultdict(list), 0
-    present = set(trajectories)
     for token in progress(sorted(tokens), "Checking"):
         try:
-            poses = np.asarray(trajectories[token]).astype(float, casting="same_kind") if token in present else None
+            poses = trajectories[token]().astype(float, casting="same_kind") if token in trajectories else None
         except (ValueError, TypeError, zipfile.BadZipFile, zlib.error, EOFError):
             faults["no readable array of numbers"].append(token)
             continue
