@@ -35,6 +35,8 @@ def prepare_navsim(
     """Write a sample for each scene. A test split that is not whole is an error, since it would flatter its score."""
     if not split.sensors.is_dir():
         raise InputError(f"{split.sensors} is missing. Download the camera images of {split.name}.")
+    if split.filter.num_future_frames < FUTURE_FRAMES and FOLDERS[split.name] not in _TEST_FOLDERS:
+        raise InputError(f"Labels for {split.name} need five seconds. Set num_future_frames to {FUTURE_FRAMES}.")
     parts = _parts(split, validation_fraction)
     tokens = "\n".join(sorted(split.filter.tokens or ()))
     settings = {

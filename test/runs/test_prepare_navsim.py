@@ -93,3 +93,9 @@ def test_a_listed_token_in_no_log_fails(prepare, tmp_path, capsys):
     assert "1 token (feedfeedfeedfeed)" in capsys.readouterr().err
     with pytest.raises(InputError):
         Dataset(tmp_path / "set")
+
+
+def test_a_future_too_short_to_label_is_refused_for_training(prepare, tmp_path, capsys):
+    assert prepare(download_with_images(), "mini", num_future_frames=8) == 2
+    assert "num_future_frames" in capsys.readouterr().err
+    assert not (tmp_path / "set").exists()
