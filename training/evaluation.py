@@ -18,6 +18,7 @@ from emplan_ros.dataset.sample import Split
 from emplan_ros.logs.navsim.submission import Team, write_submission
 from emplan_ros.policy.checkpoint import Checkpoint
 from emplan_ros.policy.proposer import Proposer
+from emplan_ros.training.batches import same_view
 from emplan_ros.training.evaluation_measures import Measures, measure
 from emplan_ros.training.evaluation_report import Evaluation
 
@@ -33,6 +34,8 @@ def evaluate(
     dataset = _open(folder, split or ("all" if team else None))
     checkpoint = Checkpoint.load(weights)
     dataset.require_strip_size(checkpoint.policy.config.strip_size)
+    if dataset.manifest.kind == "bag" and not same_view(dataset.manifest.rig, checkpoint.rig):
+        raise InputError(f"{folder} holds the view of other cameras. Prepare it again with --weights {weights}.")
     baselines = _baselines(dataset)
     labelled = "expert" in baselines or dataset.has("scene").all()
     if team and dataset.manifest.kind != "navsim":
@@ -125,6 +128,8 @@ def _caveats(dataset: Dataset, checkpoint: Checkpoint, seen: int) -> list[str]:
         notes.append("These are the simulator's scenes. Their scores cannot be compared with NAVSIM's.")
     if sources and kind not in sources:
         notes.append(f"The weights were trained on {' and '.join(sorted(sources))} data only, and this is {kind} data.")
+    if not same_view(dataset.manifest.rig, checkpoint.rig):
+        notes.append("The weights were trained on other cameras than these strips show.")
     if dataset.has("expert").all() and not dataset.has("scene").any():
         notes.append("This dataset has no maps or traffic, so there is no PDMS. Distance says nothing about safety.")
     return notes

@@ -13,6 +13,7 @@ from emplan_ros.logs.navsim.submission import read_submission
 from emplan_ros.policy.checkpoint import Checkpoint, TrainingRun
 from emplan_ros.policy.config import PRESETS
 from emplan_ros.policy.proposer import Proposer
+from emplan_ros.sim.rig import sim_rig
 from emplan_ros.training import evaluation
 from emplan_ros.training.evaluation_measures import estimate
 from test.dataset.samples import manifest, road_sample
@@ -65,6 +66,14 @@ def test_the_submission_holds_the_policys_own_choice(evaluate, untrained_weights
         poses, _, rewards = proposer(torch.tensor(sample.strip[None]), torch.tensor(sample.status[None]))
         near_best = poses[0, rewards[0] > rewards.max() - 1e-3].numpy()
         assert np.abs(near_best - written[sample.token]).max((1, 2)).min() < 0.01
+
+
+@pytest.mark.parametrize("kind", ["bag", "navsim"])
+def test_another_rig_is_refused_for_bags_and_noted_elsewhere(evaluate, untrained_weights, tmp_path, capsys, kind):
+    replace(Checkpoint.load(untrained_weights), rig=sim_rig()).save(tmp_path / "other")
+    summary = evaluate(samples(count=1), kind=kind, weights=tmp_path / "other")
+    assert (summary is None) == (kind == "bag")
+    assert "other cameras" in "".join(capsys.readouterr())
 
 
 def test_the_table_the_scenes_and_the_causes(evaluate, always_cruises, capsys):
