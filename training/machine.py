@@ -10,6 +10,8 @@ from typing import Any
 
 import joblib
 import torch
+from lightning.fabric.plugins.environments.cluster_environment import ClusterEnvironment
+from lightning.fabric.plugins.environments.lightning import LightningEnvironment
 from lightning.fabric.plugins.environments.slurm import SLURMEnvironment
 from lightning.fabric.plugins.environments.torchelastic import TorchElasticEnvironment
 from torch.utils._triton import has_triton
@@ -26,6 +28,7 @@ class Hardware:
     """A recipe's `machine` settings, with every default decided."""
 
     device: torch.device
+    cluster: ClusterEnvironment
     hosts: int
     processes: int  # on each host
     bf16: bool
@@ -37,16 +40,17 @@ class Hardware:
         device = choose_device(settings.device)
         cuda = device.type == "cuda"
         available = torch.cuda.device_count() if cuda and device.index is None else 1
-        hosts, processes = _launched() or (1, settings.processes or available)
+        cluster, hosts, processes, cores = _launch(settings.processes or available)
         if cuda and processes > available:
             raise InputError(
                 f"{processes} processes need as many GPUs; machine.device={settings.device} has {available}."
             )
         bf16 = _has_bf16(device) if settings.precision == "auto" else settings.precision == "bf16"
         can_compile = cuda and has_triton()
-        workers = min(8, joblib.cpu_count() // processes - 1) if cuda else 0
+        workers = min(8, cores - 1) if cuda else 0
         return cls(
             device,
+            cluster,
             hosts,
             processes,
             bf16,
@@ -97,15 +101,22 @@ class Stopwatch:
         return torch.cuda.current_stream(device).record_event(torch.cuda.Event(enable_timing=True))
 
 
-def _launched() -> tuple[int, int] | None:
-    """Hosts, and processes on each, where torchrun or srun has started them."""
+def _launch(processes: int) -> tuple[ClusterEnvironment, int, int, int]:
+    """Who starts the processes, on how many hosts, how many on each, and the cores of one. By default we do."""
     if TorchElasticEnvironment.detect():
         processes = int(os.environ["LOCAL_WORLD_SIZE"])
-        return int(os.environ["WORLD_SIZE"]) // processes, processes
-    if SLURMEnvironment.detect():
-        hosts = int(os.environ.get("SLURM_NNODES", 1))
-        return hosts, int(os.environ["SLURM_NTASKS"]) // hosts
-    return None
+        hosts = int(os.environ["WORLD_SIZE"]) // processes
+        return TorchElasticEnvironment(), hosts, processes, joblib.cpu_count() // processes
+    # Lightning alone would also take an sbatch script for srun, and use one GPU or wait for tasks that never start.
+    if int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1 and SLURMEnvironment.detect():
+        if "SLURM_NTASKS_PER_NODE" not in os.environ:
+            raise InputError(
+                "srun must say how many tasks each host runs. Give it --ntasks-per-node, one for each GPU."
+            )
+        hosts, cores = (int(os.environ.get(name, 1)) for name in ("SLURM_NNODES", "SLURM_CPUS_PER_TASK"))
+        # Lightning's own requeueing would resume from a checkpoint of its own.
+        return SLURMEnvironment(auto_requeue=False), hosts, int(os.environ["SLURM_NTASKS"]) // hosts, cores
+    return LightningEnvironment(), 1, processes, joblib.cpu_count() // processes
 
 
 def _has_bf16(device: torch.device) -> bool:

@@ -13,9 +13,6 @@ from typing import Any
 
 import lightning
 import torch
-from lightning.fabric.plugins.environments.lightning import LightningEnvironment
-from lightning.fabric.plugins.environments.slurm import SLURMEnvironment
-from lightning.fabric.plugins.environments.torchelastic import TorchElasticEnvironment
 from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.utilities import rank_zero_only
 from lightning.pytorch.utilities.exceptions import SIGTERMException
@@ -120,9 +117,6 @@ def _fit(learner: Learner, monitor: Monitor, hardware: Hardware) -> bool:
         learner.objective.compile_parts()
     for name in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.WARNING)
-    # Lightning's own requeueing would resume from a checkpoint of its own.
-    slurm = SLURMEnvironment(auto_requeue=False) if SLURMEnvironment.detect() else None
-    cluster = TorchElasticEnvironment() if TorchElasticEnvironment.detect() else slurm or LightningEnvironment()
     with warnings.catch_warnings(), hardware.tuned():
         warnings.filterwarnings("ignore", module="lightning")  # advice on settings that users of a recipe do not hold
         trainer = lightning.Trainer(
@@ -130,7 +124,7 @@ def _fit(learner: Learner, monitor: Monitor, hardware: Hardware) -> bool:
             devices=hardware.processes if hardware.device.index is None else [hardware.device.index],
             num_nodes=hardware.hosts,
             strategy=DDPStrategy(gradient_as_bucket_view=True) if learner.passes.processes > 1 else "auto",
-            plugins=[cluster],
+            plugins=[hardware.cluster],
             max_epochs=1,
             accumulate_grad_batches=learner.passes.per_step,
             use_distributed_sampler=False,
