@@ -29,7 +29,7 @@ DRIVEN_TIMES = DT * np.arange(301)
 LANE_M, VERGE_M = 3.7, 2.5  # widths: of the driven lane, and of what is taken to be off the road behind a kerb
 WAITING_SPEED, WAIT_AHEAD_S, OVERSHOOT_M = 0.2, 10.0, 3.0
 _BORDERS = np.linspace(-np.pi, np.pi, SECTORS + 1)
-_FANS = np.stack([np.cos(_BORDERS), np.sin(_BORDERS)], -1)[np.arange(SECTORS)[:, None] + [0, 1]]  # [SECTORS, 2, 2]
+_FANS = rotate(np.array([1.0, 0.0]), np.column_stack([_BORDERS[:-1], _BORDERS[1:]]))  # [SECTORS, 2 borders, xy]
 
 
 def hindsight_scene(sweeps: Sequence[tuple[float, Sweep]], driven: Array, ego: EgoState, vehicle: Vehicle) -> Scene:
@@ -76,9 +76,10 @@ def _ground(sweeps: Sequence[tuple[float, Sweep]], ego_pose: Array, grid: Grid) 
             radii = sweep.kerb_m[kerbs, None, None] + np.array([0, 0, VERGE_M, VERGE_M])[:, None]
             verge += grid.area(pose[:2] + fans[kerbs][:, [0, 1, 1, 0]] * radii)
     kernel = np.ones((3, 3), np.uint8)
-    off = cv2.morphologyEx((verge > road).view(np.uint8), cv2.MORPH_CLOSE, kernel)
+    off: Array = cv2.morphologyEx((verge > road).view(np.uint8), cv2.MORPH_CLOSE, kernel)
     off = cv2.morphologyEx(off, cv2.MORPH_OPEN, kernel)
-    return cv2.morphologyEx((road > verge).view(np.uint8), cv2.MORPH_CLOSE, kernel) & ~off, off
+    on: Array = cv2.morphologyEx((road > verge).view(np.uint8), cv2.MORPH_CLOSE, kernel)
+    return on & ~off, off
 
 
 def _wait(driven: Array, vehicle: Vehicle) -> StopLines:

@@ -51,11 +51,12 @@ def read_sweep(points: Array, origin: Array, ego_pose: Array, vehicle: Vehicle) 
 
     # An echo from below a wet road must not drag the ground down with it.
     lowest = _least(np.maximum(height, -0.2 - 0.02 * radius), cell, SECTORS * _BINS).reshape(SECTORS, _BINS)
-    returned = np.isfinite(lowest)
+    returned = lowest < OVERHEAD_M
     lowest[:, _UNDER_THE_CAR] = 0
     lowest[:, :_UNDER_THE_CAR] = np.inf
     over_road, over_terrain = (height - _floor(lowest, slope)[cell] for slope in (ROAD_SLOPE, TERRAIN_SLOPE))
-    sunken = height + _floor(np.where(np.isfinite(lowest), -lowest, np.inf), TERRAIN_SLOPE)[cell] < -DITCH_M
+    # The road beyond a bridge or a branch is no drop from it.
+    sunken = height + _floor(np.where(lowest < OBSTACLE_M, -lowest, np.inf), TERRAIN_SLOPE)[cell] < -DITCH_M
     below_roof = (over_road < OVERHEAD_M) & (radius < RANGE_M)
     solid = (over_terrain > OBSTACLE_M) & below_roof
 
@@ -68,7 +69,7 @@ def read_sweep(points: Array, origin: Array, ego_pose: Array, vehicle: Vehicle) 
     obstacle_m, step_m, gap_m = first(solid), first(((over_road > KERB_M) | sunken) & below_roof), _first_gap(returned)
     # A step just before an obstacle is its foot, and it may move away.
     kerb_m = np.where((step_m < gap_m) & (step_m + 1 < obstacle_m), step_m, np.inf)
-    road_m = last(radius < np.minimum(step_m, gap_m)[sector])
+    road_m = last(below_roof & (radius < np.minimum(step_m, gap_m)[sector]))
     clear_m = np.minimum(obstacle_m, np.minimum(last(over_road < OVERHEAD_M), RANGE_M))
     pose = to_world(ego_pose, np.array([*origin, 0]))
     outline, clusters = _clustered(np.stack([x[solid], y[solid]], -1))

@@ -25,7 +25,7 @@ def read(points, origin=ORIGIN):
 @pytest.mark.parametrize("profile", PROFILES)
 def test_a_car_and_the_kerbs_are_found_on_any_road(profile):
     own_roof = np.array([[2.5, 0.3, 1.4], [-0.5, 0, 1.5]])
-    bridge = np.array([[12, y, 4.0] for y in np.linspace(-4, 4, 50)])
+    bridge = np.array([[x, y, 4.0] for x in np.arange(10, 14, 0.4) for y in np.linspace(-4, 4, 100)])
     sweep = read(np.vstack([scan([(20, 24, -1, 1, 1.5)], PROFILES[profile]), own_roof, bridge]))
     assert len(sweep.points) > 5 and (abs(sweep.points - [22, 0]) < [2.2, 1.1]).all()
     assert sweep.clear_m[AHEAD] == pytest.approx(19, abs=0.3) and sweep.clear_m[0] > 25
