@@ -1,6 +1,7 @@
 """The rear axle's recent motion, and its state at an image's stamp."""
 
 import cmath
+import math
 from collections import deque
 from itertools import takewhile
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from emplan_ros.sensors.pulse import SECOND
 _KEPT = 4 * SECOND
 _ACCELERATION_WINDOW = 0.32 * SECOND  # a longer one lags, a shorter one is noisy
 _JUMP_M, _JUMP_RAD = 1.0, 0.3
+_STAMP_JITTER_S = 0.05  # many drivers stamp on receipt
 
 
 class Sample(NamedTuple):
@@ -64,14 +66,14 @@ class Motion:
         ratio = (sample.stamp_ns - last.stamp_ns) / (last.stamp_ns - before.stamp_ns)
         last_move, _, last_turn, _ = self._steps[-1][1]
         return (
-            min(abs(move - twist_move), abs(move - ratio * last_move)) > _JUMP_M
+            min(_miss(move - twist_move, last), _miss(move - ratio * last_move, last)) > _JUMP_M
             or min(abs(turn - twist_turn), abs(turn - ratio * last_turn)) > _JUMP_RAD
         )
 
     def disagreement(self) -> str | None:
         """How the twist contradicts the poses of the last second, if it does."""
         move, twist_move, turn, twist_turn = self._totals
-        if abs(move - twist_move) > _JUMP_M + 0.2 * abs(move):
+        if _miss(move - twist_move, self.samples[-1]) > _JUMP_M + 0.2 * abs(move):
             return f"its poses moved {abs(move):.1f} m, and its twist leads {abs(move - twist_move):.1f} m from there"
         if abs(turn - twist_turn) > _JUMP_RAD + abs(turn):  # a yaw rate left at zero does little harm
             return f"its poses turned {turn.real:.2f} rad, and its twist {twist_turn.real:.2f} rad"
@@ -104,6 +106,12 @@ def _step(first: Sample, second: Sample) -> tuple[complex, complex, float, float
     dt, turn = (second.stamp_ns - first.stamp_ns) / SECOND, wrap(second.heading - first.heading)
     twist_move = (first.velocity + second.velocity) / 2 * dt * cmath.rect(1, first.heading + turn / 2)
     return second.position - first.position, twist_move, turn, (first.yaw_rate + second.yaw_rate) / 2 * dt
+
+
+def _miss(error: complex, sample: Sample) -> float:
+    """The length of an error in position, less what a stamp's jitter explains at the sample's speed."""
+    error *= cmath.rect(1, -sample.heading)
+    return math.hypot(max(abs(error.real) - _STAMP_JITTER_S * abs(sample.velocity), 0), error.imag)
 
 
 def _between(first: Sample, second: Sample, stamp_ns: int) -> Sample:

@@ -11,6 +11,8 @@ from emplan_ros.sensors.motion import Motion, Sample
 from emplan_ros.sensors.pulse import SECOND, Pulse
 from emplan_ros.sensors.transforms import stamp_ns, to_matrix
 
+_AT_REST = 0.1  # m/s; less is noise, which would add up to metres at a red light
+
 
 class Odometry:
     def __init__(self) -> None:
@@ -37,7 +39,7 @@ class Odometry:
                 reason = "the odometry's stamps jumped " + ("ahead" if stamp > last.stamp_ns else "back")
             elif message.header.frame_id != self.motion.frame_id or self.motion.jumps_to(sample):
                 reason = "the odometry's pose jumped"
-            else:
+            elif abs(last.velocity) > _AT_REST:
                 self.distance_m += abs(last.velocity) * (stamp - last.stamp_ns) / SECOND
         if reason or not self.motion.samples:
             self.motion = Motion(message.header.frame_id)

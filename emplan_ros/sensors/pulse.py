@@ -34,6 +34,11 @@ class Pulse:
         return self._sorted_gaps[len(self._gaps) // 4] if self._gaps else None
 
     @property
+    def jitter_ns(self) -> int:
+        """Told by the short gaps, since a long one may be a lost message."""
+        return self.period_ns - self._sorted_gaps[0] if self.period_ns else 0
+
+    @property
     def patience_ns(self) -> int:
         usual = self._sorted_gaps[(len(self._gaps) - 1) // 2] if self._gaps else _PERIOD_UNTIL_KNOWN
         return max(int(_STALE_PERIODS * usual), _STALE_AT_LEAST)

@@ -22,7 +22,7 @@ class Frame(NamedTuple):
 class Synchroniser:
     """The slowest camera sets the pace, and each other one gives its nearest frame. No frame is used twice.
 
-    Free-running cameras always have a frame within about half their period, and one that lost a frame has none.
+    Free-running cameras always have a frame within half their period and their jitter; one that lost a frame has none.
     """
 
     def __init__(self, pulses: Mapping[str, Pulse], front: str, min_period_ns: int, skip: OnSkip) -> None:
@@ -89,7 +89,9 @@ class Synchroniser:
         return slowest if 0 < self._period(self._front) < 0.9 * self._period(slowest) else self._front
 
     def _tolerance(self, topic: str) -> int:
-        return int(0.6 * min(self._period(topic), self._period(self._pacer()))) or _TOLERANCE_UNTIL_KNOWN
+        pair = (topic, self._pacer())
+        period, jitter = min(map(self._period, pair)), sum(self._pulses[each].jitter_ns for each in pair)
+        return int(min(0.6 * period + jitter, 0.9 * period)) or _TOLERANCE_UNTIL_KNOWN
 
     def _is_spare(self, topic: str, stamp_ns: int) -> bool:
         pacer = self._pacer()

@@ -61,6 +61,18 @@ def test_free_running_cameras_give_a_tight_set_for_each_slowest_frame(rates, see
         assert np.ptp(indices(run.sets[t]) / np.array(rates) + phases) <= 0.6 * sum(1 / np.sort(rates)[1:])
 
 
+@pytest.mark.parametrize(("rate", "jitter_s"), [(10, 0.01), (30, 0.008)])
+def test_free_running_cameras_that_are_stamped_on_receipt_are_no_fault(rate, jitter_s):
+    random = np.random.default_rng(0)
+    events = script(300 / rate, rates=[rate] * 3, phases=(0.5 / rate, 0, 0.48 / rate))
+    for event in (event for event in events if event[1] != "/odom"):
+        delay = min(random.exponential(jitter_s), 0.9 / rate)
+        event[0] += delay
+        shift([event[2]], delay)
+    run = Run(calibrated(), sorted(events, key=lambda event: event[0]))
+    assert len(run.sets) > 240 and not [fault for arrival, fault in run.faults if arrival > 1]
+
+
 def test_lost_frames_never_mix_moments_and_each_frame_is_accounted_for():
     random = np.random.default_rng(0)
     events = [event for event in script(10) if event[1] == "/odom" or not 0.3 < event[0] < 9.9 or random.random() > 0.2]
@@ -135,6 +147,8 @@ def test_identical_frames_are_fine_while_standing_but_stopping_cures_no_frozen_c
         events = script(3, speed=0)
         for message in messages_of(events, FRONT):
             message.data = messages_of(events, FRONT)[0].data
+        for message in messages_of(events, "/odom"):  # noise, which a long wait would add up
+            message.twist.twist.linear.x = 0.095
         for message in messages_of(events, "/odom", 0, 0.5 * moved):
             message.twist.twist.linear.x = 1.0
         assert len(Run(calibrated(), events).between(1, 3)) == (0 if moved else 20)

@@ -76,6 +76,17 @@ def test_a_twist_that_disagrees_is_named_and_is_no_relocalisation(linear, angula
     assert heard.fault.kind == "twist" and not resets and not heard.covers(400_000_000)
 
 
+@pytest.mark.parametrize(("aside", "ahead", "jumps"), [(0, 0, 0), (1.2, 0, 1), (0, 6, 1)])
+def test_stamps_that_jitter_at_speed_are_no_jump_and_hide_none(aside, ahead, jumps):
+    heard, reasons = Odometry(), []
+    for step in range(30):
+        position = (3 * step + ahead * (step > 10), aside * (step > 10), 0)
+        message = odometry(step / 10 + 0.04 * (step % 4 == 1), position, (30, 0, 0))
+        reasons += filter(None, [heard.add("/odom", message, 0, np.eye(4))])
+        assert not heard.fault
+    assert reasons == ["the odometry's pose jumped"] * jumps
+
+
 def test_a_robots_recorded_odometry_raises_no_alarm(shared):
     heard = Odometry()
     with AnyReader([shared("data/other_bags/evo_nav2_turtlebot.mcap")]) as bag:
