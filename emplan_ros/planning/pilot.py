@@ -129,9 +129,10 @@ class Pilot:
         self._tell_guard(health)
         if job.frames.resets != health.resets:
             return None
+        job.error = job.error or "; ".join(health.faults)
         if job.error:
             self.guard.halt(job.error, health.now_ns)
-        elif job.plan and not health.faults and self.guard.review(job.plan, health.now_ns):
+        elif job.plan and self.guard.review(job.plan, health.now_ns):
             self._stopped_ns = None
             return job.plan
         return self._stop(health.now_ns, job.frames.stamp_ns, job.frames.stamp_ns, job.frames.ego)

@@ -241,7 +241,8 @@ class Observer:
     def _calibrate(self) -> None:
         before, after = self._child_from_ego, self._mounting.odometry_from_ego()
         self._child_from_ego = after
-        moved = isinstance(before, Fault) or isinstance(after, Fault) or not np.array_equal(before, after)
+        # While there is no transform, the old samples are kept: a stop starts from them.
+        moved = not isinstance(after, Fault) and (isinstance(before, Fault) or not np.array_equal(before, after))
         if moved and self.odometry.motion.samples:
             self.odometry.motion = Motion()
             self._reset("the odometry's child frame moved")

@@ -5,6 +5,8 @@ import pytest
 from emplan_ros.planning import cpu
 from emplan_ros.planning.pilot import Pilot
 from emplan_ros.planning.planner import Planner
+from emplan_ros.planning.status import Monitor
+from emplan_ros.sensors.calibration import Calibration
 from test.planning.scripted import SPEED, ScriptedInference, checkpoint, picture
 from test.sensors.messages import CAMERAS, TOPICS, camera_info, image, mount, odometry
 
@@ -12,7 +14,7 @@ from test.sensors.messages import CAMERAS, TOPICS, camera_info, image, mount, od
 @pytest.fixture
 def pilot(monkeypatch):
     monkeypatch.setattr(cpu, "CpuInference", ScriptedInference)
-    pilot = Pilot(Planner(checkpoint(), "cpu"), TOPICS)
+    pilot = Pilot(Planner(checkpoint(), "cpu"), TOPICS, Calibration(base_frame="base_link"))
     for camera in CAMERAS:
         pilot.add(camera.name, camera_info(camera), 0)
         pilot.add("/tf_static", mount(camera), 0)
@@ -57,3 +59,17 @@ def test_a_receivers_clock_that_is_set_back_does_not_hold_a_stop_for_ever(pilot)
     early = [(topic, message, now_ns + 10**15) for topic, message, now_ns in arrivals(0, 100, dead=lambda t: t > 50)]
     assert plans(pilot, early)[-1][1].stop
     assert not plans(pilot, arrivals(100, 200))[-1][1].stop
+
+
+def test_odometry_of_a_frame_that_tf_does_not_know_is_a_stop_and_not_silence(pilot):
+    assert plans(pilot, arrivals(0, 50))
+    stop = pilot.step("/odom", odometry(101, (SPEED * 101, 0, 0), (SPEED, 0, 0), child="gnss"), 10**9)
+    assert "between gnss and base_link" in stop.stop and stop.speeds[-1] == 0
+
+
+def test_a_device_too_slow_to_give_a_first_plan_is_named_between_its_attempts_too(pilot):
+    first, *_ = [job for arrival in arrivals(0, 60) if (job := pilot.add(*arrival))]
+    assert pilot.finish(pilot.run(first), pilot.health(1_200_000_000, first)) is None
+    monitor = Monitor(pilot)
+    monitor.finished(first, 1.2)
+    assert "inference takes over a second" in monitor.summary(())[1]
