@@ -47,7 +47,8 @@ class Traffic:
         return {
             "messages": len(self.stamps_ns),
             "rate_hz": round(SECOND / period, 1),
-            "dropped": int(np.maximum(np.round(gaps / period) - 1, 0).sum()),
+            # A late stamp makes a long gap and a short one, which cancel.
+            "dropped": max(int(np.round(gaps / period).sum()) - len(gaps), 0),
             "delay_ms": round(float(np.median(self.delays_ns)) / 1e6, 1) if self.delays_ns else None,
             "bytes": self.bytes,
         }

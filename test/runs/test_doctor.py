@@ -3,6 +3,7 @@ import json
 import cv2
 import pytest
 
+from emplan_ros.runs.doctor import Traffic
 from test.logs.bags.drives import FRONT, START_NS, drive, write_bag
 
 
@@ -24,6 +25,11 @@ def test_a_healthy_bag_gets_its_figures_a_picture_and_the_launch_command(doctor,
     assert left["calibration"] == "64x40 pinhole, 70 deg wide, at (1.60, 0.00, 1.80) m, yaw 55 deg, pitch 0 deg"
     assert cv2.imread(summary["picture"]).shape == (96, 384, 3)
     assert "cameras:=/front/image,/left/image,/right/image odometry:=/odom" in capsys.readouterr().out
+
+
+def test_a_message_that_is_stamped_late_is_not_missing():
+    stamps_ms = [10 * step + 7 * (step % 10 == 5) for step in range(100) if step != 50]
+    assert Traffic([stamp * 10**6 for stamp in stamps_ms]).figures()["dropped"] == 1
 
 
 def without_every_fourth_frame(topic, at, _):
