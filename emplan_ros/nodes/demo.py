@@ -55,7 +55,8 @@ def supervise(nodes: dict[str, list[str]], viewers: list[list[str]], domain: int
     # The simulator's /clock and /tf must not reach a robot in the user's own domain.
     environment = os.environ | {"ROS_DOMAIN_ID": str(domain), "ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST"}
     environment |= large_message_environment(CONFIG / "fastdds.xml") | {"OMP_NUM_THREADS": "1"}
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
     processes: list[subprocess.Popen[bytes]] = []
     try:
         for command in (*nodes.values(), *viewers):

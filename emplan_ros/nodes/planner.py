@@ -55,7 +55,7 @@ class PlannerNode(LifecycleNode):  # type: ignore[misc]
         self._outputs = Outputs(self)
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self.create_service(Trigger, "~/resume", self._resume)
-        self.add_on_set_parameters_callback(self._set_parameters)
+        self.add_on_set_parameters_callback(self._on_parameters)
         wall_timer(self, 0.1, self._report)
         for transition in (self.trigger_configure, self.trigger_activate) if self._settings.autostart else ():
             transition()
@@ -128,7 +128,7 @@ class PlannerNode(LifecycleNode):  # type: ignore[misc]
         response.success, response.message = not refusal, refusal
         return response
 
-    def _set_parameters(self, parameters: list[Any]) -> Any:
+    def _on_parameters(self, parameters: list[Any]) -> Any:
         for limit in (each.value for each in parameters if each.name == "speed_limit"):
             if type(limit) not in (int, float) or not limit >= 0:
                 return SetParametersResult(successful=False, reason="speed_limit is in m/s, from 0 to .inf")

@@ -26,7 +26,8 @@ def run(make_node: Callable[[], Node]) -> None:
 
     ROS outlives the signal, so `destroy_node` can still publish.
     """
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
     node = None
     try:
         rclpy.init(signal_handler_options=SignalHandlerOptions.NO)

@@ -1,6 +1,9 @@
 """The node's wiring, over DDS from another process."""
 
 import math
+import re
+import signal
+import sys
 from dataclasses import asdict
 from pathlib import Path
 
@@ -11,6 +14,7 @@ from diagnostic_msgs.msg import DiagnosticStatus
 from emplan_ros.msg import Command
 from nav_msgs.msg import Path as PathMessage
 from rcl_interfaces.srv import SetParameters
+from rclpy.lifecycle import LifecycleNode
 from rclpy.parameter import Parameter
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import Image
@@ -132,6 +136,18 @@ def test_bad_input_ends_the_process_with_one_line(graph):
     assert process.wait() == 2
     assert process.log.read_text().startswith("emplan: missing.safetensors: no such file.")
     assert len(process.log.read_text().splitlines()) == 1
+
+
+def test_no_method_hides_one_that_rclpy_calls():
+    humbles = {"_set_parameters"}  # gone from later releases
+    assert not {name for name in vars(PlannerNode) if re.match("_[a-z]", name)} & {*dir(LifecycleNode), *humbles}
+
+
+def test_ctrl_c_during_the_imports_ends_the_process_quietly(graph):
+    process = graph.run(sys.executable, "-X", "importtime", "-m", "emplan_ros.nodes.planner")
+    graph.wait(lambda: "msgspec" in process.log.read_text())
+    assert graph.interrupt(process) == -signal.SIGINT
+    assert "Traceback" not in process.log.read_text()
 
 
 def test_the_parameter_file_holds_every_default():
