@@ -74,6 +74,8 @@ class FollowerNode(Node):  # type: ignore[misc]
     def _on_odometry(self, message: Any) -> None:
         self._mounting.odometry_frame = message.child_frame_id
         topic, now_ns = self._odometry.pulse.topic, self.get_clock().now().nanoseconds
+        if self._odometry.pulse.is_repeat(stamp_ns(message)) and self._odometry.pulse.fault(now_ns):
+            return  # A stuck localisation repeats its last message, and `_watch` is braking.
         if self._odometry.add(topic, message, now_ns, self._mounting.odometry_from_ego()):
             self._follower.forget()
         if self._wait_s and self._planner_lives and self._planned_ns < stamp_ns(message):

@@ -1,5 +1,6 @@
 import itertools
 import time
+from functools import partial
 
 import numpy as np
 import pytest
@@ -17,7 +18,7 @@ from emplan_ros.planning.guard import NO_CANDIDATES
 SPEED = 5.0
 
 
-def test_it_follows_and_brakes_for_a_stale_plan_a_plan_in_another_frame_and_silent_odometry(graph, tmp_path):
+def test_it_follows_and_brakes_for_a_stale_plan_a_plan_in_another_frame_and_silent_or_stuck_odometry(graph, tmp_path):
     (tmp_path / "car.yaml").write_text("rear_axle: [-1.5, 0, 0]")
     follower = graph.start("follower", stamped=False, calibration=tmp_path / "car.yaml")
     commands = graph.listen(AckermannDrive, "/follower/output/ackermann_cmd")
@@ -27,8 +28,8 @@ def test_it_follows_and_brakes_for_a_stale_plan_a_plan_in_another_frame_and_sile
     )
     start, steps = time.time_ns(), itertools.count()
 
-    def send(plan_frame):
-        step = next(steps)
+    def send(plan_frame, step=None):
+        step = step or next(steps)
         stamp_ns, centre = start + step * 50_000_000, np.array([SPEED * step / 20, 0, 0])
         if plan_frame:
             poses = centre - [1.5, 0, 0] + np.outer(SPEED * PLAN_TIMES, [1, 0, 0])
@@ -50,4 +51,8 @@ def test_it_follows_and_brakes_for_a_stale_plan_a_plan_in_another_frame_and_sile
         logged = len(follower.log.read_text())
         graph.wait(lambda: commands[-1].acceleration >= 4 and commands[-1].speed < SPEED, "braking", fault)
         graph.wait(lambda words=words, logged=logged: words in follower.log.read_text()[logged:], words, fault)
+
+    stuck = partial(send, "map", next(steps))
+    graph.wait(following, "cruising", stuck)
+    graph.wait(lambda: all(each.acceleration >= 4 for each in commands[-10:]), "nothing but braking", stuck)
     assert graph.interrupt(follower) == 0
