@@ -41,7 +41,8 @@ class AutowareNode(Node):  # type: ignore[misc]
         subscriptions.add(Plan, "~/input/plan", self._on_plan, depth=1)
 
     def _on_trajectory(self, message: Any) -> None:
-        self._route.publish(to_route(rclpy_message, message))
+        if message.points:  # An empty route would mean forward, with no goal. The last one ends in a stop.
+            self._route.publish(to_route(rclpy_message, message))
 
     def _on_plan(self, message: Any) -> None:
         self._due = [to_trajectory(rclpy_message, from_plan(message), self._vehicle)] * (1 + REPEATS)

@@ -36,6 +36,7 @@ def test_autowares_path_is_the_route_and_plans_and_stops_come_back_as_valid_traj
         meanwhile=lambda: reference.publish(left_bend(car.x)),
     )
 
+    reference.publish(Trajectory())  # which must not cancel the route, as the wheel angles below show
     for script, speed_after_three_seconds in ((Script.CRUISE, 10), (Script.CRASH, 0)):
         car.drive(1, script=script)
         graph.wait(lambda: stamp_ns(trajectories[-1]) == car.now_ns)
