@@ -36,7 +36,7 @@ class Inputs:
         for topic in self.cameras:
             self.add(CameraInfo, camera_info_topic(topic), depth=1, latched=True)
         for topic in self.cameras:
-            self.add(CompressedImage if topic.endswith("/compressed") else Image, topic, depth=2)
+            self.add(CompressedImage if topic.endswith("compressed") else Image, topic, depth=2)
 
     def add(self, kind: Any, topic: str, depth: int, latched: bool = False) -> str:
         name = resolve(self._node, topic)

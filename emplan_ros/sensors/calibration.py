@@ -54,7 +54,7 @@ class Calibration(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             return Calibration()
         try:
             # Unlike PyYAML, this reads 1e-3 as a number and refuses a key that comes twice.
-            fields = YAML(typ="safe").load(Path(path))
+            fields = YAML(typ="safe").load(Path(path).expanduser())  # no shell expands `calibration:=~/...`
             calibration = msgspec.convert(fields, Calibration)
             if unknown := set(fields.get("vehicle", ())) - vars(calibration.vehicle).keys():
                 raise InputError(f"the vehicle has no {min(unknown)}, only {', '.join(vars(calibration.vehicle))}")

@@ -2,6 +2,7 @@ import pytest
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from std_msgs.msg import Int32, String
 
+from emplan_ros.nodes.inputs import Inputs
 from emplan_ros.nodes.subscriptions import LATCHED, Subscriptions
 
 BEST_EFFORT = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
@@ -46,3 +47,9 @@ def test_a_backlog_is_delivered_in_order_before_the_next_topics_turn(graph):
         (fast if number < 50 else slow).publish(Int32(data=number))
     graph.wait(lambda: len(heard) == 51)
     assert heard == list(range(51))
+
+
+def test_a_cameras_name_gives_its_type(graph):
+    kinds = {"/a/image/compressed": "CompressedImage", "/b/image_compressed": "CompressedImage", "/c/image": "Image"}
+    Inputs(graph.node, list(kinds), "/odom", print)
+    assert {each.topic_name: each.msg_type.__name__ for each in graph.node.subscriptions}.items() >= kinds.items()
