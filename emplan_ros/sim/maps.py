@@ -68,11 +68,12 @@ def generate_town(seed: int) -> Town:
 
 def load_town(path: Path) -> Town:
     """From .xodr or .net.xml, gzipped or not. An OpenDRIVE map without signals gets them at its larger junctions."""
-    name = path.name.removesuffix(".gz")
+    packed = path.suffix.lower() == ".gz"
+    name = (path.stem if packed else path.name).lower()
     if not name.endswith((".xodr", ".xml")):
         raise InputError(f"{path}: not a map. Give an OpenDRIVE (.xodr) or SUMO (.net.xml) file, gzipped or not.")
     try:
-        data = path.read_bytes() if name == path.name else gzip.decompress(path.read_bytes())
+        data = gzip.decompress(path.read_bytes()) if packed else path.read_bytes()
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path}: cannot be unpacked ({error}). Copy it again.") from error
     if name.endswith(".xodr"):
@@ -80,7 +81,7 @@ def load_town(path: Path) -> Town:
         network = _netconvert(str(path), {"opendrive-files": data}, f"{_OPENDRIVE} {_PAVEMENTS} {guess}")
     else:
         network = _netconvert(str(path), {"sumo-net-file": data}, "--no-internal-links false")
-    town = read_town(name.partition(".")[0], network)
+    town = read_town(path.name.partition(".")[0], network)
     if not town.edges:
         raise InputError(f"{path}: has no lane for cars. Give a map of roads.")
     return town

@@ -51,7 +51,7 @@ def test_a_sumo_map_loads_from_any_path(tmp_path):
 
 
 def test_an_opendrive_map_keeps_its_coordinates(tmp_path):
-    path = tmp_path / "road.xodr"
+    path = tmp_path / "ROAD.XODR"
     path.write_text(STRAIGHT_ROAD, encoding="utf-8")
     ((lane,),) = load_town(path).edges.values()
     assert lane.width == 4
