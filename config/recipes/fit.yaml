@@ -14,6 +14,7 @@ policy:
   block_convolutions: 1
   bev_size: [2, 4]
   decoder_layers: 1
-  anchors: 12
+  anchors: 4
 losses: {trajectory: 3}
-targets: {temperature_m: 0.2, nearest_anchors: 2}
+# Every candidate is regressed: near a bag's end, too little of the future is known to teach which one to choose.
+targets: {temperature_m: 0.2, nearest_anchors: 4}
