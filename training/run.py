@@ -16,6 +16,7 @@ import torch
 from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.utilities import rank_zero_only
 from lightning.pytorch.utilities.exceptions import SIGTERMException
+from torch._dynamo.exc import BackendCompilerFailed
 
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.files import write_summary
@@ -141,6 +142,11 @@ def _fit(learner: Learner, monitor: Monitor, hardware: Hardware) -> bool:
             size = learner.recipe.machine.micro_batch
             raise InputError(
                 f"The GPU's memory is too small for machine.micro_batch={size}. Halve it; the batch stays."
+            ) from error
+        except BackendCompilerFailed as error:
+            cause = str(error.inner_exception).strip().partition("\n")[0]
+            raise InputError(
+                f"torch.compile failed ({cause}).\nInstall gcc, g++ and python3-dev, or add machine.compile=false."
             ) from error
         except SystemExit as ended:  # Lightning answers SIGTERM with status 0, which would pass for success
             monitor.say("Stopped. The same command resumes from the last save.")

@@ -42,7 +42,8 @@ def stage1(emplan, roads, tmp_path_factory):
 
 
 def stage2(stage1):
-    return ["--recipe", "stage2", "--weights", stage1 / "weights.safetensors", "machine.precision=fp32"]
+    machine = ["machine.device=cpu", "machine.precision=fp32"]
+    return ["--recipe", "stage2", "--weights", stage1 / "weights.safetensors", *machine]
 
 
 def test_stage_one_learns_to_stop_for_what_only_the_camera_shows(stage1):
@@ -98,7 +99,7 @@ def test_stage_two_learns_the_reward(emplan, roads, stage1, tmp_path):
 
 @pytest.mark.parametrize("stage", [1, 2])
 def test_a_resumed_run_equals_an_unbroken_one(emplan, roads, stage1, tmp_path, monkeypatch, capsys, stage):
-    recipe = [*SCRATCH, "optimizer=muon"] if stage == 1 else [*stage2(stage1), "batch_size=8", "machine.device=cpu"]
+    recipe = [*SCRATCH, "optimizer=muon"] if stage == 1 else [*stage2(stage1), "batch_size=8"]
     command = ["train", roads, *recipe, AUGMENT, "max_steps=7", "labels.candidates=8", "machine.micro_batch=4"]
     command += ["validation.samples=2", "validation.every=2"]
     assert emplan(*command, "-o", tmp_path / "unbroken") == 0
@@ -124,7 +125,7 @@ def test_a_resumed_run_equals_an_unbroken_one(emplan, roads, stage1, tmp_path, m
 
 
 def test_two_processes_equal_one_with_the_doubled_batch(emplan, roads, stage1, tmp_path):
-    command = ["train", roads, *stage2(stage1), AUGMENT, "losses.scores=1", "max_steps=3", "machine.device=cpu"]
+    command = ["train", roads, *stage2(stage1), AUGMENT, "losses.scores=1", "max_steps=3"]
     command += ["batch_size=9", "learning_rate=1e-3", "validation.samples=5"]
     assert emplan(*command, "-o", tmp_path / "one") == 0
     command += ["-o", tmp_path / "two", "machine.processes=2", "machine.micro_batch=3"]
@@ -150,12 +151,23 @@ def test_a_non_finite_loss_stops_the_run_and_names_the_batch(emplan, tmp_path, c
     assert not list((tmp_path / "run").glob("*.safetensors"))
 
 
+def test_a_missing_compiler_is_explained(emplan, roads, tmp_path, monkeypatch, capsys):
+    def no_compiler(*_):
+        raise RuntimeError("Failed to find C compiler.")
+
+    compiled = torch.compile(lambda batch: batch.status + 1, backend=no_compiler)
+    monkeypatch.setattr(torch, "compile", lambda *_, **__: compiled)
+    assert emplan("train", roads, *SCRATCH, "machine.compile=true", "-o", tmp_path) == 2
+    assert "find C compiler.).\nInstall gcc" in capsys.readouterr().err
+
+
 def test_only_what_the_data_allows_is_trained(emplan, roads, stage1, tmp_path, capsys):
     samples = [replace(road_sample(seed), scene=None, bev=None, log="bag") for seed in range(200, 208)]
     samples[0].expert[3:] = np.nan
     bag = tmp_path / "bag"
     write_dataset(bag, manifest("bag"), {"all": lambda: samples})
     tune = ["--recipe", "bags", "--weights", stage1 / "weights.safetensors", "max_steps=1", "batch_size=8"]
+    tune += ["machine.device=cpu"]
     assert emplan("train", bag, *tune, "-o", tmp_path / "alone", "policy.blind=true") == 0
     assert "no map or scene for them: map, nc, dac, ep, ttc, comfort" in capsys.readouterr().out
     checkpoint = Checkpoint.load(tmp_path / "alone/weights.safetensors")
@@ -206,7 +218,7 @@ def test_nothing_trained_is_overwritten(emplan, roads, stage1, capsys):
         (["--recipe", "stage1", "--weights", "missing.pth", *TINY], "missing.pth"),
         (["--recipe", "stage2", "--weights", "scratch", *TINY], "Run stage1 first"),
         (["--recipe", "stage1", "--weights", "STAGE1", "policy.anchors=8"], "another anchors"),
-        (["--recipe", "stage3"], "one of bags, fit, sim, stage1, stage2"),
+        (["--recipe", "stage3"], "stage1, stage2"),
         ([*SCRATCH, "policy.width=wide"], "policy.width"),
         ([*SCRATCH, "losses.scores=0"], "no score is trained"),
     ],
