@@ -141,7 +141,7 @@ def _devkit_file(relative: str, other_way: str) -> Path:
     if devkit is None or not (devkit / _CONFIG / relative).is_file():
         raise InputError(
             f"This split needs the devkit's list {_CONFIG}/{relative}.\n"
-            f"Set NAVSIM_DEVKIT_ROOT to a checkout of the devkit (it need not be installed), or {other_way}."
+            f"Set NAVSIM_DEVKIT_ROOT to a checkout of the devkit's v1.1 (it need not be installed), or {other_way}."
         )
     return devkit / _CONFIG / relative
 
