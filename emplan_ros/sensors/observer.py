@@ -223,6 +223,7 @@ class Observer:
         pulse = self.feeds[front].pulse
         newest = max(pulse.stamp_ns or 0, odometry.pulse.stamp_ns or 0)
         reason = "no partner" if odometry.covers(pulse.stamp_ns or newest) else "no odometry"
+        reason = odometry.fault.kind if odometry.fault else reason
         synchroniser.drop_before(newest - self.feeds[front].oldest_ns, reason)
         frames = synchroniser.take(odometry.covers)
         if frames is None:

@@ -197,6 +197,14 @@ def test_stamps_on_another_clock_are_named_and_a_time_offset_cures_them(seconds,
     assert len(Run(calibrated(calibration=calibration), events).between(0, 1.9)) == 20
 
 
+def test_frames_that_a_wrong_twist_costs_are_counted_under_it():
+    events, observer = script(), calibrated()
+    for message in messages_of(events, "/odom"):
+        message.twist.twist.linear.x = 0.0
+    Run(observer, events)
+    assert list(observer.skipped) == ["twist"]
+
+
 def test_stamps_left_at_zero():
     events = script()
     for message in messages_of(events, LEFT):

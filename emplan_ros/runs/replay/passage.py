@@ -77,7 +77,7 @@ class Passage:
                                 on_moment(moment, event, plan)
                     elif isinstance(event, Job) and event.observation:  # else the observer has told of its frames
                         for topic, stamp_ns in event.frames.stamps_ns.items():
-                            skip(topic, stamp_ns, event.error or "; ".join(event.health.faults))
+                            skip(topic, stamp_ns, event.error)
                 self.pilot.observer.drop_waiting("the bag ended")
             except KeyboardInterrupt:
                 if not self._records:
