@@ -17,7 +17,7 @@ from emplan_ros.logs.bags.reader import Bag
 from emplan_ros.nodes.inputs import Inputs
 from emplan_ros.runs.doctor import Examination
 
-DISCOVERY_S, SETTLING_S = 2.0, 0.5
+DISCOVERY_S, START_UP_S, SETTLING_S = 2.0, 10.0, 0.5
 NEEDED = {
     "camera": {"sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"},
     "nav_msgs/Odometry": {"nav_msgs/msg/Odometry"},
@@ -44,7 +44,7 @@ def examine(
 
     try:
         spin(DISCOVERY_S)
-        spin(seconds, lambda: not _missing(_published(node)))
+        spin(START_UP_S / 2, lambda: not _missing(_published(node)))
         topics = _published(node)
         if missing := _missing(topics):
             raise InputError(
@@ -57,7 +57,7 @@ def examine(
         examination = new_examination(found.find_inputs(graph, choices, guided=False))
         sensors = examination.inputs
         Inputs(node, sensors.cameras, sensors.odometry, receive)
-        spin(seconds, lambda: examination.sets)
+        spin(max(seconds, START_UP_S), lambda: examination.sets)
         if examination.sets:
             spin(SETTLING_S)
             examination.count_from_here()

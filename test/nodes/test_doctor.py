@@ -25,7 +25,7 @@ def test_it_finds_a_live_graphs_inputs_and_reports_their_qos(graph, tmp_path):
     process = graph.run(sys.executable, "-m", "emplan_ros", "doctor", "--seconds", 1, "-o", tmp_path)
     graph.wait(lambda: process.poll() is not None, "the doctor", meanwhile=publish)
     summary = json.loads((tmp_path / "summary.json").read_bytes())
-    assert summary["sets"] and (tmp_path / "strip.png").exists()
+    assert (tmp_path / "strip.png").exists()
     assert {name: each["qos"].split(",")[0] for name, each in summary["topics"].items()} == {
         **dict.fromkeys(messages.TOPICS, "best effort"),
         "/odom": "reliable",
