@@ -261,6 +261,11 @@ def test_named_topics_settle_what_is_ambiguous(replay, network, tmp_path, capsys
     assert (summary["cameras"], summary["odometry"]) == ([FRONT], "/gps/odom")
 
 
+def test_image_transports_zstd_copy_is_no_camera(replay, network, tmp_path):
+    summary = replay(write_bag(tmp_path / "bag", doubled(FRONT, f"{FRONT}/zstd")), "--no-video")
+    assert FRONT in summary["cameras"] and f"{FRONT}/zstd" not in summary["cameras"]
+
+
 def test_other_results_are_not_overwritten(replay, network, tmp_path):
     (tmp_path / "out").mkdir()
     (tmp_path / "out" / "summary.json").write_text('{"kind": "bag"}')

@@ -10,7 +10,7 @@ from emplan_ros.sensors.lens import camera_info_topic
 
 _IMAGES = ("sensor_msgs/msg/CompressedImage", "sensor_msgs/msg/Image")
 _CLOUD = "sensor_msgs/msg/PointCloud2"
-_NOT_A_VIEW = re.compile(r"depth|disparity|debug|segmentation|theora", re.IGNORECASE)
+_NOT_A_VIEW = re.compile(r"depth|disparity|debug|segmentation|theora|/zstd$", re.IGNORECASE)
 # A Path may as well be a planner's output or a localiser's trail, and either would give wrong commands.
 _ROUTE_NAME = re.compile(r"route|waypoints|global_plan|^/plan$")
 
