@@ -1,7 +1,7 @@
 """JPEG frames decoded and warped on the GPU, where torchvision is installed."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 
 import numpy as np
@@ -9,11 +9,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from emplan_ros.core.geometry import Array
-from emplan_ros.sensors.picture import Picture, damaged
+from emplan_ros.sensors.picture import Picture
 from emplan_ros.sensors.table import Warp
 
-Decoder = Callable[[Tensor], Tensor]  # a file's bytes, on the host, to uint8 [3, height, width] RGB
+Decoder = Callable[[list[Tensor]], list[Tensor]]  # files' bytes, on the host, to uint8 [3, height, width] RGB
 _SCAN, _END = b"\xff\xda", b"\xff\xd9"
 _ONE_AT_A_TIME = threading.Lock()
 
@@ -24,14 +23,14 @@ def find_decoder(device: str) -> Decoder | None:
     try:
         from torchvision import io
 
-        def decode(file: Tensor) -> Tensor:
+        def decode(files: list[Tensor]) -> list[Tensor]:
             if torch.device(device).type == "cuda":
                 # nvJPEG writes on a stream of its own, into memory that the last frame's warp may still be reading.
                 torch.cuda.current_stream(device).synchronize()
-            image: Tensor = io.decode_jpeg(file, io.ImageReadMode.RGB, device)
-            return image
+            images: list[Tensor] = io.decode_jpeg(files, io.ImageReadMode.RGB, device)
+            return images
 
-        decode(io.encode_jpeg(torch.zeros(3, 64, 64, dtype=torch.uint8)))
+        decode([io.encode_jpeg(torch.zeros(3, 64, 64, dtype=torch.uint8))])
     except (ImportError, OSError, RuntimeError, AttributeError):
         return None
     return decode
@@ -45,15 +44,18 @@ class TensorWarp:
         size = np.ceil([(part.stop - part.start) / warp.reduction for part in reversed(warp.window)])
         self._grid = torch.tensor((2 * warp.pixels[None] + 1) / size - 1, dtype=torch.float32, device=device)
 
-    def __call__(self, picture: Picture) -> Tensor | Array:
-        file = bytearray(picture.data.data)  # torch wants memory that it may write to
-        if not file.endswith(_END) and file.rfind(_END) < file.rfind(_SCAN):
-            raise damaged("the JPEG is cut off")  # which nvJPEG does not notice
+    @staticmethod
+    def together(jobs: Sequence[tuple["TensorWarp", Picture]]) -> list[Tensor]:
+        """In one call, as a hardware decoder takes little longer for several. Nothing, if any is left to the CPU."""
+        files = [bytearray(picture.data.data) for _, picture in jobs]  # torch wants memory that it may write to
+        if any(not file.endswith(_END) and file.rfind(_END) < file.rfind(_SCAN) for file in files):
+            return []  # cut off, which nvJPEG does not notice
         try:
             with _ONE_AT_A_TIME:
-                return self._sample(self._decode(torch.frombuffer(file, dtype=torch.uint8)))
+                images = jobs[0][0]._decode([torch.frombuffer(file, dtype=torch.uint8) for file in files])
+                return [warp._sample(image) for (warp, _), image in zip(jobs, images, strict=True)]
         except RuntimeError:  # nvJPEG takes fewer kinds of JPEG than the CPU's decoder, which says if it is damaged
-            return picture.sample(self._warp.reduction, self._warp.window, self._warp.maps)
+            return []
 
     def _sample(self, image: Tensor) -> Tensor:
         rows, columns = self._warp.window

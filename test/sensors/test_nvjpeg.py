@@ -13,8 +13,15 @@ PICTURES = [photograph(camera) for camera in CAMERAS]
 FILES = [compressed(picture[..., ::-1]).data for picture in PICTURES]
 
 
-def decode_on_cpu(file):
-    return torch.from_numpy(Picture.from_file_bytes(file.numpy()).rgb()).permute(2, 0, 1)
+def decode_on_cpu(files):
+    return [torch.from_numpy(Picture.from_file_bytes(file.numpy()).rgb()).permute(2, 0, 1) for file in files]
+
+
+def builder_with(decode, monkeypatch):
+    warp = nvjpeg.TensorWarp
+    monkeypatch.setattr(nvjpeg, "find_decoder", lambda device: decode)
+    monkeypatch.setattr(nvjpeg, "TensorWarp", lambda table, decode, device: warp(table, decode, "cpu"))
+    return StripBuilder(RIG, SIZE, CAMERAS, "cuda")
 
 
 @pytest.mark.parametrize("size", [SIZE, (1024, 256)])
@@ -24,28 +31,26 @@ def test_the_tensor_warp_equals_opencvs(size):
     builder = StripBuilder(RIG, size, CAMERAS)
     for index, warp in builder.warps.items():
         expected = builder.part(index, picture.rgb()).pixels().astype(int)
-        error = np.abs(nvjpeg.TensorWarp(warp, decode_on_cpu, "cpu")(picture).numpy() - expected)
+        (part,) = nvjpeg.TensorWarp.together([(nvjpeg.TensorWarp(warp, decode_on_cpu, "cpu"), picture)])
+        error = np.abs(part.numpy() - expected)
         assert error.mean() < 0.5 and np.percentile(error, 95) <= 1
 
 
-def test_jpeg_and_raw_cameras_join_in_one_tensor(monkeypatch):
-    warp = nvjpeg.TensorWarp
-    monkeypatch.setattr(nvjpeg, "find_decoder", lambda device: decode_on_cpu)
-    monkeypatch.setattr(nvjpeg, "TensorWarp", lambda table, decode, device: warp(table, decode, "cpu"))
-    builder = StripBuilder(RIG, SIZE, CAMERAS, "cuda")
+def test_jpegs_are_decoded_in_one_call_and_join_raw_cameras_in_one_tensor(monkeypatch):
+    calls = []
+    builder = builder_with(lambda files: calls.append(len(files)) or decode_on_cpu(files), monkeypatch)
     strip = builder([FILES[0], PICTURES[1], FILES[2]])
     assert strip.dtype == torch.uint8 and np.abs(strip.numpy().astype(int) - builder(PICTURES)).max() <= 3
-    with pytest.raises(InputError, match="cut off"):
+    assert calls == [2]
+    with pytest.raises(InputError, match=r"^50: the image cannot be decoded"):
         builder([FILES[0][:-500], *FILES[1:]])
 
 
-def test_a_frame_that_nvjpeg_refuses_is_decoded_on_the_cpu():
-    def refuse(file):
+def test_a_frame_that_nvjpeg_refuses_is_decoded_on_the_cpu(monkeypatch):
+    def refuse(files):
         raise RuntimeError("Unknown chroma subsampling")
 
-    builder = StripBuilder(RIG, SIZE, CAMERAS)
-    part = nvjpeg.TensorWarp(builder.warps[1], refuse, "cpu")(Picture.from_file_bytes(FILES[1]))
-    assert np.array_equal(part, builder.part(1, FILES[1]).pixels())
+    assert np.array_equal(builder_with(refuse, monkeypatch)(FILES), StripBuilder(RIG, SIZE, CAMERAS)(FILES))
 
 
 def test_without_nvjpeg_a_cuda_device_decodes_on_the_cpu(monkeypatch):
@@ -56,7 +61,7 @@ def test_without_nvjpeg_a_cuda_device_decodes_on_the_cpu(monkeypatch):
 def test_torchvisions_decoder_is_called_as_it_expects():
     pytest.importorskip("torchvision")
     file = torch.frombuffer(bytearray(FILES[0]), dtype=torch.uint8)
-    assert (nvjpeg.find_decoder("cpu")(file).int() - decode_on_cpu(file)).abs().max() <= 3
+    assert (nvjpeg.find_decoder("cpu")([file])[0].int() - decode_on_cpu([file])[0]).abs().max() <= 3
 
 
 @pytest.mark.cuda
