@@ -34,8 +34,8 @@ def bench(
         checkpoint = Checkpoint.load(weights)
     else:
         checkpoint = Checkpoint(Policy(config.preset(preset)), standard_rig(), HEADS)
-    summary = {"model": weights or preset} | bench_planner(checkpoint, device, frame or [], seconds, stock_compile)
-    summary |= bench_scorer(choose_device(device), dataset)
+    summary = bench_planner(checkpoint, device, frame or [], seconds, stock_compile)
+    summary |= bench_scorer(choose_device(device), dataset) | {"model": weights or preset}
     write_summary(output, summary)
 
     paths = ("plain", "stock_compile", "tuned")

@@ -17,7 +17,7 @@ def drive(
     output: Annotated[Path, Option("--output", "-o", help="The folder for the summary, the report and videos.")],
     weights: Annotated[str | None, Option(help="A checkpoint, or `sim` for the bundled one.")] = None,
     expert: Annotated[bool, Option("--expert", help="Let the expert, which sees the truth, drive instead.")] = False,
-    routes: Annotated[int, Option(min=1, help="How many routes.")] = 20,
+    routes: Annotated[int | None, Option(min=1, help="How many. [default: 20, or all of a route file]")] = None,
     seed: Annotated[int, Option(min=0, help="Chooses the routes, the traffic and the light.")] = 0,
     split: Annotated[Towns, Option(help="Which towns. Tune on val, and keep test for the end.")] = Towns.test,
     map_path: Annotated[Path | None, Option("--map", help="An OpenDRIVE or SUMO map to drive in instead.")] = None,
@@ -37,6 +37,8 @@ def drive(
         raise InputError("Name one driver: --weights FILE, --weights sim, or --expert.")
     from emplan_ros.runs.drive.job import Settings, drive_routes
     from emplan_ros.runs.drive.report import closing_words
+    from emplan_ros.sim.routes import DRIVES_A_SEED
 
+    routes = routes or (DRIVES_A_SEED if route_file else 20)
     settings = Settings(weights or None, split.value, seed, map_path, route_file, blocked_after, rig, look)
     print(closing_words(output, drive_routes(output, settings, routes, videos, device, workers, record)))

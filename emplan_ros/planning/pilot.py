@@ -148,7 +148,7 @@ class Pilot:
         observer = self.observer
         faults = observer.faults(now_ns)
         if self._jump_ns is not None:
-            patience = max(each.pulse.patience_ns for each in (observer.odometry, *observer.feeds.values()))
+            patience = max(pulse.patience_ns for pulse in observer.pulses)
             if now_ns - self._jump_ns <= patience:
                 faults = [fault for fault in faults if fault.kind not in TIMING_FAULTS]
             elif not faults and observer.resets > self._sensed_resets + 1:

@@ -46,7 +46,7 @@ class Monitor:
             median, worst = 1e3 * np.percentile(self._seconds, [50, 99], axis=0)
             for column, name in enumerate(("latency", "overhead")):
                 values |= {f"{name}_median_ms": f"{median[column]:.2f}", f"{name}_p99_ms": f"{worst[column]:.2f}"}
-        for pulse in (each.pulse for each in (*observer.feeds.values(), observer.odometry)):
+        for pulse in observer.pulses:
             values[f"rate_hz {pulse.topic}"] = round(1e9 / pulse.period_ns, 1) if pulse.period_ns else "unknown"
         values |= {f"skipped: {reason}": count for reason, count in list(observer.skipped.items())}
         values |= {"coverage": observer.coverage or "unknown", "resets": observer.resets}

@@ -58,7 +58,7 @@ class Checkpoint:
         path = BUNDLED.get(str(weights), Path(weights).expanduser())
         metadata, tensors = _read(path)
         try:
-            types = {item.name: item.type for item in fields(cls)} | {"policy": PolicyConfig}
+            types: dict[str, Any] = {item.name: item.type for item in fields(cls)} | {"policy": PolicyConfig}
             values = {name: msgspec.json.decode(metadata[name], type=kind) for name, kind in types.items()}
             with torch.random.fork_rng(devices=[]):
                 values["policy"] = Policy(values["policy"]).eval()

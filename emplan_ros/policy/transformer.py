@@ -35,8 +35,8 @@ class Layer(nn.Module):
         tokens = tokens + self.cross_attention(self.norms[0](tokens), memory, bias)
         normed = self.norms[1](tokens)
         tokens = tokens + self.self_attention(normed, normed)
-        tokens = tokens + self.feedforward(self.norms[2](tokens))
-        return tokens
+        output: Tensor = tokens + self.feedforward(self.norms[2](tokens))
+        return output
 
 
 class Decoder(nn.Module):
@@ -50,8 +50,8 @@ class Decoder(nn.Module):
     def forward(self, tokens: Tensor, memory: Tensor, bias: Tensor | None = None) -> Tensor:
         for layer in self.layers:
             tokens = layer(tokens, memory, bias)
-        tokens = self.norm(tokens)
-        return tokens
+        output: Tensor = self.norm(tokens)
+        return output
 
 
 def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:

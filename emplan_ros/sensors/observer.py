@@ -20,7 +20,7 @@ from emplan_ros.sensors.motion import Motion
 from emplan_ros.sensors.mounting import Mounting, alike
 from emplan_ros.sensors.odometry import Odometry
 from emplan_ros.sensors.picture import Picture
-from emplan_ros.sensors.pulse import SECOND
+from emplan_ros.sensors.pulse import SECOND, Pulse
 from emplan_ros.sensors.strip import FrameError, Part, StripBuilder
 from emplan_ros.sensors.synchroniser import OnSkip, Synchroniser
 from emplan_ros.sensors.table import strip_rays
@@ -92,6 +92,10 @@ class Observer:
     def coverage(self) -> Coverage | None:
         """Known once every camera is calibrated."""
         return self._calibrated[0].coverage if self._calibrated else None
+
+    @property
+    def pulses(self) -> list[Pulse]:
+        return [*(feed.pulse for feed in self.feeds.values()), self.odometry.pulse]
 
     @property
     def latest(self) -> tuple[int, EgoState] | None:

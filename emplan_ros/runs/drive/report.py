@@ -38,7 +38,8 @@ def write_report(folder: Path, settings: Mapping[str, object], outcomes: Sequenc
 def closing_words(folder: Path, summary: Mapping[str, Any]) -> str:
     bound = "" if summary["interventions"] else "at least "
     lines = [
-        f"Driving score {summary['driving_score']:.1f}: route completion {summary['route_completion']:.1f}, "
+        f"Driving score {summary['driving_score']:.1f} over {len(summary['routes'])} route(s): "
+        f"route completion {summary['route_completion']:.1f}, "
         f"infraction score {summary['infraction_score']:.2f}, "
         f"{bound}{summary['miles_per_intervention']:.2f} miles per intervention.",
         *(f"  {kind}: {count}" for kind, count in summary["infractions"].items()),

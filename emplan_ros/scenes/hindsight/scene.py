@@ -77,7 +77,7 @@ def _ground(sweeps: Sequence[tuple[float, Sweep]], ego_pose: Array, grid: Grid) 
             verge += grid.area(pose[:2] + fans[kerbs][:, [0, 1, 1, 0]] * radii)
     kernel = np.ones((3, 3), np.uint8)
     off: Array = cv2.morphologyEx((verge > road).view(np.uint8), cv2.MORPH_CLOSE, kernel)
-    off = cv2.morphologyEx(off, cv2.MORPH_OPEN, kernel)
+    off = np.asarray(cv2.morphologyEx(off, cv2.MORPH_OPEN, kernel), np.uint8)
     on: Array = cv2.morphologyEx((road > verge).view(np.uint8), cv2.MORPH_CLOSE, kernel)
     return on & ~off, off
 
