@@ -52,8 +52,8 @@ class Route:
         return float(self._arcs[first] + along), float(distance)
 
     def _best_pass(self, pose: Array) -> float:
-        """Of the places where the route passes the car going its way, the first."""
+        """Of the places where the route passes the car going its way, the first. Near the start of a lap, that is it."""
         steps = np.diff(self.points, axis=0)
         turned = np.abs(wrap(np.arctan2(steps[:, 1], steps[:, 0]) - pose[2]))
         cost = np.hypot(*(self.points[:-1] - pose[:2]).T) + 4 * turned
-        return float(self._arcs[np.argmax(cost < cost.min() + 2)])
+        return 0.0 if cost[0] < LOST_M else float(self._arcs[np.argmax(cost < cost.min() + 2)])

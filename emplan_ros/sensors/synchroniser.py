@@ -10,6 +10,7 @@ from emplan_ros.sensors.strip import Part
 OnSkip = Callable[[str, int, str], None]  # topic, stamp, reason
 _QUEUE = 16
 _SPARE = "faster than needed"
+_HARMLESS_SKEW = SECOND // 20  # what free-running cameras at 10 Hz have anyway
 _TOLERANCE_UNTIL_KNOWN = SECOND // 40
 
 
@@ -91,7 +92,7 @@ class Synchroniser:
     def _tolerance(self, topic: str) -> int:
         pair = (topic, self._pacer())
         period, jitter = min(map(self._period, pair)), sum(self._pulses[each].jitter_ns for each in pair)
-        return int(min(0.6 * period + jitter, 0.9 * period)) or _TOLERANCE_UNTIL_KNOWN
+        return int(min(0.6 * period + 2 * jitter, max(0.9 * period, _HARMLESS_SKEW))) or _TOLERANCE_UNTIL_KNOWN
 
     def _is_spare(self, topic: str, stamp_ns: int) -> bool:
         pacer = self._pacer()

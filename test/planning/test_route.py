@@ -30,6 +30,11 @@ def test_a_car_that_appears_midway_is_put_on_the_pass_that_goes_its_way():
     assert route.locate(np.array([40, 1, np.pi])) == pytest.approx(163)
 
 
+def test_a_car_parked_behind_the_start_of_a_lap_has_the_lap_before_it():
+    route = Route(np.array([[0, 0], [50, 0], [50, 50], [-50, 50], [-50, 0], [0, 0]]))
+    assert route.remaining(np.array([-6, 0, 0])) == 300
+
+
 @pytest.mark.parametrize("points", [[], [[0, 0]], [[1, 1], [1, 1]], [[0, 0], [np.nan, 1]], [[0, 0], [4e6, 0]]])
 def test_a_route_that_cannot_be_followed_is_refused(points):
     with pytest.raises(InputError, match="route"):

@@ -61,7 +61,7 @@ def test_free_running_cameras_give_a_tight_set_for_each_slowest_frame(rates, see
         assert np.ptp(indices(run.sets[t]) / np.array(rates) + phases) <= 0.6 * sum(1 / np.sort(rates)[1:])
 
 
-@pytest.mark.parametrize(("rate", "jitter_s"), [(10, 0.01), (30, 0.008)])
+@pytest.mark.parametrize(("rate", "jitter_s"), [(10, 0.01), (30, 0.008), (30, 0.015)])
 def test_free_running_cameras_that_are_stamped_on_receipt_are_no_fault(rate, jitter_s):
     random = np.random.default_rng(0)
     events = script(300 / rate, rates=[rate] * 3, phases=(0.5 / rate, 0, 0.48 / rate))
