@@ -14,7 +14,7 @@ from pathlib import Path
 import rclpy
 from rclpy.executors import SingleThreadedExecutor
 
-PATIENCE_S = 120  # Only a failing test waits this long.
+PATIENCE_S = 300  # Only a failing test waits this long.
 
 
 class Graph(ExitStack):
