@@ -28,9 +28,13 @@ def to_point(new: Factory, x: float, y: float, z: float = 0.0) -> Message:
 
 def to_pose(new: Factory, pose: Array, z: float = 0.0) -> Message:
     """A planar pose (x, y, heading), at height `z`."""
-    x, y, heading = pose.tolist()
-    orientation = new("geometry_msgs/Quaternion", z=math.sin(heading / 2), w=math.cos(heading / 2))
-    return new("geometry_msgs/Pose", position=to_point(new, x, y, z), orientation=orientation)
+    x, y, heading = map(float, pose.tolist())
+    # Filled in place: rclpy builds a default for each part, even where it is given one.
+    message = new("geometry_msgs/Pose")
+    position, orientation = message.position, message.orientation
+    position.x, position.y, position.z = x, y, float(z)
+    orientation.z, orientation.w = math.sin(heading / 2), math.cos(heading / 2)
+    return message
 
 
 def to_path(new: Factory, stamp_ns: int, frame_id: str, poses: Array, z: float = 0.0) -> Message:
