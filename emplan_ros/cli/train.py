@@ -11,7 +11,7 @@ from emplan_ros.core.errors import InputError
 
 def train(
     arguments: Annotated[list[str], Argument(metavar="DATASET... [KEY=VALUE...]", show_default=False)],
-    recipe: Annotated[str, Option(help="stage1, stage2, sim, bags, adapt, fit, or a YAML file.")],
+    recipe: Annotated[str, Option(help="stage1, stage2, sim, sim2, bags, adapt, fit, or a YAML file.")],
     output: Annotated[Path, Option("--output", "-o", help="The run's folder.")],
     weights: Annotated[
         str | None, Option(help="What to start from: a checkpoint, DD3D's .pth file, timm:NAME, or `scratch`.")
