@@ -19,6 +19,11 @@ END
     fi
 fi
 
+if ! has .venv/bin/python torch; then
+    echo "Installing torch"
+    : >.venv/constraints.txt
+    pip torch==2.13.0
+fi
 # Pin what is installed, so that pip cannot replace it.
 .venv/bin/python - >.venv/constraints.txt <<'END'
 from importlib.metadata import distributions
@@ -27,14 +32,14 @@ for name in ("torch", "numpy"):
     if installed := next(iter(distributions(name=name)), None):
         print(f"{name}=={installed.version}")
 END
-if ! has .venv/bin/python torch; then
-    echo "Installing torch"
-    pip torch==2.13.0
-fi
 
 echo "Installing emplan_ros and its libraries (log: .venv/pip.log)"
 # compat puts the checkout itself on the path, ahead of the copy that holds the generated messages.
 pip -e ".[train,navsim,sim,dev]" --config-settings editable_mode=compat
+if .venv/bin/python -c 'import sys, torch; sys.exit(not torch.cuda.is_available())'; then
+    echo "Found a GPU: installing torchvision, for its JPEG decoder, and timm"
+    pip torchvision timm || echo "No torchvision fits this torch, so JPEGs will be decoded on the CPU." >&2
+fi
 
 if ! has .venv/bin/python rclpy; then
     if [ "$(uname -m)" != x86_64 ]; then
