@@ -110,3 +110,9 @@ def test_a_camera_that_dies_at_speed_in_a_bend_ends_in_a_standstill_in_lane(tmp_
     assert np.argmax(speeds == 0) / 10 < 0.3 + speeds[0] / 4 + 0.5
     assert speeds[-1] == 0
     assert project(course.line, np.column_stack([x, y]))[1].max() < (3.5 - trial.vehicle.width) / 2
+
+
+def test_the_bundled_weights_drive_a_route_that_they_never_saw(emplan, tmp_path):
+    options = ["--split", "val", "--routes", 1, "--videos", 0, "--blocked-after", 40]
+    assert emplan("drive", "--weights", "sim", *options, "-o", tmp_path) == 0
+    assert json.loads((tmp_path / "summary.json").read_text())["driving_score"] >= 85
