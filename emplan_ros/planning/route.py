@@ -52,7 +52,7 @@ class Route:
         return float(self._arcs[first] + along), float(distance)
 
     def _best_pass(self, pose: Array) -> float:
-        """Of the places where the route passes the car going its way, the first. Near the start of a lap, that is it."""
+        """Of the places where the route passes the car going its way, the first; a lap begins at its start."""
         steps = np.diff(self.points, axis=0)
         turned = np.abs(wrap(np.arctan2(steps[:, 1], steps[:, 0]) - pose[2]))
         cost = np.hypot(*(self.points[:-1] - pose[:2]).T) + 4 * turned

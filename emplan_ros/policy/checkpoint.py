@@ -84,7 +84,7 @@ def _read(path: Path) -> tuple[dict[str, str], dict[str, Tensor]]:
         raise InputError(f"{path} is not an EMPlan checkpoint. {cure}.")
     if metadata["emplan_format"] != str(FORMAT_VERSION):
         raise InputError(
-            f"{path} has format {metadata['emplan_format']}, and this release reads {FORMAT_VERSION}. Upgrade emplan_ros."
+            f"{path} has format {metadata['emplan_format']}; this release reads {FORMAT_VERSION}. Upgrade emplan_ros."
         )
     if metadata.get("crc32") != _checksum(tensors):
         raise InputError(f"{path} is damaged: its weights do not match their checksum. Copy it again.")

@@ -45,8 +45,6 @@ def bag(
     if "val" not in report.splits:
         print("No drive is held out, so training will have no validation figures.")
     if scenes := Dataset(output).has("scene").sum():
-        print(
-            f"All train imitation; {scenes} have a LiDAR scene and train the rules too. None trains the BEV map."
-        )
+        print(f"All train imitation; {scenes} have a LiDAR scene and train the rules too. None trains the BEV map.")
     else:
         print("With no LiDAR scenes, these samples train imitation, and not NC, DAC, EP, TTC, comfort or the BEV map.")
