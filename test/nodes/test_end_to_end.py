@@ -104,7 +104,7 @@ def test_paths_lie_within_half_a_metre_of_what_the_car_then_drove(run, record_pr
         at = [stamp_ns(pose) - stamps[0] for pose in known]
         truth = np.stack([np.interp(at, stamps - stamps[0], driven[:, axis]) for axis in range(2)], -1)
         errors += np.linalg.norm(positions(known).reshape(-1, 2) - truth, axis=-1).tolist()
-    record_property("mean_error_m", np.mean(errors))
+    record_property("mean_error_m", float(np.mean(errors)))
     assert len(errors) > 80 and np.mean(errors) < 0.5
 
 

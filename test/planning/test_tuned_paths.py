@@ -51,7 +51,7 @@ def test_candidates_are_within_5_cm_and_the_choice_within_two_hundredths(trained
         poses, _, rewards = infer(sample.strip, sample.status)
         errors.append(np.linalg.norm(poses[..., :2] - exact.poses[0, ..., :2].numpy(), axis=-1).max())
         losses.append(exact_rewards.max() - exact_rewards[rewards.argmax()])
-    record_property("worst", (max(errors), max(losses)))
+    record_property("worst", (float(max(errors)), float(max(losses))))
     assert max(errors) < 0.05
     assert max(losses) < 0.02
 
