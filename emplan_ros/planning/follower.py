@@ -12,7 +12,7 @@ from emplan_ros.core.errors import InputError
 from emplan_ros.core.geometry import Array, arc_lengths, rotate
 from emplan_ros.core.plan import PLAN_TIMES
 from emplan_ros.core.vehicle import Vehicle
-from emplan_ros.planning.pace import HARD_BRAKING
+from emplan_ros.planning.pace import HARD_BRAKING, steps_along
 from emplan_ros.scoring.bicycle import CarState, advance
 from emplan_ros.scoring.scene import DT, STEPS
 from emplan_ros.scoring.tracker import Tracker
@@ -143,8 +143,7 @@ class _Course:
 
 def due_distances(poses: Array) -> Array:
     """[41] distances, never falling, that a plan has covered at each 0.1 s."""
-    headings = np.unwrap(poses[:, 2])
-    forward = rotate(np.diff(poses[:, :2], axis=0), -(headings[1:] + headings[:-1]) / 2)[:, 0]
+    forward = steps_along(poses)[:, 0]
     due = np.maximum.accumulate(np.concatenate([[0], np.cumsum(forward)]))
     return np.asarray(np.maximum.accumulate(np.clip(_SPLINE @ due, due[_NEXT_WAYPOINT - 1], due[_NEXT_WAYPOINT])))
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from emplan_ros.core.geometry import Array, arc_lengths, interpolate, project, rotate, to_world
+from emplan_ros.core.geometry import Array, arc_lengths, interpolate, project, to_world
 from emplan_ros.core.observation import Command, EgoState
 from emplan_ros.core.plan import HEADS, PLAN_TIMES, WAYPOINTS, Candidates, Plan
 from emplan_ros.core.vehicle import Vehicle
-from emplan_ros.planning.pace import HARD_BRAKING
+from emplan_ros.planning.pace import HARD_BRAKING, steps_along
 
 HEALTHY_NS = 10**9
 EMERGENCY_BRAKING = 8.0  # m/s², where the last good path ends too soon for HARD_BRAKING
@@ -102,7 +102,7 @@ def undrivable(plan: Plan, vehicle: Vehicle) -> str:
     if not (np.isfinite(plan.poses).all() and np.isfinite(plan.speeds).all()):
         return "the plan is not finite"
     headings, dt = np.unwrap(plan.poses[:, 2]), PLAN_TIMES[1]
-    forward, sideways = rotate(np.diff(plan.poses[:, :2], axis=0), -(headings[1:] + headings[:-1]) / 2).T
+    forward, sideways = steps_along(plan.poses).T
     lengths, turns = np.abs(forward), np.abs(np.diff(headings))
     reachable = np.concatenate([[abs(plan.speeds[0]) * dt], lengths[:-1]]) + GRIP * dt**2
     checks = {

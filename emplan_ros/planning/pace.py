@@ -12,10 +12,15 @@ HARD_BRAKING = 4.0
 _STEPS = 10  # between two waypoints
 
 
+def steps_along(poses: Array) -> Array:
+    """[N - 1, 2] moves between [N, 3] poses: forward and to the left of each move's mean heading."""
+    headings = np.unwrap(poses[:, 2])
+    return rotate(np.diff(poses[:, :2], axis=0), -(headings[1:] + headings[:-1]) / 2)
+
+
 def speeds_along(poses: Array, start_speed: float) -> Array:
     """[9] speeds of [9, 3] poses at PLAN_TIMES, along their headings."""
-    headings = np.unwrap(poses[:, 2])
-    forward = rotate(np.diff(poses[:, :2], axis=0), -(headings[1:] + headings[:-1]) / 2)[:, 0]
+    forward = steps_along(poses)[:, 0]
     speeds: Array = np.gradient(np.concatenate([[0], np.cumsum(forward)]), PLAN_TIMES)
     speeds[0] = start_speed
     return speeds
