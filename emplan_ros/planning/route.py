@@ -9,6 +9,8 @@ from emplan_ros.core.observation import Command
 LOOKAHEAD_M, TURN_OFFSET_M = 20.0, 2.0  # NAVSIM's rule
 SEARCH_BEHIND_M, SEARCH_AHEAD_M, LOST_M = 5.0, 25.0, 8.0
 MAX_LENGTH_M = 1_000_000
+MAX_ROOM_M = 100
+_KINK_M, _KINK_RAD = 8, 0.35  # a turn or a step into another lane; a bend in the road is gentler
 
 
 class Route:
@@ -45,6 +47,21 @@ class Route:
     def remaining(self, pose: Array) -> float:
         """Metres to the goal."""
         return self.length - self.locate(pose)
+
+    def offset(self, pose: Array) -> float:
+        """Metres to the left of the route."""
+        start, end = interpolate(self.locate(pose) + np.array([-1.0, 1.0]), self._arcs, self.points)
+        return float(to_local(np.array([*start, np.arctan2(*(end - start)[::-1])]), pose[:2])[1])
+
+    def room(self, pose: Array) -> float:
+        """Metres to where the route next turns, steps into another lane or ends; MAX_ROOM_M at most."""
+        place = self.locate(pose)
+        ahead = np.arange(place - _KINK_M, min(place + MAX_ROOM_M + 1, self.length))
+        steps = np.diff(interpolate(ahead[ahead >= 0], self._arcs, self.points), axis=0)
+        headings = np.unwrap(np.arctan2(steps[:, 1], steps[:, 0]))
+        kinks = np.flatnonzero(np.abs(headings[_KINK_M:] - headings[:-_KINK_M]) > _KINK_RAD)
+        first = kinks[0] + max(_KINK_M - place, 0) if len(kinks) else MAX_ROOM_M
+        return float(min(first, self.length - place))
 
     def _project(self, pose: Array, near: float) -> tuple[float, float]:
         first, last = np.searchsorted(self._arcs, [near - SEARCH_BEHIND_M, near + SEARCH_AHEAD_M])

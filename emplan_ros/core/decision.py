@@ -1,0 +1,58 @@
+"""What a behaviour layer tells the planner: one of five path states and one of four speed states, as in DriveMLM."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from emplan_ros.core.geometry import Array
+
+LANE_WIDTH_M = 3.5
+AT_REST, SPEED_CHANGE = 0.3, 1.0  # m/s, two seconds from now
+# A lane is left only this far before the route's next turn or lane change, and is returned to this far before it.
+ROOM_TO_LEAVE_M, ROOM_TO_RETURN_M = 60.0, 30.0
+
+
+class PathState(IntEnum):
+    """A change is from the lane that the car is in. A borrow is of the lane beside the route's, while it is said."""
+
+    FOLLOW = 0
+    LEFT_CHANGE = 1
+    RIGHT_CHANGE = 2
+    LEFT_BORROW = 3
+    RIGHT_BORROW = 4
+
+    @property
+    def side(self) -> int:
+        """1 for left, -1 for right."""
+        return (0, 1, -1, 1, -1)[self]
+
+    @property
+    def borrows(self) -> bool:
+        return self >= PathState.LEFT_BORROW
+
+
+class SpeedState(IntEnum):
+    KEEP = 0
+    ACCELERATE = 1
+    DECELERATE = 2
+    STOP = 3
+
+
+@dataclass(frozen=True)
+class Decision:
+    stamp_ns: int  # of the images that it was made from
+    path: PathState
+    speed: SpeedState
+
+
+def later_speeds(poses: Array) -> Array:
+    """[...] speeds two seconds into [..., 8, 3] trajectories."""
+    return np.asarray(np.linalg.norm(poses[..., 4, :2] - poses[..., 2, :2], axis=-1))
+
+
+def speed_states(poses: Array, speed: float) -> Array:
+    """[...] the SpeedState that each of [..., 8, 3] trajectories carries out, from the present `speed`."""
+    later = later_speeds(poses)
+    cases = [later < AT_REST, later > speed + SPEED_CHANGE, later < speed - SPEED_CHANGE]
+    return np.select(cases, [SpeedState.STOP, SpeedState.ACCELERATE, SpeedState.DECELERATE], SpeedState.KEEP)
