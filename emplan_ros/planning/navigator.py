@@ -8,7 +8,7 @@ import numpy as np
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.geometry import Array, to_world
 from emplan_ros.core.observation import Command, EgoState
-from emplan_ros.planning.route import Route
+from emplan_ros.planning.route import MAX_ROOM_M, Route
 from emplan_ros.sensors.transforms import Transforms
 
 FOLLOW_ROUTE = 255  # as in msg/Command.msg
@@ -20,6 +20,14 @@ class Guidance(NamedTuple):
     source: str  # of the command, in words
     speed_limit: float  # m/s
     goal_distance: float  # m
+
+
+class Bearing(NamedTuple):
+    """Where the car is on the route itself, whatever lane a decision has sent it to."""
+
+    command: Command
+    offset_m: float  # to the left; 0 without a route
+    room_m: float  # to the route's next turn, lane change or end
 
 
 class Navigator:
@@ -73,14 +81,24 @@ class Navigator:
 
     def guidance(self, ego: EgoState) -> Guidance:
         command, source, goal_distance = Command.FORWARD, "no route and no command, so forward", math.inf
-        if self._route and (route_from_odometry := self._route_from(ego.frame_id)) is not None:
-            pose = to_world(route_from_odometry, ego.pose)
+        if self._route and (pose := self._pose(ego)) is not None:
             command, source, goal_distance = self._route.command(pose), "route", self._route.remaining(pose)
             if (away := math.sqrt(((self._route.points - pose[:2]) ** 2).sum(1).min())) > OFF_ROUTE_M:
                 source = f"route, which is {away:.0f} m away"
         if self._override is not None:
             command, source = self._override, "command topic"
         return Guidance(command, source, min(self.speed_limit, self._message_limit), goal_distance)
+
+    def bearing(self, ego: EgoState) -> Bearing:
+        command = self.guidance(ego).command
+        if self._route and (pose := self._pose(ego)) is not None:
+            return Bearing(command, self._route.offset(pose), self._route.room(pose))
+        return Bearing(command, 0.0, MAX_ROOM_M)
+
+    def _pose(self, ego: EgoState) -> Array | None:
+        """The car's, in the route's frame."""
+        route_from_odometry = self._route_from(ego.frame_id)
+        return None if route_from_odometry is None else to_world(route_from_odometry, ego.pose)
 
     def _route_from(self, frame: str) -> Array | None:
         """The planar pose of a frame in the route's."""

@@ -1,0 +1,40 @@
+"""A decision as emplan_ros/Decision and a verdict as emplan_ros/Verdict, and back."""
+
+from emplan_ros.core.decision import Decision, PathState, SpeedState
+from emplan_ros.core.errors import InputError
+from emplan_ros.core.verdict import Outcome, Verdict
+from emplan_ros.messages.basic import to_header
+from emplan_ros.messages.factory import Factory, Message
+
+
+def to_decision(new: Factory, decision: Decision) -> Message:
+    header = to_header(new, decision.stamp_ns, "")
+    return new("emplan_ros/Decision", header=header, path=int(decision.path), speed=int(decision.speed))
+
+
+def from_decision(message: Message) -> Decision:
+    stamp = message.header.stamp
+    try:
+        return Decision(stamp.sec * 10**9 + stamp.nanosec, PathState(message.path), SpeedState(message.speed))
+    except ValueError:
+        raise InputError(f"path {message.path}, speed {message.speed} is no decision; see msg/Decision.msg") from None
+
+
+def to_verdict(new: Factory, stamp_ns: int, verdict: Verdict) -> Message:
+    return new(
+        "emplan_ros/Verdict",
+        header=to_header(new, stamp_ns, ""),
+        decision=to_decision(new, verdict.decision) if verdict.decision else new("emplan_ros/Decision"),
+        outcome=int(verdict.outcome),
+        reason=verdict.reason,
+        lane=verdict.lane,
+        changing_lane=verdict.changing_lane,
+    )
+
+
+def from_verdict(message: Message) -> Verdict:
+    decision = from_decision(message.decision)
+    outcome = Outcome(message.outcome)
+    return Verdict(
+        decision if decision.stamp_ns else None, outcome, message.reason, message.lane, message.changing_lane
+    )

@@ -1,0 +1,16 @@
+# What the planner made of the newest Decision. The stamp is the plan's.
+std_msgs/Header header
+Decision decision
+
+uint8 FOLLOWED=0
+uint8 PENDING=1  # a change of lane waits for a second decision that agrees
+uint8 VETOED=2   # the plan does not carry out the path state, the speed state, or either
+uint8 DROPPED=3  # stale, from the future or invalid: the planner drives by itself
+uint8 outcome
+
+# Why it is vetoed or dropped.
+string reason
+
+# The lane that the car is in or moving to: 1 is left of the route's, and -1 right of it.
+int8 lane
+bool changing_lane
