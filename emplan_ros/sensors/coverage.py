@@ -18,6 +18,7 @@ _ROAD_NEEDED = 0.95
 class Coverage:
     view: float  # the share of the strip that some camera sees; the rest is black
     road_ahead: float  # the same, of the road ahead
+    panels: tuple[float, ...]  # the same, of each of the rig's panels
     shares: dict[str, float]  # of the strip, by camera
     front: str  # the camera that sees most of the road ahead
     height_m: float  # of that camera above the road
@@ -31,8 +32,10 @@ class Coverage:
         )
 
 
-def measure_coverage(rig: Rig, cameras: tuple[Camera, ...], rays: Array, owners: Array, road_z: float) -> Coverage:
-    """Refuses cameras that miss the road ahead. `rays` and `owners` are those of the strip's pixels."""
+def measure_coverage(
+    rig: Rig, cameras: tuple[Camera, ...], rays: Array, panels: Array, owners: Array, road_z: float
+) -> Coverage:
+    """Refuses cameras that miss the road ahead. `rays`, `panels` and `owners` are as sensors/table.py gives them."""
     x, y, z = np.moveaxis(rays, -1, 0)
     road = owners[(np.abs(y) < np.tan(_ROAD_HALF_ANGLE) * x) & (z < 0) & (z > -np.sin(_ROAD_DEPRESSION))]
     road_ahead = float(np.mean(road >= 0)) if len(road) else 0.0
@@ -46,6 +49,7 @@ def measure_coverage(rig: Rig, cameras: tuple[Camera, ...], rays: Array, owners:
     return Coverage(
         view=float(np.mean(owners >= 0)),
         road_ahead=road_ahead,
+        panels=tuple(float(np.mean(owners[:, panels == index] >= 0)) for index in range(len(rig.panels))),
         shares={camera.name: float(np.mean(owners == index)) for index, camera in enumerate(cameras)},
         front=front.name,
         height_m=front.position[2] - road_z,

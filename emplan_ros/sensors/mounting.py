@@ -51,6 +51,13 @@ class Mounting:
         base_from_ego[:3, 3] = self._calibration.rear_axle
         return odometry_from_base @ base_from_ego
 
+    def road_from(self, frame: str) -> Array | None:
+        """The pose of a sensor's frame in the ego frame, with z = 0 on the road. None until TF joins them."""
+        mount = self.transforms.lookup(self.base_frame, frame)
+        if mount is not None:
+            mount[:3, 3] -= (*self._calibration.rear_axle[:2], self._calibration.road_z)
+        return mount
+
     def camera(self, topic: str) -> Camera | Fault:
         settings, info = self.settings[topic], self.infos.get(topic)
         if info is None and not settings.has_lens:

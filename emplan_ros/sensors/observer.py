@@ -77,9 +77,9 @@ class Observer:
         self._rig, self._size, self._device = rig, strip_size, device
         self._road_z = calibration.road_z - calibration.rear_axle[2]
         self._min_period_ns = round(SECOND / max_rate_hz) if max_rate_hz else 0
-        self._mounting = Mounting(cameras, calibration)
+        self.mounting = Mounting(cameras, calibration)
         self._info_topics = {topic: camera_info_topic(topic) for topic in cameras}
-        self._child_from_ego = self._mounting.odometry_from_ego()
+        self._child_from_ego = self.mounting.odometry_from_ego()
         self._cameras: list[Camera | Fault] = []
         self._rig_faults: list[Fault] = []
         self._calibrated: tuple[StripBuilder, Synchroniser] | None = None
@@ -111,7 +111,7 @@ class Observer:
         if hasattr(message, "twist"):
             self._add_odometry(topic, message, received_ns)
         elif hasattr(message, "transforms"):
-            self._mounting.transforms.add(message)
+            self.mounting.transforms.add(message)
             self._calibrate()
         elif hasattr(message, "distortion_model"):
             self._add_info(topic, CameraInfo.from_message(message))
@@ -156,23 +156,23 @@ class Observer:
 
     def _add_info(self, topic: str, info: CameraInfo) -> None:
         for camera, info_topic in self._info_topics.items():
-            if topic in (camera, info_topic) and self._mounting.infos.get(camera) != info:
-                self._mounting.infos[camera] = info
+            if topic in (camera, info_topic) and self.mounting.infos.get(camera) != info:
+                self.mounting.infos[camera] = info
                 self._calibrate()
 
     def _add_odometry(self, topic: str, message: Any, received_ns: int) -> None:
-        if message.child_frame_id != self._mounting.odometry_frame:
-            self._mounting.odometry_frame = message.child_frame_id
+        if message.child_frame_id != self.mounting.odometry_frame:
+            self.mounting.odometry_frame = message.child_frame_id
             self._calibrate()
         if reason := self.odometry.add(topic, message, received_ns, self._child_from_ego):
             self._reset(reason)
 
     def _add_image(self, feed: Feed, message: Any, received_ns: int) -> None:
         topic = feed.topic
-        if self._mounting.image_frames.get(topic) != message.header.frame_id:
-            self._mounting.image_frames[topic] = message.header.frame_id
+        if self.mounting.image_frames.get(topic) != message.header.frame_id:
+            self.mounting.image_frames[topic] = message.header.frame_id
             self._calibrate()
-        stamp = stamp_ns(message) + round(self._mounting.settings[topic].time_offset_s * SECOND)
+        stamp = stamp_ns(message) + round(self.mounting.settings[topic].time_offset_s * SECOND)
         fault = feed.timing_fault(stamp, received_ns, self.odometry)
         unstamped = fault and not stamp_ns(message)
         if feed.pulse.is_repeat(stamp) and not unstamped:
@@ -244,14 +244,14 @@ class Observer:
         self.drop_waiting("reset")
 
     def _calibrate(self) -> None:
-        before, after = self._child_from_ego, self._mounting.odometry_from_ego()
+        before, after = self._child_from_ego, self.mounting.odometry_from_ego()
         self._child_from_ego = after
         # While there is no transform, the old samples are kept: a stop starts from them.
         moved = not isinstance(after, Fault) and (isinstance(before, Fault) or not np.array_equal(before, after))
         if moved and self.odometry.motion.samples:
             self.odometry.motion = Motion()
             self._reset("the odometry's child frame moved")
-        found = [self._mounting.camera(topic) for topic in self.feeds]
+        found = [self.mounting.camera(topic) for topic in self.feeds]
         if self._cameras and all(map(alike, found, self._cameras)):
             return
         if self._calibrated:

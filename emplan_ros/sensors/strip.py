@@ -74,7 +74,7 @@ class StripBuilder:
     ) -> None:
         self.size, self.cameras = size, tuple(cameras)
         self.warps, owners = build_table(rig, size, self.cameras)
-        self.coverage = measure_coverage(rig, self.cameras, strip_rays(rig, size)[0], owners, road_z)
+        self.coverage = measure_coverage(rig, self.cameras, *strip_rays(rig, size), owners, road_z)
         self._on_gpu: dict[int, TensorWarp] = {}
         if device.startswith("cuda"):
             from emplan_ros.sensors import nvjpeg

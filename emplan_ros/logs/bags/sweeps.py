@@ -101,12 +101,10 @@ class Sweeps:
                 yield (last := _Cloud(arrival_ns, stretch, second, message, mount, self._calibration.vehicle))
 
     def _mount(self, frame: str) -> Array:
-        base = self._mounting.base_frame
-        mount = self._mounting.transforms.lookup(base, frame)
+        base, mount = self._mounting.base_frame, self._mounting.road_from(frame)
         if mount is None:
             raise InputError(
                 f"{self._recording.bag.path}: /tf_static does not join {base} and {frame}, the frame of {self._topic}. "
                 "Choose another cloud with --lidar, or give --lidar none."
             )
-        mount[:3, 3] -= (*self._calibration.rear_axle[:2], self._calibration.road_z)
         return mount.astype(np.float32)

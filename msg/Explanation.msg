@@ -1,0 +1,3 @@
+# Why a decision was made, in the model's words. Newer decisions may have been made while it was being written.
+Decision decision
+string text
