@@ -9,6 +9,7 @@ from emplan_ros.core.observation import Command, EgoState
 from emplan_ros.core.plan import HEADS, PLAN_TIMES, WAYPOINTS, Candidates, Plan
 from emplan_ros.messages.basic import to_duration, to_header, to_pose
 from emplan_ros.messages.factory import Factory, Message
+from emplan_ros.sensors.transforms import stamp_ns
 
 BEST_FEW = 4
 
@@ -69,8 +70,9 @@ def from_plan(message: Message) -> Plan:
         np.reshape([[getattr(each.scores, head) for head in HEADS] for each in best], (-1, len(HEADS))),
         np.array([each.reward for each in best]),
     )
-    stamp_ns = message.header.stamp.sec * 10**9 + message.header.stamp.nanosec
-    return Plan(stamp_ns, ego, Command(message.command.value), poses, speeds, candidates, 0, stop=message.stop)
+    value = message.command.value  # another publisher may leave it at its default, which is no command
+    command = Command(value) if value in list(Command) else Command.UNKNOWN
+    return Plan(stamp_ns(message), ego, command, poses, speeds, candidates, 0, stop=message.stop)
 
 
 def _to_scores(new: Factory, scores: Array) -> Message:

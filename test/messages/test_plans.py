@@ -47,6 +47,12 @@ def test_a_stop_has_its_cause_and_no_scores():
     assert math.isnan(message.scores.nc) and not message.candidates
 
 
+def test_a_plan_whose_command_was_never_set_can_be_read():
+    message = to_plan(new, PLAN)
+    message.command.value = 255  # the default in msg/Command.msg
+    assert from_plan(message).command == Command.UNKNOWN
+
+
 def test_a_path_has_the_images_stamp_and_timed_poses():
     path = through_the_wire(to_plan_path(new, PLAN))
     stamps = [each.header.stamp.sec * 10**9 + each.header.stamp.nanosec for each in (path, *path.poses)]
