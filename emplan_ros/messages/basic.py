@@ -1,6 +1,7 @@
-"""Times, headers, poses and images."""
+"""Times, headers, poses, transforms and images."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -35,6 +36,23 @@ def to_pose(new: Factory, pose: Array, z: float = 0.0) -> Message:
     position.x, position.y, position.z = x, y, float(z)
     orientation.z, orientation.w = math.sin(heading / 2), math.cos(heading / 2)
     return message
+
+
+def to_transform(
+    new: Factory, stamp_ns: int, parent: str, child: str, xyz: Iterable[float], wxyz: Iterable[float]
+) -> Message:
+    translation = new("geometry_msgs/Vector3", **dict(zip("xyz", map(float, xyz), strict=True)))
+    rotation = new("geometry_msgs/Quaternion", **dict(zip("wxyz", map(float, wxyz), strict=True)))
+    transform = new("geometry_msgs/Transform", translation=translation, rotation=rotation)
+    header = to_header(new, stamp_ns, parent)
+    return new("geometry_msgs/TransformStamped", header=header, child_frame_id=child, transform=transform)
+
+
+def to_tf(new: Factory, stamp_ns: int, parent: str, child: str, pose: Message) -> Message:
+    """A TFMessage that puts `child` at a geometry_msgs/Pose."""
+    place, turn = pose.position, pose.orientation
+    xyz, wxyz = (place.x, place.y, place.z), (turn.w, turn.x, turn.y, turn.z)
+    return new("tf2_msgs/TFMessage", transforms=[to_transform(new, stamp_ns, parent, child, xyz, wxyz)])
 
 
 def to_path(new: Factory, stamp_ns: int, frame_id: str, poses: Array, z: float = 0.0) -> Message:

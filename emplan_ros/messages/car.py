@@ -7,7 +7,7 @@ from transforms3d.quaternions import mat2quat
 
 from emplan_ros.core.camera import Camera
 from emplan_ros.core.geometry import Array
-from emplan_ros.messages.basic import to_header, to_image, to_path, to_pose
+from emplan_ros.messages.basic import to_header, to_image, to_path, to_pose, to_tf, to_transform
 from emplan_ros.messages.factory import Factory, Message
 from emplan_ros.sensors.lens import camera_info_topic
 
@@ -27,10 +27,10 @@ class CarMessages:
     def constants(self, stamp_ns: int, route: Array) -> list[tuple[str, Message]]:
         """The calibration and an [N, 2] route, to be latched."""
         mounts = [
-            self._transform(stamp_ns, BASE, _frame(camera), camera.position, mat2quat(camera.ego_from_optical))
+            to_transform(self._new, stamp_ns, BASE, _frame(camera), camera.position, mat2quat(camera.ego_from_optical))
             for camera in self._cameras
         ]
-        mounts += [self._transform(stamp_ns, BASE, _LIDAR, self.lidar, (1, 0, 0, 0))] if self.lidar else []
+        mounts += [to_transform(self._new, stamp_ns, BASE, _LIDAR, self.lidar, (1, 0, 0, 0))] if self.lidar else []
         infos = [
             (camera_info_topic(topic), self._info(stamp_ns, camera))
             for topic, camera in zip(self.image_topics, self._cameras, strict=True)
@@ -70,18 +70,7 @@ class CarMessages:
         return self._new("sensor_msgs/PointCloud2", header=header, fields=fields, data=data, **layout)
 
     def tf(self, stamp_ns: int, pose: Array) -> Message:
-        turn = (np.cos(pose[2] / 2), 0, 0, np.sin(pose[2] / 2))
-        return self._new("tf2_msgs/TFMessage", transforms=[self._transform(stamp_ns, MAP, BASE, (*pose[:2], 0), turn)])
-
-    def _transform(
-        self, stamp_ns: int, parent: str, child: str, xyz: Sequence[float], wxyz: Sequence[float]
-    ) -> Message:
-        new = self._new
-        translation = new("geometry_msgs/Vector3", **dict(zip("xyz", map(float, xyz), strict=True)))
-        rotation = new("geometry_msgs/Quaternion", **dict(zip("wxyz", map(float, wxyz), strict=True)))
-        transform = new("geometry_msgs/Transform", translation=translation, rotation=rotation)
-        header = to_header(new, stamp_ns, parent)
-        return new("geometry_msgs/TransformStamped", header=header, child_frame_id=child, transform=transform)
+        return to_tf(self._new, stamp_ns, MAP, BASE, to_pose(self._new, pose))
 
     def _info(self, stamp_ns: int, camera: Camera) -> Message:
         count = 4 if camera.model == "fisheye" else 5 if len(camera.distortion) <= 5 else 8

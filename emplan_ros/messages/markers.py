@@ -9,7 +9,7 @@ from emplan_ros.messages.factory import Factory, Message
 from emplan_ros.messages.plans import best_candidates
 
 LINE_STRIP, TEXT_VIEW_FACING = 4, 9
-ADD, DELETE = 0, 2
+DELETE = 2
 SHOWN = 24
 # Viridis, by how far a candidate's reward lies below the best.
 SHORTFALLS = (0.0, 0.25, 0.5, 1.0, 2.0)

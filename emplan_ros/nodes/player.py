@@ -18,7 +18,7 @@ from emplan_ros.core.errors import InputError
 from emplan_ros.logs.bags.inputs import Choices, Inputs, find_inputs
 from emplan_ros.logs.bags.reader import Bag
 from emplan_ros.logs.bags.types import typestore
-from emplan_ros.messages.basic import to_header, to_time
+from emplan_ros.messages.basic import to_tf, to_time
 from emplan_ros.messages.factory import rclpy_message as new
 from emplan_ros.nodes.process import declare_settings, run, wall_timer
 from emplan_ros.sensors.transforms import stamp_ns
@@ -91,15 +91,8 @@ class PlayerNode(Node):  # type: ignore[misc]
         self._topics[topic].publish(data)
         if topic == self._inputs.odometry and "/tf" not in self._played:  # without which RViz could place nothing
             odometry: Any = typestore().deserialize_cdr(data, "nav_msgs/msg/Odometry")
-            place, turn = odometry.pose.pose.position, odometry.pose.pose.orientation
-            transform = new(
-                "geometry_msgs/Transform",
-                translation=new("geometry_msgs/Vector3", x=place.x, y=place.y, z=place.z),
-                rotation=new("geometry_msgs/Quaternion", x=turn.x, y=turn.y, z=turn.z, w=turn.w),
-            )
-            header, child = to_header(new, stamp_ns(odometry), odometry.header.frame_id), odometry.child_frame_id
-            stamped = new("geometry_msgs/TransformStamped", header=header, child_frame_id=child, transform=transform)
-            self._topics["/tf"].publish(new("tf2_msgs/TFMessage", transforms=[stamped]))
+            frames = odometry.header.frame_id, odometry.child_frame_id
+            self._topics["/tf"].publish(to_tf(new, stamp_ns(odometry), *frames, odometry.pose.pose))
 
 
 def _print_topics(settings: str) -> None:
@@ -112,4 +105,7 @@ def _print_topics(settings: str) -> None:
 
 
 if __name__ == "__main__":
-    _print_topics(sys.argv[2]) if sys.argv[1:2] == ["--topics"] else run(PlayerNode)
+    if sys.argv[1:2] == ["--topics"]:
+        _print_topics(sys.argv[2])
+    else:
+        run(PlayerNode)

@@ -14,7 +14,7 @@ from emplan_ros.core.geometry import Array
 from emplan_ros.core.plan import PLAN_TIMES, Plan
 from emplan_ros.logs.bags.types import typestore
 from emplan_ros.logs.bags.writer import BagWriter
-from emplan_ros.messages.basic import to_header, to_path, to_pose
+from emplan_ros.messages.basic import to_path, to_pose, to_tf
 from emplan_ros.messages.factory import bag_factory
 from emplan_ros.messages.markers import to_markers
 from emplan_ros.messages.plans import to_plan, to_plan_path
@@ -38,14 +38,10 @@ def plans_writer(stem: Path) -> Iterator[Callable[[Plan, int, Array], None]]:
     def write(plan: Plan, arrival_ns: int, driven: Array) -> None:
         rows = np.column_stack([PLAN_TIMES, plan.poses, plan.speeds]).round(6).tolist()
         table.writerows([plan.stamp_ns, *row] for row in rows)
-        ego, header = plan.ego, to_header(new, plan.stamp_ns, plan.ego.frame_id)
-        pose = to_pose(new, ego.pose, ego.z)
-        place = new("geometry_msgs/Vector3", x=pose.position.x, y=pose.position.y, z=ego.z)
-        transform = new("geometry_msgs/Transform", translation=place, rotation=pose.orientation)
+        ego, known = plan.ego, driven[np.isfinite(driven).all(1)]
         # A frame of our own, for a viewer to follow: base_link has a parent already when the bag plays beside this.
-        car = new("geometry_msgs/TransformStamped", header=header, child_frame_id="replay_car", transform=transform)
-        known = driven[np.isfinite(driven).all(1)]
-        bag.write("/tf", arrival_ns, new("tf2_msgs/TFMessage", transforms=[car]))
+        car = to_tf(new, plan.stamp_ns, ego.frame_id, "replay_car", to_pose(new, ego.pose, ego.z))
+        bag.write("/tf", arrival_ns, car)
         bag.write("/planner/output/path", arrival_ns, to_plan_path(new, plan))
         bag.write("/planner/output/plan", arrival_ns, to_plan(new, plan))
         bag.write("/planner/debug/markers", arrival_ns, to_markers(new, plan))
