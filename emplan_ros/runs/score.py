@@ -102,9 +102,9 @@ def score_split(source: str, split: Split, output: Path, device: str = "cpu", wo
             file.write(scores.rows)
             found += scores.tokens
             sums, trajectories = sums + scores.sums, trajectories + scores.trajectories
-        shutil.rmtree(unfinished, ignore_errors=True)
         if failures:
             raise InputError(f"{next(iter(failures.values()))}\nNo score, as {listing(failures, 'log')} failed.")
+        shutil.rmtree(unfinished, ignore_errors=True)
         split.require_all(found)
         means = (sums / len(found)).tolist()
         file.write(_csv([["average", *[""] * several, True, *means]]))

@@ -145,6 +145,16 @@ def test_an_interrupted_run_is_resumed_by_the_same_command_only(
     assert not list(tmp_path.glob(".*"))
 
 
+def test_after_a_damaged_log_is_mended_only_that_one_is_scored(run, root, expected, monkeypatch):
+    damaged, whole, read = logs(root)[1], logs(root)[1].read_bytes(), []
+    damaged.write_bytes(whole[:5000])
+    assert "not a whole pickle" in run("human")
+    damaged.write_bytes(whole)
+    monkeypatch.setattr("emplan_ros.runs.score.Log", lambda path: read.append(path) or Log(path))
+    assert_official(run("human"), expected, 0)
+    assert read == [damaged]
+
+
 def test_a_file_of_another_kind_is_named(run, tmp_path):
     (tmp_path / "t.npz").write_text("token,x,y")
     assert "t.npz is neither" in run(tmp_path / "t.npz")
