@@ -40,6 +40,11 @@ class Observation:
     command: Command
 
     @property
+    def pixels(self) -> Array:
+        """The strip as an array on the host."""
+        return self.strip if isinstance(self.strip, np.ndarray) else self.strip.numpy(force=True)
+
+    @property
     def status(self) -> Array:
         return status_vector(self.command, self.ego.velocity, self.ego.acceleration)
 

@@ -1,5 +1,6 @@
 """EMPlan (arXiv 2609.38862): anchors, refined and scored by a decoder that reads a bird's-eye view."""
 
+import hashlib
 import math
 from typing import NamedTuple
 
@@ -109,3 +110,11 @@ class Policy(nn.Module):
         if self.rescoring_encoder is not None and self.rescoring_decoder is not None:
             tokens = self.rescoring_decoder(self.rescoring_encoder(poses.detach(), status) + glance, scene)
         return Output(poses, self.score_head(tokens), self.map_head(cells) if with_map else None)
+
+
+def digest(module: nn.Module) -> str:
+    """Of the weights. It tells apart the files that have had one name, and knows a file that has moved."""
+    sha256 = hashlib.sha256()
+    for tensor in module.state_dict().values():
+        sha256.update(tensor.numpy(force=True).tobytes())
+    return sha256.hexdigest()
