@@ -19,7 +19,7 @@ from emplan_ros.core.progress import progress
 from emplan_ros.core.rig import Rig
 from emplan_ros.logs.bags.inputs import Inputs
 from emplan_ros.logs.bags.reader import Bag
-from emplan_ros.reports.overlay import PLANNED, as_mounted, draw_paths
+from emplan_ros.reports.overlay import PLANNED, draw_paths
 from emplan_ros.sensors.calibration import Calibration
 from emplan_ros.sensors.observer import FrameSet, Observer
 from emplan_ros.sensors.pulse import SECOND
@@ -61,7 +61,6 @@ class Examination:
         self.inputs = inputs
         self.qos: dict[str, str] = {}
         self.sets = 0
-        self._rig = rig
         self._observer = Observer(rig, strip_size, inputs.cameras, calibration)
         self._observer.odometry.pulse.topic = inputs.odometry
         self._traffic: defaultdict[str, Traffic] = defaultdict(Traffic)
@@ -110,9 +109,7 @@ class Examination:
             frames, strip = self._seen
             for camera in frames.builder.cameras:
                 topics[camera.name]["calibration"] = _describe(camera)
-            drawn = draw_paths(
-                strip, as_mounted(self._rig, frames.builder.cameras, frames.road_z), [(STRAIGHT_AHEAD, PLANNED)]
-            )
+            drawn = draw_paths(strip, frames.builder.mounted_rig, [(STRAIGHT_AHEAD, PLANNED)])
             with atomic_path(picture) as partial:
                 partial.write_bytes(cv2.imencode(".png", drawn[..., ::-1])[1].tobytes())
         waiting = [str(fault) for fault in self._observer.faults(self._arrival_ns) if fault.kind == "waiting"]
@@ -138,7 +135,7 @@ class Examination:
             return
         self._decoded_ns = arrival_ns
         try:
-            self._seen = frames, np.asarray(self._observer.observe(frames, Command.FORWARD).strip)
+            self._seen = frames, self._observer.observe(frames, Command.FORWARD).pixels
         except FrameError as error:
             self._faults["undecodable", error.camera] = str(error)
 

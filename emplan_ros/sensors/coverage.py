@@ -17,7 +17,6 @@ _ROAD_NEEDED = 0.95
 @dataclass(frozen=True)
 class Coverage:
     view: float  # the share of the strip that some camera sees; the rest is black
-    road_ahead: float  # the same, of the road ahead
     panels: tuple[float, ...]  # the same, of each of the rig's panels
     shares: dict[str, float]  # of the strip, by camera
     front: str  # the camera that sees most of the road ahead
@@ -48,7 +47,6 @@ def measure_coverage(
     trained = max(rig.cameras, key=lambda camera: camera.ego_from_optical[0, 2])
     return Coverage(
         view=float(np.mean(owners >= 0)),
-        road_ahead=road_ahead,
         panels=tuple(float(np.mean(owners[:, panels == index] >= 0)) for index in range(len(rig.panels))),
         shares={camera.name: float(np.mean(owners == index)) for index, camera in enumerate(cameras)},
         front=front.name,

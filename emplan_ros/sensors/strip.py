@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -75,6 +76,7 @@ class StripBuilder:
         self.size, self.cameras = size, tuple(cameras)
         self.warps, owners = build_table(rig, size, self.cameras)
         self.coverage = measure_coverage(rig, self.cameras, *strip_rays(rig, size), owners, road_z)
+        self.mounted_rig = _as_mounted(rig, self.cameras, road_z)  # the rig to draw on the strip with
         self._on_gpu: dict[int, TensorWarp] = {}
         if device.startswith("cuda"):
             from emplan_ros.sensors import nvjpeg
@@ -121,6 +123,16 @@ class StripBuilder:
             columns |= piece  # each is black outside its own pixels
         joined: Pixels = strip
         return joined
+
+
+def _as_mounted(rig: Rig, cameras: Sequence[Camera], road_z: float) -> Rig:
+    """Reprojection turns a vehicle's cameras to the rig's view, but cannot move them."""
+
+    def moved(view: Camera) -> Camera:
+        source = max(cameras, key=lambda camera: float(camera.ego_from_optical[:, 2] @ view.ego_from_optical[:, 2]))
+        return replace(view, position=source.position)
+
+    return Rig(tuple(replace(panel, camera=moved(panel.camera)) for panel in rig.panels), road_z)
 
 
 def _make_on_gpu(parts: Sequence[Part]) -> "dict[Part, Tensor]":

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from emplan_ros.core.rig import standard_rig
-from emplan_ros.reports.overlay import as_mounted, draw_paths
+from emplan_ros.reports.overlay import draw_paths
 from emplan_ros.reports.video import video_writer
+from emplan_ros.sensors.strip import StripBuilder
 
 BLACK = np.zeros((256, 1024, 3), np.uint8)
 RED = (255, 0, 0)
@@ -26,7 +27,8 @@ def projected(panel, left, point):
 def test_a_point_is_drawn_where_the_camera_sees_it(index, left, x, y, lift):
     rig = standard_rig()
     cameras = [replace(camera, position=(1.65, 0, 1.49 + lift)) for camera in rig.cameras]
-    picture = draw_paths(BLACK, as_mounted(rig, cameras, -0.33), [], [(np.array([[x, y, 0.0]] * 2), RED)])
+    mounted = StripBuilder(rig, (128, 32), cameras, road_z=-0.33).mounted_rig
+    picture = draw_paths(BLACK, mounted, [], [(np.array([[x, y, 0.0]] * 2), RED)])
     expected = projected(replace(rig.panels[index], camera=cameras[index]), left, (x, y, -0.33))
     np.testing.assert_allclose(np.argwhere(picture[..., 0] > 128).mean(0)[::-1], expected, atol=1)
 
