@@ -5,18 +5,18 @@ import shutil
 from pathlib import Path
 from typing import Any, cast, get_args
 
-import msgspec
 import numpy as np
 
 from emplan_ros.core.device import choose_device
 from emplan_ros.core.errors import InputError
-from emplan_ros.core.files import atomic_path, write_summary
+from emplan_ros.core.files import atomic_path, read_json, write_summary
+from emplan_ros.core.folder import claim_folder
 from emplan_ros.core.geometry import Array
 from emplan_ros.core.progress import progress
 from emplan_ros.dataset import Dataset
 from emplan_ros.dataset.sample import Split
 from emplan_ros.logs.navsim.submission import Team, write_submission
-from emplan_ros.policy.checkpoint import Checkpoint
+from emplan_ros.policy.checkpoint import Checkpoint, weights_digest
 from emplan_ros.policy.proposer import Proposer
 from emplan_ros.training.batches import same_view
 from emplan_ros.training.evaluation_measures import Measures, measure
@@ -30,7 +30,6 @@ def evaluate(
     folder: Path, weights: str, output: Path, split: str | None = None, device: str = "auto", team: Team | None = None
 ) -> Evaluation:
     """Write summary.json, scenes.csv and report.html; with a `team`, submission.pkl too."""
-    _check_output(output)
     dataset = _open(folder, split or ("all" if team else None))
     checkpoint = Checkpoint.load(weights)
     dataset.require_strip_size(checkpoint.policy.config.strip_size)
@@ -45,6 +44,7 @@ def evaluate(
     seen = _seen_in_training(dataset, checkpoint)
     notes = _left_out(dataset, must_be_whole=team is not None) + _caveats(dataset, checkpoint, int(seen.sum()))
 
+    claim_folder(output, "evaluate", ("scenes.csv", "report.html", "submission.pkl"))
     proposer = Proposer(checkpoint).fold().to(choose_device(device))
     measures = _measure_all(proposer, dataset, baselines, output / UNFINISHED)
     if dataset.manifest.kind == "bag" and "planner.pdms" in measures:
@@ -53,6 +53,7 @@ def evaluate(
             "score is a mean over the plans for which it is known, and a fault is more often known than a pass."
         )
     evaluation = Evaluation(dataset, weights, checkpoint.policy.config.anchors, measures, seen, notes)
+    (output / "summary.json").unlink(missing_ok=True)  # an earlier one must not vouch for a part of these files
     if labelled:
         evaluation.write_scenes(output / "scenes.csv")
         evaluation.write_page(output / "report.html")
@@ -105,7 +106,7 @@ def _seen_in_training(dataset: Dataset, checkpoint: Checkpoint) -> Array:
 
 def _left_out(dataset: Dataset, must_be_whole: bool) -> list[str]:
     path = dataset.folder / "summary.json"
-    problems = _read_summary(path).get("problems")
+    problems = read_json(path).get("problems")
     if problems is None:
         raise InputError(f"{path} is missing or damaged. Run the same `emplan prepare` command again.")
     if problems and dataset.manifest.kind == "navsim" and (must_be_whole or len(Dataset(dataset.folder, "test"))):
@@ -138,8 +139,7 @@ def _caveats(dataset: Dataset, checkpoint: Checkpoint, seen: int) -> list[str]:
 def _measure_all(proposer: Proposer, dataset: Dataset, baselines: list[str], unfinished: Path) -> Measures:
     manifest = dataset.manifest
     identity = hashlib.sha256(manifest.to_json() + repr((dataset.tokens, proposer.heads, proposer.weights)).encode())
-    for tensor in proposer.state_dict().values():
-        identity.update(tensor.cpu().numpy().tobytes())
+    identity.update(weights_digest(proposer).encode())
     batches, scored = [], bool(dataset.has("scene").any())
     for start in progress(range(0, len(dataset), BATCH), "Evaluating"):
         path = unfinished / f"{identity.hexdigest()[:16]}-{start}.npz"
@@ -150,16 +150,3 @@ def _measure_all(proposer: Proposer, dataset: Dataset, baselines: list[str], unf
         with np.load(path) as saved:
             batches.append(dict(saved))
     return {key: np.concatenate([batch[key] for batch in batches]) for key in batches[0]}
-
-
-def _check_output(output: Path) -> None:
-    """A dataset or a training run has a summary.json of its own."""
-    if (output / "summary.json").exists() and "drivers" not in _read_summary(output / "summary.json"):
-        raise InputError(f"{output} holds another command's summary.json. Choose another folder.")
-
-
-def _read_summary(path: Path) -> dict[str, Any]:
-    try:
-        return msgspec.json.decode(path.read_bytes(), type=dict[str, Any])
-    except (FileNotFoundError, ValueError, msgspec.DecodeError):
-        return {}

@@ -5,18 +5,36 @@ A verb imports its work inside its function, so that `--help` stays instant.
 
 import importlib
 import pkgutil
+import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from types import ModuleType
 
 import typer
 
-from emplan_ros.core.errors import InputError
+from emplan_ros.core.errors import InputError, describe
 
 EXTRAS = {
     **dict.fromkeys(["lightning", "omegaconf", "sklearn", "tensorboard"], "train"),
     **dict.fromkeys(["pyogrio", "pyproj"], "navsim"),
     **dict.fromkeys(["libsumo", "sumo", "sumolib", "traci"], "sim"),
 }
+
+
+@contextmanager
+def _explaining_interruption() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        print("emplan: interrupted. Repeat the command to finish it; long work resumes.", file=sys.stderr)
+        raise typer.Exit(130) from None
+
+
+def _at_home(argument: str) -> str:
+    """Shells leave the tilde of `--output=~/runs` and of "~/my runs", which would make a folder named ~."""
+    return re.sub(r"^(--[\w-]+=)?~(?=/)", lambda found: f"{found[1] or ''}{Path.home()}", argument)
 
 
 def _verbs(package: ModuleType, description: str | None) -> typer.Typer:
@@ -34,15 +52,16 @@ def _verbs(package: ModuleType, description: str | None) -> typer.Typer:
             if is_group:
                 app.add_typer(_verbs(module, module.__doc__), name=name)
             else:
-                app.command(name)(getattr(module, name))
+                app.command(name)(_explaining_interruption()(getattr(module, name)))
     return app
 
 
 def main(arguments: list[str] | None = None) -> None:
+    arguments = [_at_home(each) for each in (sys.argv[1:] if arguments is None else arguments)]
     try:
         _verbs(sys.modules[__name__], "EMPlan, a camera planner for ROS 2.")(arguments, prog_name="emplan")
     except (InputError, OSError) as error:
-        print(f"emplan: {error}", file=sys.stderr)
+        print(describe(error), file=sys.stderr)
         sys.exit(2)
     except ModuleNotFoundError as error:
         if error.name not in EXTRAS:

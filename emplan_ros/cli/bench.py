@@ -20,6 +20,7 @@ def bench(
 
     from emplan_ros.core.device import choose_device
     from emplan_ros.core.files import write_summary
+    from emplan_ros.core.folder import claim_folder
     from emplan_ros.core.plan import HEADS
     from emplan_ros.core.rig import standard_rig
     from emplan_ros.policy import config
@@ -29,7 +30,7 @@ def bench(
     from emplan_ros.runs.bench_scorer import bench_scorer
 
     preset = preset or ("paper" if choose_device(device).type == "cuda" else "small")
-    output.mkdir(parents=True, exist_ok=True)
+    claim_folder(output, "bench", writes=())
     if weights:
         checkpoint = Checkpoint.load(weights)
     else:

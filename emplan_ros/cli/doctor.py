@@ -9,6 +9,7 @@ from typer import Argument, Exit, Option
 
 from emplan_ros.cli._bags import CalibrationFile, Cameras, Odometry
 from emplan_ros.core.errors import InputError
+from emplan_ros.core.folder import claim_folder
 
 
 def doctor(
@@ -35,6 +36,7 @@ def doctor(
         rig, size = checkpoint.rig, checkpoint.policy.config.strip_size
     choices = Choices(cameras or (), odometry)
     new_examination = partial(Examination, rig=rig, strip_size=size, calibration=Calibration.load(calibration))
+    claim_folder(output, "doctor", writes=["strip.png"])
     if bag:
         opened = Bag.open(bag)
         examination = new_examination(find_inputs(opened, choices, guided=False))

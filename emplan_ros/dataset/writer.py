@@ -12,9 +12,10 @@ import msgspec
 import pyarrow as pa
 
 from emplan_ros.core.errors import InputError
-from emplan_ros.core.files import atomic_path, write_summary
+from emplan_ros.core.files import atomic_path, remove_partials, write_summary
+from emplan_ros.core.folder import claim_folder, require_same_settings
 from emplan_ros.core.progress import progress
-from emplan_ros.dataset.manifest import MANIFEST, Manifest, shard_path
+from emplan_ros.dataset.manifest import Manifest, shard_path
 from emplan_ros.dataset.reader import read_shards
 from emplan_ros.dataset.rows import SCHEMA, to_row
 from emplan_ros.dataset.sample import Sample
@@ -89,21 +90,11 @@ def write_dataset(
 
 def _claim(folder: Path, manifest: Manifest) -> None:
     """Make sure that the folder is new, or holds the beginning of this very dataset."""
+    claim_folder(folder, "prepare")
     if any((folder / "shards").glob("[0-9]*.arrow")):
         old, new = (msgspec.json.decode(each.to_json()) for each in (Manifest.load(folder), manifest))
-        old, new = ({**each.pop("settings"), **each, "finished": None} for each in (old, new))
-        changed = [key for key in {**new, **old} if old.get(key) != new.get(key)]
-        if changed:
-            raise InputError(
-                f"{folder} was prepared with other settings ({', '.join(changed)}). "
-                "Repeat the first command, choose another folder, or delete this one."
-            )
-    elif (folder / MANIFEST).exists():
-        Manifest.load(folder)
-    elif folder.exists() and any(folder.iterdir()):
-        raise InputError(f"{folder} is not empty, and is not a dataset. Choose another folder.")
-    for partial in (folder / "shards").glob(".partial-*"):
-        partial.unlink()
+        require_same_settings(folder, *({**each.pop("settings"), **each, "finished": None} for each in (old, new)))
+    remove_partials(folder)
 
 
 def _write_shard(path: Path, job: Job, strip_size: tuple[int, int]) -> None:

@@ -8,7 +8,6 @@ from collections.abc import Callable, Collection
 from dataclasses import asdict
 from typing import Any, TypeVar
 
-import msgspec
 import rclpy
 from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.clock import Clock, ClockType
@@ -16,7 +15,8 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
-from emplan_ros.core.errors import InputError
+from emplan_ros.core.errors import InputError, describe
+from emplan_ros.core.settings import flatten, probably_meant, typed
 
 Settings = TypeVar("Settings")
 
@@ -46,7 +46,7 @@ def run(make_node: Callable[[], Node]) -> None:
     except KeyboardInterrupt:
         pass
     except (InputError, OSError) as error:
-        print(f"emplan: {error}", file=sys.stderr)
+        print(describe(error), file=sys.stderr)
         sys.exit(2)
     finally:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # After the terminal's Ctrl-C, `ros2 launch` sends another.
@@ -63,7 +63,7 @@ def wall_timer(node: Node, period_s: float, callback: Callable[[], None]) -> Any
 def declare_settings(node: Node, kind: type[Settings], writable: Collection[str] = ()) -> Settings:
     """Declare a parameter for each field of a dataclass with defaults, and return their values.
 
-    A nested dataclass gives dotted names. An integer is accepted for a float.
+    A nested dataclass gives dotted names. An integer is accepted for a float. A misspelt name is refused.
     """
 
     def declare(prefix: str, defaults: dict[str, Any]) -> dict[str, Any]:
@@ -79,7 +79,16 @@ def declare_settings(node: Node, kind: type[Settings], writable: Collection[str]
                 values[field] = value.tolist() if hasattr(value, "tolist") else value
         return values
 
-    try:
-        return msgspec.convert(declare("", asdict(kind())), kind)  # type: ignore[call-overload]
-    except msgspec.ValidationError as error:
-        raise InputError(f"A parameter of {node.get_name()} is wrong: {str(error).replace('$.', '')}.") from error
+    defaults = asdict(kind())  # type: ignore[call-overload]
+    _refuse_misspelt(node, [*dict(flatten(defaults)), "use_sim_time"])
+    return typed(declare("", defaults), kind, f"The parameters of {node.get_name()}")
+
+
+def _refuse_misspelt(node: Node, known: Collection[str]) -> None:
+    """rclpy drops undeclared parameters in silence. One unlike ours may be for all nodes, as Autoware's are."""
+    given = [name for name in node._parameter_overrides if name not in known and not node.has_parameter(name)]
+    for name in given:
+        if meant := probably_meant(name, known, likeness=0.8):
+            raise InputError(f"{node.get_name()} has no parameter {name!r}. Did you mean {meant}?")
+    if given:
+        node.get_logger().warning(f"ignoring parameters that this node does not have: {', '.join(given)}")

@@ -8,6 +8,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from emplan_ros.core.errors import InputError
+from emplan_ros.core.settings import require_known, typed
 from emplan_ros.core.vehicle import Vehicle
 
 Finite = Annotated[float, msgspec.Meta(gt=-1e12, lt=1e12)]
@@ -55,10 +56,12 @@ class Calibration(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         try:
             # Unlike PyYAML, this reads 1e-3 as a number and refuses a key that comes twice.
             fields = YAML(typ="safe").load(Path(path).expanduser())  # no shell expands `calibration:=~/...`
-            calibration = msgspec.convert(fields, Calibration)
-            if unknown := set(fields.get("vehicle", ())) - vars(calibration.vehicle).keys():
-                raise InputError(f"the vehicle has no {min(unknown)}, only {', '.join(vars(calibration.vehicle))}")
-        except (OSError, YAMLError, msgspec.ValidationError, InputError) as error:
+        except OSError as error:
+            raise InputError(f"{path}: {error.strerror}. Name a calibration file.") from None
+        except (YAMLError, ValueError) as error:
             cause = " ".join(str(error).partition("To suppress")[0].split()).rstrip(".")
             raise InputError(f"{path}: {cause}. docs/sensors.md describes the calibration file.") from None
-        return calibration
+        if isinstance(fields, dict) and isinstance(cameras := fields.get("cameras") or {}, dict):
+            every = Calibration({str(name): CameraSettings() for name in cameras or ["TOPIC"]})
+            require_known(fields, msgspec.to_builtins(every), str(path))
+        return typed(fields, Calibration, str(path))

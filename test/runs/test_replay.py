@@ -176,7 +176,7 @@ def test_report_compares_two_checkpoints_and_the_gate_holds_both(replay, network
     assert "Where the second is worse" in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
     assert len(rows(tmp_path / "out" / "plans_second.csv")) == 11 * 9
     replay(bag, "--fail-above", 0.7, "--no-video")
-    left = {path.name for path in (tmp_path / "out").iterdir()}
+    left = {path.name for path in (tmp_path / "out").glob("[!.]*")}
     assert left == {"plans.csv", "plans.mcap", "unplanned.csv", "report.html", "summary.json"}
 
 

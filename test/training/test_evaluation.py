@@ -90,7 +90,8 @@ def test_the_table_the_scenes_and_the_causes(evaluate, always_cruises, capsys):
     page = evaluate.page()
     assert page.count("<li>NC: collides") == 4
     assert page.count("<img") == page.count('<img src="data:image/') == 8
-    assert sorted(path.name for path in evaluate.output.iterdir()) == ["report.html", "scenes.csv", "summary.json"]
+    left = sorted(path.name for path in evaluate.output.iterdir())
+    assert left == [".emplan-evaluate", "report.html", "scenes.csv", "summary.json"]
 
 
 def test_without_scenes_there_is_only_displacement(evaluate, always_cruises):

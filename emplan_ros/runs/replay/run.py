@@ -1,10 +1,9 @@
 """A whole replay: the passes, the video, the summary and the report."""
 
-import json
 import math
 import time
 from collections.abc import Sequence
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,6 +12,7 @@ import numpy as np
 
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.files import write_summary
+from emplan_ros.core.folder import claim_folder
 from emplan_ros.core.geometry import Array
 from emplan_ros.core.plan import Plan
 from emplan_ros.core.rig import Rig
@@ -36,7 +36,12 @@ from emplan_ros.runs.replay.worst import Worst
 from emplan_ros.sensors.calibration import Calibration
 from emplan_ros.sensors.observer import Observer
 
-_SECOND_FILES = ("plans_second.csv", "plans_second.mcap", "unplanned_second.csv")
+_FILES = (
+    "summary.json",
+    "report.html",
+    "video.mp4",
+    *(name.format(suffix) for name in ("plans{}.csv", "plans{}.mcap", "unplanned{}.csv") for suffix in ("", "_second")),
+)
 
 
 @dataclass(frozen=True)
@@ -60,11 +65,13 @@ def replay(path: Path, weights: Sequence[str], output: Path, settings: Settings)
         if settings.choices.lidar:
             raise
         lidar, doubts = None, [f"No rule scores: {error}"]
-    repeated = _holds_replay(output, bag)
+    if output.resolve() == bag.path.resolve():
+        raise InputError(f"{output}: this is the bag itself. Name another folder with -o.")
     checkpoints = [Checkpoint.load(name) for name in weights]
     view = checkpoints[0].rig, checkpoints[0].policy.config.strip_size
     began = time.perf_counter()
     recording = Recording.survey(bag, inputs, partial(Observer, *view, inputs.cameras, settings.calibration), True)
+    claim_folder(output, "replay", _FILES)
     surveyed = time.perf_counter()
     planners = [Planner(checkpoint, settings.device) for checkpoint in checkpoints]
     began += time.perf_counter() - surveyed  # the planners' start-up does not grow with the bag
@@ -73,16 +80,23 @@ def replay(path: Path, weights: Sequence[str], output: Path, settings: Settings)
         Passage(recording, pilot, settings.window_s, settings.hindsight and not inputs.guidance) for pilot in pilots
     ]
 
+    earlier = [output / name for name in _FILES]
+
+    def clear(*_: object) -> None:
+        """Once there is a plan: what is left of an earlier replay would pass for this one's."""
+        while earlier:
+            earlier.pop().unlink(missing_ok=True)
+
     # The second checkpoint goes first, so that its plans are at hand for the pictures.
-    output.mkdir(parents=True, exist_ok=True)
     for passage in passages[1:]:
-        passage.run(output, "_second")
+        passage.run(output, "_second", clear)
         if passage.interrupted:
             raise KeyboardInterrupt
     worst = {"worst": Worst(6), "first_worse": Worst(3), "second_worse": Worst(3)}
     compared = passages[1].moments if len(passages) > 1 else None
 
     def watch(moment: Array, job: Job, plan: Plan) -> None:
+        clear()
         shown = _shown(moment, job, plan, checkpoints[0].rig, compared)
         gap = shown.displacement - shown.compared_displacement
         for name, badness in (("worst", shown.displacement), ("first_worse", gap), ("second_worse", -gap)):
@@ -101,23 +115,8 @@ def replay(path: Path, weights: Sequence[str], output: Path, settings: Settings)
     summary |= {"replayed_s": round(replayed_s, 3), "times_real_time": round(replayed_s / took_s, 2)}
     kept = {name: [moment for _, moment in each.moments] for name, each in worst.items()}
     write_replay_page(output / "report.html", bag.name, summary, _series(passages), kept, settings.calibration.vehicle)
-    if repeated:  # what the last replay wrote and this one did not would pass for this one's
-        for name in (*(_SECOND_FILES if compared is None else ()), *(() if show else ("video.mp4",))):
-            (output / name).unlink(missing_ok=True)
     write_summary(output, summary)
     return summary
-
-
-def _holds_replay(output: Path, bag: Bag) -> bool:
-    """Whether a folder has an earlier replay's results. One that has anything else to lose is refused."""
-    if output.resolve() == bag.path.resolve():
-        raise InputError(f"{output}: this is the bag itself. Name another folder with -o.")
-    if not (output / "summary.json").exists():
-        return False
-    with suppress(ValueError, KeyError, TypeError):
-        if json.loads((output / "summary.json").read_bytes())["kind"] == "replay":
-            return True
-    raise InputError(f"{output}: holds the results of something other than a replay. Name another folder with -o.")
 
 
 def _shown(moment: Array, job: Job, plan: Plan, rig: Rig, compared: Array | None) -> Shown:
