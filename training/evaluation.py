@@ -16,7 +16,8 @@ from emplan_ros.core.progress import progress
 from emplan_ros.dataset import Dataset
 from emplan_ros.dataset.sample import Split
 from emplan_ros.logs.navsim.submission import Team, write_submission
-from emplan_ros.policy.checkpoint import Checkpoint, weights_digest
+from emplan_ros.policy.checkpoint import Checkpoint
+from emplan_ros.policy.model import digest
 from emplan_ros.policy.proposer import Proposer
 from emplan_ros.training.batches import same_view
 from emplan_ros.training.evaluation_measures import Measures, measure
@@ -139,7 +140,7 @@ def _caveats(dataset: Dataset, checkpoint: Checkpoint, seen: int) -> list[str]:
 def _measure_all(proposer: Proposer, dataset: Dataset, baselines: list[str], unfinished: Path) -> Measures:
     manifest = dataset.manifest
     identity = hashlib.sha256(manifest.to_json() + repr((dataset.tokens, proposer.heads, proposer.weights)).encode())
-    identity.update(weights_digest(proposer).encode())
+    identity.update(digest(proposer).encode())
     batches, scored = [], bool(dataset.has("scene").any())
     for start in progress(range(0, len(dataset), BATCH), "Evaluating"):
         path = unfinished / f"{identity.hexdigest()[:16]}-{start}.npz"

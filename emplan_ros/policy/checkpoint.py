@@ -1,6 +1,5 @@
 """A trained policy and all that is needed to run it, as one safetensors file."""
 
-import hashlib
 import zlib
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any
 import msgspec
 import safetensors.torch
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.files import atomic_path
@@ -70,14 +69,6 @@ class Checkpoint:
         if not values["heads"] or not set(values["heads"]) <= set(HEADS):
             raise InputError(f"{path} names the trained heads {values['heads']}; it needs some of {HEADS}.")
         return cls(**values)
-
-
-def weights_digest(module: nn.Module) -> str:
-    """Tells whether resumed work has the weights that it began with, wherever their file now lies."""
-    digest = hashlib.sha256()
-    for tensor in module.state_dict().values():
-        digest.update(tensor.cpu().numpy().tobytes())
-    return digest.hexdigest()
 
 
 def _read(path: Path) -> tuple[dict[str, str], dict[str, Tensor]]:
