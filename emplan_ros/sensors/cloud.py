@@ -3,13 +3,12 @@
 from typing import Any
 
 import numpy as np
-import pointcloud2
 
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.geometry import Array
 
 MAX_POINTS = 300_000  # a 128-beam sweep has 262,144
-_FLOATS = (pointcloud2.PointField.FLOAT32, pointcloud2.PointField.FLOAT64)
+_FLOATS = {7: "f4", 8: "f8"}  # by PointField's datatype
 
 
 def read_cloud(message: Any, most: int = MAX_POINTS) -> Array:
@@ -17,24 +16,12 @@ def read_cloud(message: Any, most: int = MAX_POINTS) -> Array:
     count = message.width * message.height
     if not count:
         return np.zeros((0, 3), np.float32)
-    # The other fields are hidden from the library, which refuses a cloud for PCL's padding or a 64-bit stamp.
     fields = {field.name: field for field in message.fields if field.datatype in _FLOATS}
     if not fields.keys() >= set("xyz"):
         names = ", ".join(field.name for field in message.fields) or "none"
         raise InputError(f"the cloud needs floating-point fields x, y and z, and has {names}")
-    cloud = pointcloud2.PointCloud2(
-        message.header,
-        message.height,
-        message.width,
-        [pointcloud2.PointField(name, fields[name].offset, fields[name].datatype) for name in "xyz"],
-        message.is_bigendian,
-        message.point_step,
-        len(message.data) // message.height,  # many drivers leave row_step at zero, or stale after filtering
-        message.data,
-        is_dense=False,
-    )
     try:
-        rows = pointcloud2.read_points(cloud)
+        rows = _view(message, [fields[name] for name in "xyz"])
     except ValueError:
         shape = f"{message.width}x{message.height} points of {message.point_step} bytes"
         raise InputError(f"the cloud's fields and {len(message.data)} bytes do not make {shape}") from None
@@ -43,3 +30,14 @@ def read_cloud(message: Any, most: int = MAX_POINTS) -> Array:
     x, y, z = (rows[name].astype(np.float32) for name in "xyz")
     returned = np.isfinite(x) & np.isfinite(y) & np.isfinite(z) & ((x != 0) | (y != 0) | (z != 0))
     return np.stack([x[returned], y[returned], z[returned]], -1)
+
+
+def _view(message: Any, fields: list[Any]) -> Array:
+    """A record a point. The pointcloud2 library would do this, but cannot be imported beside Humble's NumPy."""
+    names, offsets = [field.name for field in fields], [field.offset for field in fields]
+    formats = ["<>"[bool(message.is_bigendian)] + _FLOATS[field.datatype] for field in fields]
+    point = np.dtype({"names": names, "formats": formats, "offsets": offsets, "itemsize": message.point_step})
+    # Many drivers leave row_step at zero, or stale after filtering.
+    lines = np.frombuffer(message.data, np.uint8).reshape(message.height, -1)
+    packed = np.ascontiguousarray(lines[:, : message.width * message.point_step])
+    return packed.view(point).reshape(message.width * message.height)
