@@ -19,7 +19,7 @@ lint: setup
 demo: setup
 	$(IN_VENV) $(LOCAL) python -m emplan_ros.nodes.demo
 
-.venv/.python-installed: setup.py scripts/requirements-ros.txt
+.venv/.python-installed: setup.py emplan_ros/core/requirements.py scripts/requirements-ros.txt
 	@scripts/install_system.sh
 	@scripts/install_python.sh
 	@touch $@

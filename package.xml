@@ -15,7 +15,7 @@
   <depend>geometry_msgs</depend>
   <depend>std_msgs</depend>
 
-  <!-- torch and the other Python libraries are in setup.py; `make setup` installs them in .venv. -->
+  <!-- No Python library is listed: the distributions' releases are too old, and `make setup` installs them in .venv. -->
   <exec_depend>ackermann_msgs</exec_depend>
   <exec_depend>ament_index_python</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
@@ -24,6 +24,7 @@
   <exec_depend>nav_msgs</exec_depend>
   <exec_depend>rcl_interfaces</exec_depend>
   <exec_depend>rclpy</exec_depend>
+  <exec_depend>ros2launch</exec_depend>
   <exec_depend>rosgraph_msgs</exec_depend>
   <exec_depend>rosidl_default_runtime</exec_depend>
   <exec_depend>sensor_msgs</exec_depend>
@@ -31,7 +32,8 @@
   <exec_depend>tf2_msgs</exec_depend>
   <exec_depend>visualization_msgs</exec_depend>
 
-  <!-- autoware.launch.py also needs autoware_planning_msgs, which comes with Autoware. -->
+  <!-- Left out so that a vehicle need not install them: rviz2, for rviz:=true, and autoware_planning_msgs, which
+       autoware.launch.py needs and Autoware brings. -->
 
   <!-- References that tests compare with. Replay and training decode messages where there is no ROS, with the
        node's own code, so nothing imports these at run time. -->

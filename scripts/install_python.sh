@@ -19,23 +19,27 @@ END
     fi
 fi
 
+pin_installed() {
+    .venv/bin/python -c 'from emplan_ros.core.requirements import kept; print(*kept(), sep="\n")' >.venv/constraints.txt
+}
+pin_installed
+pip 'pip>=23' # Ubuntu 22.04's has no --config-settings
 if ! has .venv/bin/python torch; then
     echo "Installing torch"
-    : >.venv/constraints.txt
     pip torch==2.13.0
+    pin_installed
 fi
-# Pin what is installed, so that pip cannot replace it.
-.venv/bin/python - >.venv/constraints.txt <<'END'
-from importlib.metadata import distributions
 
-for name in ("torch", "numpy"):
-    if installed := next(iter(distributions(name=name)), None):
-        print(f"{name}=={installed.version}")
-END
+extras=train,navsim,sim,dev
+if .venv/bin/python -c 'import sys, torch; sys.exit(torch.__version__ < "2.6")'; then
+    extras=$extras,behavior
+else
+    echo "Leaving out the behavior extra, which needs torch 2.6 or newer." >&2
+fi
 
 echo "Installing emplan_ros and its libraries (log: .venv/pip.log)"
 # compat puts the checkout itself on the path, ahead of the copy that holds the generated messages.
-pip -e ".[train,navsim,sim,dev]" --config-settings editable_mode=compat
+pip -e ".[$extras]" --config-settings editable_mode=compat
 if .venv/bin/python -c 'import sys, torch; sys.exit(not torch.cuda.is_available())'; then
     echo "Found a GPU: installing torchvision, for its JPEG decoder, and timm"
     pip torchvision timm || echo "No torchvision fits this torch, so JPEGs will be decoded on the CPU." >&2

@@ -15,12 +15,7 @@ from types import ModuleType
 import typer
 
 from emplan_ros.core.errors import InputError, describe
-
-EXTRAS = {
-    **dict.fromkeys(["lightning", "omegaconf", "sklearn", "tensorboard"], "train"),
-    **dict.fromkeys(["pyogrio", "pyproj"], "navsim"),
-    **dict.fromkeys(["libsumo", "sumo", "sumolib", "traci"], "sim"),
-}
+from emplan_ros.core.requirements import missing_extra
 
 
 @contextmanager
@@ -64,8 +59,7 @@ def main(arguments: list[str] | None = None) -> None:
         print(describe(error), file=sys.stderr)
         sys.exit(2)
     except ModuleNotFoundError as error:
-        if error.name not in EXTRAS:
+        if not (message := missing_extra(error)):
             raise
-        cure = f"In the checkout of emplan_ros, run: pip install '.[{EXTRAS[error.name]}]'"
-        print(f"emplan: this command needs {error.name}, which is not installed. {cure}", file=sys.stderr)
+        print(f"emplan: {message}", file=sys.stderr)
         sys.exit(2)

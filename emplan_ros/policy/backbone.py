@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from emplan_ros.core.errors import InputError
+from emplan_ros.core.requirements import install_command
 from emplan_ros.policy.config import PolicyConfig
 
 
@@ -86,7 +87,7 @@ class TimmBackbone(nn.Module):
         try:
             import timm
         except ImportError as error:
-            raise InputError(f"The backbone {name} needs timm: pip install timm torchvision ({error}).") from error
+            raise InputError(f"The backbone {name} needs timm ({error}):\n{install_command('vision')}") from error
         try:
             self.network = timm.create_model(name, pretrained=pretrained, features_only=True, out_indices=(-1,))
         except (RuntimeError, OSError) as error:

@@ -1,7 +1,11 @@
+import shlex
 import subprocess
 import sys
+from importlib.metadata import version
 
 import pytest
+
+from emplan_ros.core.requirements import EXTRAS
 
 
 def run(prelude, *arguments):
@@ -21,5 +25,8 @@ def test_help_imports_nothing_heavy():
 )
 def test_a_missing_extra_names_the_command_that_installs_it(tmp_path, module, extra, arguments):
     result = run(f"sys.modules[{module!r}] = None", *arguments, "-o", tmp_path)
-    assert (result.returncode, result.stderr.count("\n")) == (2, 1)
-    assert f"pip install '.[{extra}]'" in result.stderr
+    cause, command = result.stderr.splitlines()
+    assert result.returncode == 2 and module in cause and f"`{extra}` extra" in cause
+    # It needs no checkout, is for this Python, and cannot replace NumPy or torch.
+    wanted = {sys.executable, *EXTRAS[extra], f"numpy=={version('numpy')}", f"torch=={version('torch')}"}
+    assert set(shlex.split(command)) - {"uv", "--python", "-m"} == {"pip", "install", *wanted}

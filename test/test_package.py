@@ -1,0 +1,45 @@
+"""What an installation depends on: package.xml, and the messages for what is missing."""
+
+import ast
+import re
+import subprocess
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+import emplan_ros
+
+ROOT = Path(__file__).parents[1]
+MANIFEST = ElementTree.parse(ROOT / "package.xml").getroot()
+
+
+def test_ros_and_python_see_one_version():
+    assert MANIFEST.findtext("version") == emplan_ros.__version__
+
+
+def test_package_xml_names_every_ros_package_that_nodes_and_launch_files_import():
+    files = [*(ROOT / "emplan_ros/nodes").glob("*.py"), *(ROOT / "launch").glob("*.py")]
+    nodes = [node for file in files for node in ast.walk(ast.parse(file.read_bytes()))]
+    imported = {node.module.partition(".")[0] for node in nodes if isinstance(node, ast.ImportFrom)}
+    of_ros = {name for name in imported if re.search("_(msgs|srvs|interfaces)$|^(rcl|launch|ament|rosidl|tf2)", name)}
+    declared = {each.text for each in MANIFEST if each.tag in ("depend", "exec_depend")}
+    assert of_ros - declared == {"autoware_planning_msgs"}
+
+
+@pytest.mark.parametrize(
+    ("module", "cure"),
+    [
+        ("rclpy", "none is sourced"),
+        ("emplan_ros.msg", "colcon build"),
+        ("ackermann_msgs", "apt install ros-$ROS_DISTRO-ackermann-msgs"),
+        ("libsumo", "libsumo=="),
+        ("torch", "EMPLAN_PYTHON"),
+    ],
+)
+def test_a_node_that_lacks_a_module_names_the_cure(module, cure):
+    as_a_node = "import sys; sys.argv = ['-m']; import emplan_ros.nodes"
+    program = f"{as_a_node}; sys.modules[{module!r}] = None; import {module}"
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, cwd=ROOT)
+    assert result.returncode == 2 and cure in result.stderr and "Traceback" not in result.stderr
