@@ -10,8 +10,9 @@ import pyarrow as pa
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.geometry import Array
 from emplan_ros.core.plan import WAYPOINTS
+from emplan_ros.dataset.lesson import Lesson
 from emplan_ros.dataset.manifest import Manifest, shard_path
-from emplan_ros.dataset.rows import SCHEMA, from_row
+from emplan_ros.dataset.rows import SCHEMA, from_row, lesson_from
 from emplan_ros.dataset.sample import Sample, Split
 
 
@@ -54,7 +55,7 @@ class Dataset:
         """The log of each sample."""
         return list(self._columns["log"].to_numpy()[self._rows])
 
-    def has(self, part: Literal["expert", "bev", "scene", "reference"]) -> Array:
+    def has(self, part: Literal["expert", "bev", "scene", "reference", "lesson", "cloud"]) -> Array:
         """Which samples have this optional part."""
         valid: Array = self._columns[part].is_valid().to_numpy()[self._rows]
         return valid
@@ -63,6 +64,12 @@ class Dataset:
         """[n, 8, 3] paths of the samples that have one, without decoding any image."""
         paths = self._columns["expert"].take(self._rows).combine_chunks().flatten()
         return np.array(paths).reshape(-1, WAYPOINTS, 3)
+
+    def lessons(self) -> list[Lesson]:
+        """Each sample's, without its pictures and cloud."""
+        if not self.has("lesson").all():
+            raise InputError(f"{self.folder} has no decisions. Make a dataset with `emplan prepare sim --behavior`.")
+        return [lesson_from(self._columns["lesson"][int(row)]) for row in self._rows]
 
     def require_strip_size(self, strip_size: tuple[int, int]) -> None:
         """Refuse a dataset that does not fit the model."""
@@ -83,4 +90,4 @@ def read_shards(folder: Path, count: int) -> pa.Table:
             raise InputError(
                 f"{path} is missing or damaged. Delete it, and run the same `emplan prepare` command again."
             ) from error
-    return pa.concat_tables(tables)
+    return pa.concat_tables(tables, promote_options="default")  # a shard need not have every column

@@ -2,15 +2,18 @@
 
 import itertools
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import cv2
+import msgspec
 import numpy as np
 import pyarrow as pa
 import safetensors.numpy
 
 from emplan_ros.core.geometry import Array
 from emplan_ros.core.plan import WAYPOINTS
+from emplan_ros.dataset.lesson import Answer, Lesson
 from emplan_ros.dataset.sample import Sample
 from emplan_ros.scoring.scene import Scene
 
@@ -18,7 +21,7 @@ BEV_SHAPE = (128, 256)
 SCHEMA = pa.schema(
     [(name, pa.string()) for name in ("token", "log", "split")]
     + [(name, pa.list_(pa.float32())) for name in ("status", "expert", "reference")]
-    + [(name, pa.large_binary()) for name in ("strip", "bev", "scene")]
+    + [(name, pa.large_binary()) for name in ("strip", "bev", "scene", "lesson", "past", "cloud")]
 )
 _ZSTD = pa.Codec("zstd", 1)
 
@@ -36,6 +39,12 @@ def to_row(sample: Sample, strip_size: tuple[int, int]) -> dict[str, Any]:
         row["bev"] = _compress(_checked("bev", sample.bev, np.uint8, BEV_SHAPE).tobytes())
     if sample.scene is not None:
         row["scene"] = _compress(safetensors.numpy.save(sample.scene.to_arrays()))
+    if lesson := sample.lesson:
+        row["lesson"] = msgspec.msgpack.encode(replace(lesson, past=(), cloud=None))
+        past = [_checked("strip", earlier, np.uint8, strip.shape) for earlier in lesson.past]
+        row["past"] = _compress(_residuals(np.concatenate(past))) if past else None
+        if lesson.cloud is not None:
+            row["cloud"] = _compress(_checked("cloud", lesson.cloud, np.float16, (len(lesson.cloud), 3)).tobytes())
     return row
 
 
@@ -56,7 +65,21 @@ def from_row(row: Mapping[str, Any], strip_size: tuple[int, int]) -> Sample:
         None if bev is None else np.frombuffer(bev, np.uint8).reshape(BEV_SHAPE),
         None if scene is None else Scene.from_arrays(safetensors.numpy.load(scene.to_pybytes())),
         reference,
+        _whole_lesson(row, *strip_size) if row["lesson"].is_valid else None,
     )
+
+
+def lesson_from(cell: Any) -> Lesson:
+    """Without its pictures and cloud."""
+    stored = msgspec.msgpack.decode(cell.as_buffer())
+    return Lesson(tuple(stored["status"]), stored["facts"], msgspec.convert(stored["answers"], tuple[Answer, ...]))
+
+
+def _whole_lesson(row: Mapping[str, Any], width: int, height: int) -> Lesson:
+    past, cloud = _decompress(row["past"]), _decompress(row["cloud"])
+    strips = () if past is None else _from_residuals(past, width, -1).reshape(-1, height, width, 3)
+    points = None if cloud is None else np.frombuffer(cloud, np.float16).reshape(-1, 3).astype(np.float32)
+    return replace(lesson_from(row["lesson"]), past=tuple(strips), cloud=points)
 
 
 def _checked(name: str, values: Array, dtype: Any, shape: tuple[int, ...]) -> Array:

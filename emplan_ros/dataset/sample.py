@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from emplan_ros.core.geometry import Array
+from emplan_ros.dataset.lesson import Lesson
 from emplan_ros.scoring.scene import Scene
 
 Split: TypeAlias = Literal["train", "val", "test"]
@@ -23,6 +24,7 @@ class Sample:
     bev: Array | None = None  # uint8 [128, 256] classes
     scene: Scene | None = None
     reference: Array | None = None  # PDM-Closed's trajectory
+    lesson: Lesson | None = None  # for the behaviour model, whose views the strip then holds
 
 
 def split_of(log: str, validation_fraction: float) -> Split:

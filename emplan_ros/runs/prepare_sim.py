@@ -12,13 +12,16 @@ from emplan_ros.dataset.sample import Sample, Split
 from emplan_ros.dataset.writer import Report, write_dataset
 from emplan_ros.planning.planner import Planner
 from emplan_ros.policy.checkpoint import Checkpoint
+from emplan_ros.sim.course import Course
 from emplan_ros.sim.maps import load_town
+from emplan_ros.sim.recording import lessons
 from emplan_ros.sim.recording.recorder import STRIP_SIZE, Recorder
-from emplan_ros.sim.rig import sim_rig
+from emplan_ros.sim.rig import behavior_rig, sim_rig
 from emplan_ros.sim.routes import drive_seeds, seeded_course
 
 # Training takes many variations of each moment; the other splits take moments a few seconds apart.
 SAMPLES_A_DRIVE: dict[Split, int] = {"train": 500, "val": 50, "test": 50}
+LESSONS_A_DRIVE: dict[Split, int] = {"train": 400, "val": 100, "test": 100}
 
 
 def prepare_sim(
@@ -29,11 +32,18 @@ def prepare_sim(
     weights: str | None = None,
     map_path: Path | None = None,
     workers: int | None = None,
+    behavior: bool = False,
+    lidar: bool = False,
 ) -> Report:
-    """With `weights`, that policy drives and the expert only labels."""
+    """With `weights`, that policy drives and the expert only labels. With `behavior`, the labels are decisions."""
+    if behavior and weights:
+        raise InputError("Decisions are recorded from the teacher's own driving. Leave out --weights.")
+    if lidar and not behavior:
+        raise InputError("Only the behaviour model reads a LiDAR. Add --behavior, or leave out --lidar.")
     if weights and split != "train":
         raise InputError(f"The {split} split is the expert's own driving. Leave out --weights, or use --split train.")
-    counts = [min(SAMPLES_A_DRIVE[split], samples - first) for first in range(0, samples, SAMPLES_A_DRIVE[split])]
+    most = (LESSONS_A_DRIVE if behavior else SAMPLES_A_DRIVE)[split]
+    counts = [min(most, samples - first) for first in range(0, samples, most)]
     drives = dict(zip(drive_seeds(split, seed, len(counts)), counts, strict=True))
     policy = _identity(weights) if weights else None
     if map_path:
@@ -41,18 +51,29 @@ def prepare_sim(
     town = hashlib.sha256(map_path.read_bytes()).hexdigest()[:16] if map_path else None
     settings = {"samples": samples, "split": split, "seed": seed, "weights": policy, "map": town}
     sources = (f"map {town}",) if town else tuple(f"town {each}" for each in drives)
-    manifest = Manifest("sim", sim_rig(), STRIP_SIZE, Vehicle(), sources, settings)
-    jobs = {
-        f"drive {each}": partial(_record, each, split, count, weights, policy, map_path)
-        for each, count in drives.items()
-    }
+    if behavior:
+        settings |= {"lidar": lidar, "frame_period_s": lessons.FRAME_PERIOD_S}
+        manifest = Manifest("sim", behavior_rig(), lessons.STRIP_SIZE, Vehicle(), sources, settings)
+        record = partial(_record_lessons, lidar)
+    else:
+        manifest = Manifest("sim", sim_rig(), STRIP_SIZE, Vehicle(), sources, settings)
+        record = partial(_record, weights, policy)
+    jobs = {f"drive {each}": partial(record, each, split, count, map_path) for each, count in drives.items()}
     return write_dataset(output, manifest, jobs, workers)
 
 
+def _course(seed: int, map_path: Path | None) -> Course:
+    return seeded_course(seed, load_town(map_path) if map_path else None)
+
+
+def _record_lessons(lidar: bool, seed: int, split: Split, count: int, map_path: Path | None) -> Iterator[Sample]:
+    return lessons.LessonRecorder(_course(seed, map_path), lidar).record(split, count)
+
+
 def _record(
-    seed: int, split: Split, count: int, weights: str | None, identity: str | None, map_path: Path | None
+    weights: str | None, identity: str | None, seed: int, split: Split, count: int, map_path: Path | None
 ) -> Iterator[Sample]:
-    recorder = Recorder(seeded_course(seed, load_town(map_path) if map_path else None))
+    recorder = Recorder(_course(seed, map_path))
     if split != "train":
         return recorder.held_out(split, count)
     return recorder.training(count, _planner(weights, identity) if weights else None)

@@ -83,6 +83,9 @@ class Course:
     def leg(self, place: float) -> Leg:
         return next(leg for leg in reversed(self.legs) if leg.begins <= place)
 
+    def stretch(self, place: float) -> Stretch:
+        return next((each for each in reversed(self.stretches) if each.place <= place), self.stretches[0])
+
     def height(self, place: float) -> float:
         return float(np.interp(place, self._whole[0], self._whole[2]))
 

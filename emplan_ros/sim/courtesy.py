@@ -44,6 +44,8 @@ def give_way(cars: Sequence[Car], state: State, course: Course, vehicle: Vehicle
             car.blocked_s = 0.0
             car.limit(np.inf)
             continue
+        if car.kind == Kind.AMBULANCE:  # it has the right of way
+            to_claim = to_beside = np.inf
         alike = cmath.rect(1, car.heading - state.ego.heading).real
         pace = state.ego.speed * alike if alike > 0.7 else 0.0
         behind = alike > 0.7 and ((car.path[0] - ego) / forward).real < _BLIND_M

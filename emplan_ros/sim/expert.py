@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from emplan_ros.core.decision import LANE_WIDTH_M
 from emplan_ros.core.geometry import Array, wrap
 from emplan_ros.core.plan import WAYPOINT_TIMES, WAYPOINTS
 from emplan_ros.core.vehicle import Vehicle
@@ -27,10 +28,9 @@ _SIDE_MARGIN_M = 0.3
 _EASING, _BRAKING, _EMERGENCY = 2.0, 2.5, 6.5  # m/s², the most for a bend, for a gap, and to avoid a crash
 # How far others are foreseen to go straight on. Vehicles that point across the path are mostly turning.
 _PEDESTRIAN_S, _MERGING_S, _CROSSING_S = 5.0, 1.3, 0.3
-_LANE_WIDTH_M = 3.5
 
 
-class _Obstacle(NamedTuple):
+class Obstacle(NamedTuple):
     gap: float  # from the front bumper, now
     wanted_gap: float
     last_resort: float  # the gap to keep by braking hard
@@ -38,6 +38,7 @@ class _Obstacle(NamedTuple):
     slowing: float = 0.0
     until: float = math.inf  # when it has left the path
     hardest: float = _EMERGENCY  # braking that it is worth
+    kind: Kind | None = None  # None for a line
 
 
 class Expert:
@@ -46,31 +47,38 @@ class Expert:
 
     def plan(self, state: State) -> Array:
         """[8, 3] poses in the ego frame, from any state near the route."""
+        return self.drive(state)[0]
+
+    def drive(
+        self, state: State, lane: int | None = None, top_speed: float = math.inf, halt_in: float = math.inf
+    ) -> tuple[Array, list[Obstacle]]:
+        """A plan, and what it heeds. It aims for `lane`, counted leftwards from the route's, and may be held back."""
         leg = self.course.leg(state.place)
         along, left = leg.locate(state)
-        waiting = abs(left) > _LANE_WIDTH_M / 2 and self._lane_is_taken(state, leg, along)
-        aim = _LANE_WIDTH_M * round(left / _LANE_WIDTH_M) if waiting else 0.0
+        waiting = lane is None and abs(left) > LANE_WIDTH_M / 2 and self._lane_is_taken(state, leg, along)
+        aim = LANE_WIDTH_M * (round(left / LANE_WIDTH_M) if waiting else lane or 0)
         points, headings = _merge(state, leg, along, left, aim)
         arcs = np.concatenate([[0], np.abs(np.diff(points)).cumsum()])
         obstacles = self._actors_in_the_way(state, points, headings, arcs)
         if gate := leg.closed_gate(state, along + self.vehicle.front):
             gap = gate.at - along - self.vehicle.front
             hardest = min(max(1.5 * state.ego.speed**2 / (2 * (gap + OVERSHOOT_M)), _BRAKING), _EMERGENCY)
-            obstacles.append(_Obstacle(gap, _LINE_GAP_M, 0.0, hardest=hardest))
-        targets = np.interp(along + _AHEAD, leg.arcs, leg.speeds) * (0.6 if waiting else 1)
-        travelled = _travel(state.ego.speed, targets.tolist(), obstacles)
+            obstacles.append(Obstacle(gap, _LINE_GAP_M, 0.0, hardest=hardest))
+        targets = np.minimum(np.interp(along + _AHEAD, leg.arcs, leg.speeds) * (0.6 if waiting else 1), top_speed)
+        halt = [Obstacle(halt_in + 1, 1.0, 0.0, hardest=_BRAKING)] if halt_in < math.inf else []
+        travelled = _travel(state.ego.speed, targets.tolist(), obstacles + halt)
         ahead = (np.interp(travelled, arcs, points) - points[0]) * np.exp(-1j * state.ego.heading)
         turned = wrap(np.interp(travelled, arcs, headings) - state.ego.heading)
-        return np.column_stack([ahead.real, ahead.imag, np.where(np.array(travelled) > 0, turned, 0)])
+        return np.column_stack([ahead.real, ahead.imag, np.where(np.array(travelled) > 0, turned, 0)]), obstacles
 
     def _lane_is_taken(self, state: State, leg: Leg, along: float) -> bool:
         """Whether a vehicle is abreast in the leg's lane."""
         lane = leg.at(along + np.arange(-self.vehicle.rear - 1, self.vehicle.front + 5))
         cars = state.actors[state.actors.kinds != Kind.PEDESTRIAN]
         offsets = (lane[:, None] - cars.poses[:, 0] - 1j * cars.poses[:, 1]) * np.exp(-1j * cars.poses[:, 2])
-        return bool(((np.abs(offsets.real) < cars.sizes[:, 0] / 2) & (np.abs(offsets.imag) < _LANE_WIDTH_M / 2)).any())
+        return bool(((np.abs(offsets.real) < cars.sizes[:, 0] / 2) & (np.abs(offsets.imag) < LANE_WIDTH_M / 2)).any())
 
-    def _actors_in_the_way(self, state: State, points: Array, headings: Array, arcs: Array) -> list[_Obstacle]:
+    def _actors_in_the_way(self, state: State, points: Array, headings: Array, arcs: Array) -> list[Obstacle]:
         actors = state.actors
         centres = actors.poses[:, 0] + 1j * actors.poses[:, 1]
         distances = np.abs(centres[:, None] - points)
@@ -95,7 +103,8 @@ class Expert:
             until = (reach + math.copysign(offset.imag, inwards)) / abs(inwards) + 0.5 if crosses else math.inf
             gap = at - (length * abs(cos) + width * abs(sin)) / 2 - self.vehicle.front
             slowing = 1.5 * actors.braking[index]
-            obstacles.append(_Obstacle(*map(float, (gap, _ACTOR_GAP_M, 2.5, max(speed * cos, 0), slowing, until))))
+            motion, kind = (float(max(speed * cos, 0)), float(slowing), float(until)), Kind(actors.kinds[index])
+            obstacles.append(Obstacle(float(gap), _ACTOR_GAP_M, 2.5, *motion, kind=kind))
         return obstacles
 
 
@@ -111,7 +120,7 @@ def _merge(state: State, leg: Leg, along: float, left: float, aim: float) -> tup
     return leg.at(along + _AHEAD) + 1j * offsets * np.exp(1j * headings), headings + np.arctan(slopes)
 
 
-def _travel(speed: float, targets: list[float], obstacles: list[_Obstacle]) -> list[float]:
+def _travel(speed: float, targets: list[float], obstacles: list[Obstacle]) -> list[float]:
     """The metres covered at each waypoint. `targets` are the speeds for an empty road, a metre apart."""
     covered, travelled = 0.0, []
     for step in range(WAYPOINTS * _SUBSTEPS):
@@ -128,7 +137,7 @@ def _travel(speed: float, targets: list[float], obstacles: list[_Obstacle]) -> l
     return travelled[_SUBSTEPS - 1 :: _SUBSTEPS]
 
 
-def _keep_gap(obstacle: _Obstacle, time: float, covered: float, speed: float) -> float:
+def _keep_gap(obstacle: Obstacle, time: float, covered: float, speed: float) -> float:
     """The acceleration that one obstacle allows."""
     moving = min(time, obstacle.speed / obstacle.slowing) if obstacle.slowing else time
     its_speed = obstacle.speed - obstacle.slowing * moving

@@ -1,6 +1,7 @@
 """The cameras of the simulated car."""
 
 import math
+from dataclasses import replace
 
 from emplan_ros.core.camera import Camera, level_rotation
 from emplan_ros.core.rig import Panel, Rig
@@ -8,6 +9,8 @@ from emplan_ros.core.rig import Panel, Rig
 WIDTH, HEIGHT, HORIZON_ROW = 128, 96, 36
 FIELD_OF_VIEW = math.radians(50)
 POSITION = (1.65, 0.0, 1.7)
+REAR_FIELD_OF_VIEW = math.radians(80)  # what it and the front cameras miss of the next lane is shorter than a car
+VIEW_TOP, VIEW_HEIGHT = 8, 64  # the rows that the behaviour model looks at
 
 
 def sim_rig() -> Rig:
@@ -21,3 +24,20 @@ def sim_rig() -> Rig:
         for name, yaw in (("left", FIELD_OF_VIEW), ("front", 0.0), ("right", -FIELD_OF_VIEW))
     ]
     return Rig(tuple(Panel(camera, 0, 0, WIDTH, HEIGHT) for camera in cameras), road_z=0.0)
+
+
+def rear_camera() -> Camera:
+    """Only the behaviour layer uses it."""
+    focal = WIDTH / 2 / math.tan(REAR_FIELD_OF_VIEW / 2)
+    return Camera("rear", WIDTH, HEIGHT, focal, focal, (WIDTH - 1) / 2, HORIZON_ROW, level_rotation(math.pi), POSITION)
+
+
+def behavior_rig() -> Rig:
+    """Five views from the four cameras: left, front, right, rear, and the front's middle at twice the size.
+
+    The last is for lights and far vehicles, which are much smaller than an image encoder's patch.
+    """
+    left, front, right = sim_rig().cameras
+    far = replace(front, name="far", fx=2 * front.fx, fy=2 * front.fy, cy=HORIZON_ROW + VIEW_TOP)
+    cameras = (left, front, right, rear_camera(), far)
+    return Rig(tuple(Panel(camera, 0, VIEW_TOP, WIDTH, VIEW_HEIGHT) for camera in cameras), road_z=0.0)

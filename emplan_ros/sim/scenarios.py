@@ -1,7 +1,7 @@
 """Seeded events along a route. Each is a generator that is resumed once a step."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -11,14 +11,12 @@ from emplan_ros.core.geometry import rotate, to_local, wrap
 from emplan_ros.sim.course import Course, Stretch
 from emplan_ros.sim.pedestrians import Pedestrians
 from emplan_ros.sim.state import State
-from emplan_ros.sim.sumo import libsumo
 from emplan_ros.sim.town import LEFT, Lane, Link
 from emplan_ros.sim.traffic import APPEAR_M, Car, Traffic
 
 Script: TypeAlias = Iterator[None]
 _CHANCE = 0.85  # that a stretch of road has a scenario
 _SHORTEST_ROAD_M = 70.0
-_KEEP_LANE, _CHANGE_IF_ROOM = 0, 256  # SUMO's lane change modes
 
 
 @dataclass(frozen=True)
@@ -45,18 +43,23 @@ class Stage:
         """From the ego's rear axle forwards to a car's centre."""
         return float(to_local(self.now().pose, np.array([car.centre.real, car.centre.imag]))[0])
 
+    def beside(self, lane: Lane) -> Lane:
+        lanes = self.course.town.edges[lane.edge]
+        return lanes[lanes.index(lane) + (-1 if lane.has_right else 1)]
+
     def note(self, name: str) -> None:
         self.played.append((name, self.now().time))
 
 
-def cast(stage: Stage) -> list[Script]:
-    """The scenarios of a course. Each kind gets its turn before any is repeated."""
+def cast(stage: Stage, taken: Container[Stretch]) -> list[Script]:
+    """The scenarios of a course, on the roads that are not `taken`. Each kind gets its turn before any is repeated."""
     scripts: list[Script] = []
     waiting: list[Callable[[Stage, Stretch], Script]] = []
     for stretch in stage.course.stretches:
         if stretch.link and stretch.link.turn in LEFT and (oncoming := _oncoming(stage, stretch.link)):
             scripts.append(_unprotected_turn(stage, stretch, oncoming))
-        if stretch.place > 20 and stretch.exit.length > _SHORTEST_ROAD_M and stage.random.random() < _CHANCE:
+        suitable = stretch.place > 20 and stretch.exit.length > _SHORTEST_ROAD_M and stretch not in taken
+        if suitable and stage.random.random() < _CHANCE:
             can_cut_in = stretch.entry is stretch.exit and (stretch.exit.has_left or stretch.exit.has_right)
             if not set(waiting) - {_cut_in}:
                 waiting = [_ON_THE_ROAD[index] for index in stage.random.permutation(len(_ON_THE_ROAD))]
@@ -73,7 +76,7 @@ def _slow_leader(stage: Stage, stretch: Stretch) -> Script:
         car.wish = stage.random.uniform(2.5, 4.5)
         yield from stage.until(seconds=stage.random.uniform(14, 22))
 
-    return _with_car(stage, stretch, stretch.exit, 55, crawl)
+    return with_car(stage, stretch, stretch.exit, 55, crawl)
 
 
 def _braking_leader(stage: Stage, stretch: Stretch) -> Script:
@@ -84,7 +87,7 @@ def _braking_leader(stage: Stage, stretch: Stretch) -> Script:
         car.wish = 0.0
         yield from stage.until(seconds=stage.random.uniform(4, 7))
 
-    return _with_car(stage, stretch, stretch.exit, 35, brake)
+    return with_car(stage, stretch, stretch.exit, 35, brake)
 
 
 def _cut_in(stage: Stage, stretch: Stretch) -> Script:
@@ -96,13 +99,11 @@ def _cut_in(stage: Stage, stretch: Stretch) -> Script:
         yield from stage.until(lambda: margin() < 0 and car.speed > 2, seconds=20)
         if margin() > -3 and car.lane == beside.id:
             stage.note("cut-in")
-            libsumo.vehicle.setLaneChangeMode(str(car.id), _CHANGE_IF_ROOM)
-            libsumo.vehicle.changeLane(str(car.id), int(stretch.exit.id.rpartition("_")[2]), 1)
+            car.move_over(stretch.exit, 1)
             yield from stage.until(seconds=4)
 
-    lanes = stage.course.town.edges[stretch.exit.edge]
-    beside = lanes[lanes.index(stretch.exit) + (-1 if stretch.exit.has_right else 1)]
-    return _with_car(stage, stretch, beside, 58, swerve)
+    beside = stage.beside(stretch.exit)
+    return with_car(stage, stretch, beside, 58, swerve)
 
 
 def _crossing_pedestrian(stage: Stage, stretch: Stretch) -> Script:
@@ -131,13 +132,13 @@ def _unprotected_turn(stage: Stage, stretch: Stretch, oncoming: Link) -> Script:
 _ON_THE_ROAD = (_slow_leader, _braking_leader, _cut_in, _crossing_pedestrian)
 
 
-def _with_car(stage: Stage, stretch: Stretch, lane: Lane, cue_m: float, act: Callable[[Car], Script]) -> Script:
+def with_car(stage: Stage, stretch: Stretch, lane: Lane, cue_m: float, act: Callable[[Car], Script]) -> Script:
     """A car stands on the road until the ego is `cue_m` away, acts, and then drives on like any other."""
     along = 0.3 * lane.length
     yield from stage.near(stretch.place + along)
     number = stage.course.stretches.index(stretch)
     car = stage.traffic.add(lane, along, stage.course.edges[number : number + 2], standing=True)
-    libsumo.vehicle.setLaneChangeMode(str(car.id), _KEEP_LANE)
+    car.keep_lane()
     yield
     yield from stage.until(lambda: stage.now().place > stretch.place + along - cue_m, seconds=40)
     acting = act(car)
@@ -145,7 +146,7 @@ def _with_car(stage: Stage, stretch: Stretch, lane: Lane, cue_m: float, act: Cal
         yield
     if car.present:
         car.wish = math.inf
-        libsumo.vehicle.setLaneChangeMode(str(car.id), 1621)  # SUMO's default
+        car.keep_lane(False)
 
 
 def _oncoming(stage: Stage, turn: Link) -> Link | None:

@@ -21,6 +21,8 @@ class Kind(IntEnum):
     TRUCK = 2
     BUS = 3
     PEDESTRIAN = 4
+    WORKS = 5  # a truck that closes its lane
+    AMBULANCE = 6
 
 
 class Light(IntEnum):

@@ -22,6 +22,7 @@ __all__ = ["EGO", "SIZES", "Sumo", "libsumo"]
 
 EGO = "ego"
 SIZES = {Kind.CAR: (4.5, 1.85, 1.5), Kind.VAN: (5.2, 2.0, 2.1), Kind.TRUCK: (7.0, 2.3, 3.0), Kind.BUS: (9.5, 2.4, 3.1)}
+SIZES |= {Kind.WORKS: (6.0, 2.3, 3.0), Kind.AMBULANCE: (6.0, 2.2, 2.7)}
 _DRIVER = (
     'carFollowModel="IDM" accel="1.8" decel="2.5" emergencyDecel="8" tau="1.2" minGap="2.5" '
     f'maxSpeed="{1.1 * AVENUE_SPEED}" speedFactor="normc(0.95,0.1,0.7,1.1)" '

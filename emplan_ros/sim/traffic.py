@@ -23,6 +23,7 @@ _APPROACH_M = 13.0  # a vehicle this near a junction has to be given way to
 _STALLED_S = 1.5  # unless it has stood so long
 _HARD_BRAKING = 7.0
 _OWN_BRAKING = 0b11011  # SUMO's speed mode: all its checks but the limit on deceleration
+_KEEP_LANE, _CHANGE_IF_ROOM, _CHANGE_FREELY = 0, 256, 1621  # SUMO's lane change modes
 
 
 @dataclass(eq=False)
@@ -58,6 +59,14 @@ class Car:
             libsumo.vehicle.setSpeed(str(self.id), max(speed, self.speed - _HARD_BRAKING * DT, 0) if limited else -1)
         self.limited = limited
 
+    def keep_lane(self, keep: bool = True) -> None:
+        libsumo.vehicle.setLaneChangeMode(str(self.id), _KEEP_LANE if keep else _CHANGE_FREELY)
+
+    def move_over(self, lane: Lane, within_s: float) -> None:
+        """Change to a lane if there is room in time, and make no other change."""
+        libsumo.vehicle.setLaneChangeMode(str(self.id), _CHANGE_IF_ROOM)
+        libsumo.vehicle.changeLane(str(self.id), int(lane.id.rpartition("_")[2]), within_s)
+
 
 class Traffic:
     def __init__(self, town: Town, random: np.random.Generator) -> None:
@@ -72,7 +81,9 @@ class Traffic:
         self._stop_lines = {line.lane.id: index for index, line in enumerate(town.stop_lines)}
         self._ways: dict[tuple[str, ...], tuple[Array, float]] = {}
 
-    def add(self, lane: Lane, along: float, edges: Sequence[str] = (), standing: bool = False) -> Car:
+    def add(
+        self, lane: Lane, along: float, edges: Sequence[str] = (), standing: bool = False, kind: Kind | None = None
+    ) -> Car:
         """A vehicle that follows `edges` and then roams. If there is no room, it is not `present` after a step."""
         route = list(edges) or [lane.edge]
         while len(route) < len(edges) + 6 and (exits := self._town.exits(route[-1])):
@@ -80,7 +91,8 @@ class Traffic:
                 exits = [link.target.edge for link in self._town.links[lane.id]] or exits
             route.append(exits[self._random.integers(len(exits))])
         self._added += 1
-        kind = Kind(self._random.choice(list(_SHARES), p=list(_SHARES.values())))
+        if kind is None:
+            kind = Kind(self._random.choice(list(_SHARES), p=list(_SHARES.values())))
         car, name = Car(self._added, kind, tuple(route), 0.0 if standing else math.inf), str(self._added)
         place = str(along / lane.length * libsumo.lane.getLength(lane.id))
         libsumo.route.add(name, route)

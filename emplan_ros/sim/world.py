@@ -9,10 +9,11 @@ from emplan_ros.scoring.bicycle import CarState, advance
 from emplan_ros.scoring.scene import DT
 from emplan_ros.sim.course import Course
 from emplan_ros.sim.courtesy import give_way
+from emplan_ros.sim.extra_scenarios import cast_extra
 from emplan_ros.sim.pedestrians import Pedestrians, Walker
 from emplan_ros.sim.scenarios import Stage, cast
 from emplan_ros.sim.signals import Signals
-from emplan_ros.sim.state import Actors, State
+from emplan_ros.sim.state import Actors, Kind, State
 from emplan_ros.sim.sumo import Sumo
 from emplan_ros.sim.traffic import Car, Traffic
 
@@ -25,9 +26,12 @@ _BRIDGE_M, _STEEPEST = 3.0, 0.08
 
 
 class World:
-    """A context manager, and one at a time in a process. The same course and commands give the same drive."""
+    """A context manager, and one at a time in a process. The same course and commands give the same drive.
 
-    def __init__(self, course: Course, vehicle: Vehicle = Vehicle()) -> None:
+    `extra_scenarios` adds those that call for a decision: blocked lanes, emergency vehicles and cars to overtake.
+    """
+
+    def __init__(self, course: Course, vehicle: Vehicle = Vehicle(), extra_scenarios: bool = False) -> None:
         self.course, self.vehicle = course, vehicle
         self.scenarios: list[tuple[str, float]] = []  # the name and time of each that has happened
         lights, cars, people, events = (np.random.default_rng([course.seed, 2, part]) for part in range(4))
@@ -35,7 +39,9 @@ class World:
         self._ego, self._place, self._height = 0j, 0.0, 0.0
         self._signals = Signals(course.town, lights)
         self.traffic, self.pedestrians = Traffic(course.town, cars), Pedestrians(course.town, people, vehicle)
-        self._scripts = cast(Stage(course, self.traffic, self.pedestrians, lambda: self.state, events, self.scenarios))
+        stage = Stage(course, self.traffic, self.pedestrians, lambda: self.state, events, self.scenarios)
+        extra = cast_extra(stage) if extra_scenarios else {}
+        self._scripts = [*cast(stage, taken=extra), *extra.values()]
         self._sumo = Sumo(course, self._signals, vehicle)
         (x, y), (dx, dy) = course.line[0], course.line[1] - course.line[0]
         ego = CarState(float(x), float(y), float(np.arctan2(dy, dx)))
@@ -65,7 +71,8 @@ class World:
         state = self.state
         self._steps += 1
         for car in [car for car in self.traffic.cars if car.blocked_s > _DEADLOCK_S or car.standing_s > _GRIDLOCK_S]:
-            self.traffic.remove(car)
+            if car.kind != Kind.WORKS:
+                self.traffic.remove(car)
         give_way([car for car in self.traffic.cars if self._on_our_level(car)], state, self.course, self.vehicle)
         self.pedestrians.step(state)
         if self._steps % _POPULATE_EVERY == 0:

@@ -12,6 +12,8 @@ def sim(
     weights: Annotated[str | None, Option(help="Let this policy drive, while the expert labels.")] = None,
     map: Annotated[Path | None, Option(help="An OpenDRIVE or SUMO map, in place of generated towns.")] = None,
     workers: Annotated[int | None, Option(min=1, help="Processes. [default: one a core]")] = None,
+    behavior: Annotated[bool, Option("--behavior", help="Record decisions, for the behaviour model.")] = False,
+    lidar: Annotated[bool, Option("--lidar", help="With --behavior: also a point cloud for each sample.")] = False,
 ) -> None:
     """Record the simulator's expert, for the small preset.
 
@@ -19,4 +21,4 @@ def sim(
     """
     from emplan_ros.runs.prepare_sim import prepare_sim
 
-    print(prepare_sim(output, samples, split, seed, weights, map, workers))
+    print(prepare_sim(output, samples, split, seed, weights, map, workers, behavior, lidar))

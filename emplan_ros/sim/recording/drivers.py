@@ -20,7 +20,7 @@ from emplan_ros.sim.state import State
 from emplan_ros.sim.world import World
 
 EXPERT_PLANS_EVERY, POLICY_PLANS_EVERY = 5, 3  # steps
-_LONGEST_S = 240.0
+LONGEST_S = 240.0
 _ASTRAY_M, _STUCK_S, _TAKEOVER_S = 4.5, 4.0, 3.0
 
 
@@ -74,7 +74,7 @@ def policy_drive(course: Course, vehicle: Vehicle, planner: Planner, see: Callab
 
 def _drive(course: Course, vehicle: Vehicle, plan: Callable[[State], Array], every: int, states: list[State]) -> int:
     """Fill `states`, and return how many are usable."""
-    usable = round(_LONGEST_S / DT)
+    usable = round(LONGEST_S / DT)
     with World(course, vehicle) as world:
         for state in roll_out(world, plan, every):
             states.append(state)

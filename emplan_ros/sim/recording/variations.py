@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from emplan_ros.core.decision import LANE_WIDTH_M
 from emplan_ros.core.geometry import Array, to_local
 from emplan_ros.core.observation import EgoState
 from emplan_ros.core.vehicle import Vehicle
@@ -19,7 +20,6 @@ from emplan_ros.sim.legs import SIGHT_M
 from emplan_ros.sim.state import Kind, Light, State
 
 _MOVED_FAR, _STILL_WAITING, _SWAPPED_LIGHTS, _WRONG_LANE = 0.35, 0.85, 0.3, 0.04  # shares of the samples
-_LANE_WIDTH_M = 3.5
 
 
 def interest(state: State, later: State, course: Course) -> float:
@@ -55,7 +55,7 @@ def displace(state: State, course: Course, vehicle: Vehicle, random: np.random.G
     spread = random.choice([0.3, 1.0, 2.2], p=[0.4, 0.42, 0.18])
     left += np.clip(random.normal(0, 0.4 * spread), -1.8, 1.8)
     if abs(left) < 1 and random.random() < _WRONG_LANE:
-        left += _LANE_WIDTH_M * _other_lane(course, state.place + shift)
+        left += LANE_WIDTH_M * _other_lane(course, state.place + shift)
     turned = random.normal(0, spread * (0.03 + 0.1 * math.exp(-speed / 4)))
     point = complex(leg.at(np.array(along))) + cmath.rect(left, heading + math.pi / 2)
     steering = math.atan(vehicle.wheelbase * (after - before) / 2)

@@ -52,6 +52,8 @@ def vehicle_faces(kind: int, length: float, width: float, height: float, braking
         faces(np.array([disc(hub, wheel * right / 2, wheel * up / 2) for hub, right in hubs]), Material.METAL, 0.06),
     ]
     sides, heights = (-y, y), (waist, height)
+    if kind in (Kind.WORKS, Kind.AMBULANCE):
+        return np.vstack([_shadow(length, width + 0.2, 0.6), thing(parts + _livery(Kind(kind), x, y, waist, height))])
     if kind == Kind.TRUCK:
         cab = _cabin(box((x - 1.9, x - 0.12), sides, (waist, 0.82 * height), (x - 1.9, x - 0.35), 0.05), 1)
         load = faces(box((-x, x - 2.0), sides, heights), Material.KERB)
@@ -65,6 +67,19 @@ def vehicle_faces(kind: int, length: float, width: float, height: float, braking
     else:
         cabin = _cabin(box((0.04 - x, x - 0.12), sides, heights, (0.1 - x, x - 0.3), 0.05), 6)
     return np.vstack([_shadow(length + 0.1, width + 0.2, 0.6), thing(parts + cabin)])
+
+
+def _livery(kind: Kind, x: float, y: float, waist: float, height: float) -> list[Array]:
+    """Orange with white bars for roadworks; yellow-green under a blue light bar for an ambulance."""
+    shell = box((0.04 - x, x - 0.12), (-y, y), (waist, height))
+    works = kind == Kind.WORKS
+    bands = ((0.15, 0.35), (0.6, 0.8)) if works else ((0.62, 1.0),)
+    marks = np.concatenate([patch(shell[:4], (0, 1), band) for band in bands])
+    return [
+        faces(shell, Material.HAZARD if works else Material.REFLECTIVE),
+        faces(patch(shell[[FRONT]], (0.07, 0.93), (0.2, 0.55)), Material.GLASS, 0.55),
+        faces(marks, Material.WHITE_LINE if works else Material.BEACON),
+    ]
 
 
 def _cabin(shell: Array, windows: int) -> list[Array]:

@@ -18,6 +18,7 @@ class Material(IntEnum):
     WALL, WINDOW, LEAVES, BARK, METAL, BLACK = range(6 * VARIANTS, 12 * VARIANTS, VARIANTS)
     GLASS, HEADLIGHT, TAIL_LIGHT, SKIN, PAINT, SHIRT, TROUSERS, EGO = range(12 * VARIANTS, 20 * VARIANTS, VARIANTS)
     BRAKE_LIGHT, RED, YELLOW, GREEN, PLAN = range(20 * VARIANTS, 25 * VARIANTS, VARIANTS)
+    BEACON, HAZARD, REFLECTIVE = range(25 * VARIANTS, 28 * VARIANTS, VARIANTS)
 
 
 # RGB in full light. No wall, tree or garment has the colour of a traffic light.
@@ -47,6 +48,9 @@ _COLOURS = {
     Material.YELLOW: "ffd000",
     Material.GREEN: "00ff96",
     Material.PLAN: "1e96dc",
+    Material.BEACON: "1428ff",
+    Material.HAZARD: "ff8c00",
+    Material.REFLECTIVE: "dcf028",
 }
 _CHOICES = np.array([len(_COLOURS[material].split()) for material in Material])
 _RGB = np.array([list(bytes.fromhex(code)) for material in Material for code in _COLOURS[material].split()], float)
