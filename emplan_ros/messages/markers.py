@@ -4,7 +4,7 @@ import numpy as np
 
 from emplan_ros.core.geometry import Array, to_local
 from emplan_ros.core.plan import Plan
-from emplan_ros.messages.basic import to_header, to_point, to_pose
+from emplan_ros.messages.basic import to_duration, to_header, to_point, to_pose
 from emplan_ros.messages.factory import Factory, Message
 from emplan_ros.messages.plans import best_candidates
 
@@ -56,3 +56,20 @@ def to_markers(new: Factory, plan: Plan) -> Message:
         markers.append(line("candidates", rank, plan.candidates.poses[index], 0.1, 0.1 * (1 - rank / SHOWN), rgb))
     markers += [removed("candidates", rank) for rank in range(len(shown), SHOWN)]
     return new("visualization_msgs/MarkerArray", markers=markers)
+
+
+def to_caption_markers(new: Factory, frame_id: str, text: str) -> Message:
+    """Text that rides behind the car, clear of the plan. It lasts a second, in case its node dies."""
+    marker = new(
+        "visualization_msgs/Marker",
+        header=to_header(new, 0, frame_id),
+        ns="caption",
+        type=TEXT_VIEW_FACING,
+        pose=to_pose(new, np.array([-7.0, 0.0, 0.0]), 1.0),
+        scale=new("geometry_msgs/Vector3", z=0.9),
+        color=new("std_msgs/ColorRGBA", r=1.0, g=0.85, b=0.4, a=1.0),
+        lifetime=to_duration(new, 1.0),
+        frame_locked=True,
+        text=text,
+    )
+    return new("visualization_msgs/MarkerArray", markers=[marker])
