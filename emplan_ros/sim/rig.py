@@ -10,7 +10,7 @@ WIDTH, HEIGHT, HORIZON_ROW = 128, 96, 36
 FIELD_OF_VIEW = math.radians(50)
 POSITION = (1.65, 0.0, 1.7)
 REAR_FIELD_OF_VIEW = math.radians(80)  # what it and the front cameras miss of the next lane is shorter than a car
-VIEW_TOP, VIEW_HEIGHT = 8, 64  # the rows that the behaviour model looks at
+VIEW_TOP, VIEW_HEIGHT = 4, 64  # the rows that the behaviour model looks at
 
 
 def sim_rig() -> Rig:
@@ -38,6 +38,6 @@ def behavior_rig() -> Rig:
     The last is for lights and far vehicles, which are much smaller than an image encoder's patch.
     """
     left, front, right = sim_rig().cameras
-    far = replace(front, name="far", fx=2 * front.fx, fy=2 * front.fy, cy=HORIZON_ROW + VIEW_TOP)
+    far = replace(front, name="far", fx=2 * front.fx, fy=2 * front.fy, cy=VIEW_TOP + 40)
     cameras = (left, front, right, rear_camera(), far)
     return Rig(tuple(Panel(camera, 0, VIEW_TOP, WIDTH, VIEW_HEIGHT) for camera in cameras), road_z=0.0)

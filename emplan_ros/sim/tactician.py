@@ -86,7 +86,7 @@ def _lane(facts: Facts, intent: Intent, room: float) -> _Choice:
         return _Choice(None, Cause.ROUTE_TURNS, False) if asks_for_lane else _Choice(None)
     if duty := _duty(facts, room):
         side = (duty.lane or 0) - facts.lane
-        wanted = {Intent.KEEP_LANE: 0, Intent.OVERTAKE: 1, **_SIDES}.get(intent, side)
+        wanted = {Intent.KEEP_LANE: 0, Intent.OVERTAKE: side if duty.lane else 1, **_SIDES}.get(intent, side)
         return duty._replace(granted=wanted == side)
     if facts.lane:
         return _off_the_route(facts, intent)
