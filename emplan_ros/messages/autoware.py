@@ -2,32 +2,45 @@
 
 import numpy as np
 
-from emplan_ros.core.geometry import arc_lengths
+from emplan_ros.core.geometry import Array, arc_lengths, project
 from emplan_ros.core.plan import Plan
 from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.messages.basic import to_duration, to_header, to_pose
 from emplan_ros.messages.factory import Factory, Message
 from emplan_ros.planning.trajectory import densify
-from emplan_ros.scoring.scene import DT
 
 ROUTE_SPACING_M = 2.0
 
 
-def to_trajectory(new: Factory, plan: Plan, vehicle: Vehicle) -> Message:
+def to_trajectory(new: Factory, plan: Plan, vehicle: Vehicle, route: Message | None) -> Message:
+    """`route` is what `to_route` last made, and gives the road's slope."""
+    trajectory = densify(plan)
+    along = arc_lengths(trajectory.poses)
+    heights = plan.ego.z + _climbs(route, plan, along - along[trajectory.times == 0])
     points = [
         new(
             "autoware_planning_msgs/TrajectoryPoint",
-            time_from_start=to_duration(new, index * DT),
-            pose=to_pose(new, pose, plan.ego.z),
+            time_from_start=to_duration(new, time),
+            pose=to_pose(new, pose, z),
             longitudinal_velocity_mps=speed,
             acceleration_mps2=acceleration,
             heading_rate_rps=speed * curvature,
             front_wheel_angle_rad=np.arctan(vehicle.wheelbase * curvature),
         )
-        for index, (pose, speed, acceleration, curvature) in enumerate(zip(*densify(plan), strict=True))
+        for time, pose, speed, acceleration, curvature, z in zip(*trajectory, heights, strict=True)
     ]
     header = to_header(new, plan.stamp_ns, plan.ego.frame_id)
     return new("autoware_planning_msgs/Trajectory", header=header, points=points)
+
+
+def _climbs(route: Message | None, plan: Plan, ahead_m: Array) -> Array:
+    """How far the road rises from the car. The controller takes the slope that it compensates from the points' z."""
+    if route is None or len(route.poses) < 2 or route.header.frame_id != plan.ego.frame_id:
+        return np.zeros_like(ahead_m)
+    line = np.array([(each.pose.position.x, each.pose.position.y, each.pose.position.z) for each in route.poses])
+    here, _ = project(line, plan.poses[0])
+    heights = np.interp(here + np.append(0, ahead_m), arc_lengths(line), line[:, 2])
+    return np.asarray(heights[1:] - heights[0])
 
 
 def to_route(new: Factory, trajectory: Message) -> Message:

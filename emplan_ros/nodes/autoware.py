@@ -31,6 +31,7 @@ class AutowareNode(Node):  # type: ignore[misc]
         super().__init__("autoware")
         self._vehicle = Calibration.load(declare_settings(self, Settings).calibration).vehicle
         self._due: list[Any] = []
+        self._line: Any = None
         self._route = self.create_publisher(Path, "~/output/route", LATCHED)
         self._trajectory = self.create_publisher(Trajectory, "~/output/trajectory", 1)
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
@@ -42,10 +43,11 @@ class AutowareNode(Node):  # type: ignore[misc]
 
     def _on_trajectory(self, message: Any) -> None:
         if message.points:  # An empty route would mean forward, with no goal. The last one ends in a stop.
-            self._route.publish(to_route(rclpy_message, message))
+            self._line = to_route(rclpy_message, message)
+            self._route.publish(self._line)
 
     def _on_plan(self, message: Any) -> None:
-        self._due = [to_trajectory(rclpy_message, from_plan(message), self._vehicle)] * (1 + REPEATS)
+        self._due = [to_trajectory(rclpy_message, from_plan(message), self._vehicle, self._line)] * (1 + REPEATS)
         self._repeat.reset()
         self._publish()
 

@@ -14,6 +14,7 @@ from emplan_ros.scoring.scene import DT, STEPS
 
 # The validator allows 1/m and 9.8 m/s², and wants room to stop at 3 m/s².
 MAX_CURVATURE, MAX_ACCELERATION, STOPPING = 0.5, 9.0, 3.0
+CURVATURE_REACH_M = 3.0  # it holds a point's speed against the curvature this far away, or three points
 ENGAGE_SPEED = 0.25  # m/s
 TAIL_SPACING_M = 1.0
 
@@ -21,6 +22,7 @@ TAIL_SPACING_M = 1.0
 class Trajectory(NamedTuple):
     """Points 0.1 s apart, all in different places. It ends at rest, and runs on for a few metres at zero speed."""
 
+    times: Array  # since the plan's stamp: the car is at 0
     poses: Array
     speeds: Array
     accelerations: Array
@@ -38,12 +40,28 @@ def densify(plan: Plan) -> Trajectory:
     spacing = max(due[-1], 1.0) / (STEPS - 1)
     wanted = np.interp(along, spacing * np.arange(STEPS), even_path(plan.poses, spacing)[:, 2])
     steps = np.diff(along)
-    limits = np.minimum(MAX_CURVATURE, MAX_ACCELERATION / np.maximum(np.maximum(speeds[1:], speeds[:-1]), 1) ** 2)
+    near = abs(along - along[:-1, None]) <= np.maximum(CURVATURE_REACH_M, 3 * steps[:, None])
+    limits = np.minimum(MAX_CURVATURE, MAX_ACCELERATION / np.maximum((speeds * near).max(1), 1) ** 2)
     curvatures = np.clip(np.diff(wanted) / steps, -limits, limits)
     headings = wanted[0] + np.concatenate([[0], np.cumsum(curvatures * steps)])
     moves = rotate(np.outer(steps, [1, 0]), (headings[1:] + headings[:-1]) / 2)
     poses = np.column_stack([plan.poses[0, :2] + np.vstack([[0, 0], np.cumsum(moves, axis=0)]), headings])
-    return Trajectory(poses, speeds, np.append(np.diff(speeds) / DT, 0), np.append(curvatures, 0))
+    times, accelerations = DT * np.arange(len(speeds)), np.append(np.diff(speeds) / DT, 0)
+    trajectory = Trajectory(times, poses, speeds, accelerations, np.append(curvatures, 0))
+    return _begun_earlier(trajectory) if speeds[0] else trajectory
+
+
+def _begun_earlier(trajectory: Trajectory) -> Trajectory:
+    """With a point behind the car.
+
+    While the car is on the first segment, the validator stops it if that starts over 1 m beyond the last trajectory's
+    segment, and above 10 m/s the points are further apart than that.
+    """
+    _, pose, speed, _, curvature = (column[0] for column in trajectory)
+    step, turn = speed * DT, speed * DT * curvature
+    behind = pose - [*rotate(np.array([step, 0]), pose[2] - turn / 2), turn]
+    first = -DT, behind, speed, 0.0, curvature
+    return Trajectory(*(np.insert(column, 0, value, 0) for column, value in zip(trajectory, first, strict=True)))
 
 
 def _speeds(plan: Plan, due: Array) -> Array:

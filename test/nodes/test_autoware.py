@@ -16,8 +16,12 @@ Trajectory = pytest.importorskip("autoware_planning_msgs.msg").Trajectory
 
 
 def left_bend(x):
+    """Up a slope of one in ten."""
     poses = on_circle(np.arange(-5, 90, 0.5), 60) + np.array([x, NORTH, 0])
-    points = [new("autoware_planning_msgs/TrajectoryPoint", pose=to_pose(new, pose)) for pose in poses]
+    points = [
+        new("autoware_planning_msgs/TrajectoryPoint", pose=to_pose(new, pose, 7 + pose[0] / 10 - x / 10))
+        for pose in poses
+    ]
     return Trajectory(header=to_header(new, 0, "map"), points=points)
 
 
@@ -46,8 +50,10 @@ def test_autowares_path_is_the_route_and_plans_and_stops_come_back_as_valid_traj
         speeds = np.array([each.longitudinal_velocity_mps for each in points])
         assert_valid(poses, speeds, 10)
         assert trajectories[-1].header.frame_id == "map"
-        assert (points[11].time_from_start.sec, points[11].time_from_start.nanosec) == (1, 10**8)
-        assert poses[0] == pytest.approx([car.x, NORTH, 0], abs=0.05)
+        assert (points[12].time_from_start.sec, points[12].time_from_start.nanosec) == (1, 10**8)
+        assert poses[1] == pytest.approx([car.x, NORTH, 0], abs=0.05)
+        heights = [each.pose.position.z for each in points[1:12]]
+        assert heights == pytest.approx((poses[1:12, 0] - car.x) / 10, abs=0.05)
         assert speeds[30] == pytest.approx(speed_after_three_seconds, abs=0.5)
         assert points[5].front_wheel_angle_rad == pytest.approx(0.031, rel=0.15)
 
