@@ -29,6 +29,7 @@ def generate_launch_description():
         "calibration": ParameterValue(LaunchConfiguration("calibration"), value_type=str),
         "use_sim_time": ParameterValue(LaunchConfiguration("use_sim_time"), value_type=bool),
         "stamped": False,
+        "signed_acceleration": True,
     }
     remappings = [
         ("~/input/plan", "planner/output/plan"),

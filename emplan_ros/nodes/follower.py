@@ -30,6 +30,8 @@ from emplan_ros.sensors.transforms import stamp_ns
 class Settings:
     calibration: str = ""
     stamped: bool = True
+    # CARLA's controller takes an acceleration of 1 m/s² or more as it stands, so without a sign braking speeds it up.
+    signed_acceleration: bool = False
     # For a simulator in lockstep: the wall seconds to hold each command back until the plan of that moment has come.
     wait_for_plan: Annotated[float, msgspec.Meta(ge=0)] = 0.0
     limits: Limits = field(default_factory=Limits)
@@ -49,7 +51,7 @@ class FollowerNode(Node):  # type: ignore[misc]
         self._planner_lives = True  # as far as is known
         self._due_at = math.inf  # the wall time at which the held command goes out regardless
         self._cause = ""
-        self._stamped = settings.stamped
+        self._stamped, self._signed = settings.stamped, settings.signed_acceleration
         kind = AckermannDriveStamped if settings.stamped else AckermannDrive
         self._commands = self.create_publisher(kind, "~/output/ackermann_cmd", 1)
         subscriptions = Subscriptions(self)
@@ -106,6 +108,8 @@ class FollowerNode(Node):  # type: ignore[misc]
 
     def _publish(self, control: Control, stamp: int, cause: str) -> None:
         message = to_ackermann(new, stamp, control)
+        if self._signed:
+            message.drive.acceleration = float(control.acceleration)
         self._commands.publish(message if self._stamped else message.drive)
         if cause and not self._cause:
             self.get_logger().warning(f"braking: {cause}")

@@ -19,8 +19,9 @@ SPEED = 5.0
 
 
 def test_it_follows_and_brakes_for_a_stale_plan_a_plan_in_another_frame_and_silent_or_stuck_odometry(graph, tmp_path):
+    """As it is set up for CARLA. The simulator's tests have it stamped and unsigned."""
     (tmp_path / "car.yaml").write_text("rear_axle: [-1.5, 0, 0]")
-    follower = graph.start("follower", stamped=False, calibration=tmp_path / "car.yaml")
+    follower = graph.start("follower", stamped=False, signed_acceleration=True, calibration=tmp_path / "car.yaml")
     commands = graph.listen(AckermannDrive, "/follower/output/ackermann_cmd")
     odometry, plans = (
         graph.publisher(Odometry, "/follower/input/odometry"),
@@ -49,10 +50,10 @@ def test_it_follows_and_brakes_for_a_stale_plan_a_plan_in_another_frame_and_sile
     ):
         graph.wait(following, "cruising", lambda: send("map"))
         logged = len(follower.log.read_text())
-        graph.wait(lambda: commands[-1].acceleration >= 4 and commands[-1].speed < SPEED, "braking", fault)
+        graph.wait(lambda: commands[-1].acceleration <= -4 and commands[-1].speed < SPEED, "braking", fault)
         graph.wait(lambda words=words, logged=logged: words in follower.log.read_text()[logged:], words, fault)
 
     stuck = partial(send, "map", next(steps))
     graph.wait(following, "cruising", stuck)
-    graph.wait(lambda: all(each.acceleration >= 4 for each in commands[-10:]), "nothing but braking", stuck)
+    graph.wait(lambda: all(each.acceleration <= -4 for each in commands[-10:]), "nothing but braking", stuck)
     assert graph.interrupt(follower) == 0
