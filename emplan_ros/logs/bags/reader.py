@@ -16,7 +16,14 @@ from emplan_ros.logs.bags.index import Record, Topic, merged
 from emplan_ros.logs.bags.storage import StorageFile
 from emplan_ros.logs.bags.types import typestore
 
-_STORAGE_NAME = re.compile(r"(?P<prefix>[^.].*?)(_(?P<number>\d+))?\.(?P<format>mcap|db3|bag)(\.zstd|\.active)?")
+_STORAGE_NAMES = [
+    re.compile(rf"(?!\.){name}(\.zstd|\.active)?")
+    for name in (
+        r"(?P<number>\d+)_(?P<prefix>.*)_\d{4}_\d\d_\d\d-\d\d_\d\d_\d\d\.(?P<format>mcap|db3)",  # rosbag2 since 2026
+        r"(?P<prefix>.*?)(?P<date>\d{4}(-\d\d){5})_(?P<number>\d+)\.(?P<format>bag)",  # ROS 1 dates each part
+        r"(?P<prefix>.+?)(_(?P<number>\d+))?\.(?P<format>mcap|db3|bag)",
+    )
+]
 _MOST_DAMAGED = 100
 _SPLIT_GAP_NS = 5 * 10**9  # numbered files further apart than this are separate recordings
 
@@ -112,13 +119,14 @@ def find_bags(path: Path) -> list[Bag]:
 
 def _bags_beneath(folder: Path) -> list[Bag]:
     entries = sorted(folder.iterdir())
-    series: dict[tuple[str, str], dict[int, StorageFile]] = {}
+    series: dict[tuple[str, str], dict[tuple[str, int, str], StorageFile]] = {}
     for entry in entries:
-        if (name := _STORAGE_NAME.fullmatch(entry.name)) and entry.is_file():
+        name = next(filter(None, (pattern.fullmatch(entry.name) for pattern in _STORAGE_NAMES)), None)
+        if name and entry.is_file():
+            place = name.groupdict().get("date", ""), int(name["number"] or -1), entry.name[: name.end("format")]
             # Playing a compressed bag leaves the plain file beside it, which sorts first and is kept.
-            numbered = series.setdefault((name["prefix"], name["format"]), {})
-            numbered.setdefault(int(name["number"] or -1), StorageFile(entry))
-    ordered = [[files[number] for number in sorted(files)] for files in series.values()]
+            series.setdefault((name["prefix"], name["format"]), {}).setdefault(place, StorageFile(entry))
+    ordered = [[files[place] for place in sorted(files)] for files in series.values()]
     listed = _metadata(folder)[0]
     own = [file for files in ordered if any(_plain_name(f.path.name) in listed for f in files) for file in files]
     if own:

@@ -89,6 +89,25 @@ def test_split_files_without_metadata_under_an_awkward_path(tmp_path, suffix):
     assert numbers(Bag.open(folder / f"run_1.{suffix}")) == [3, 4, 5]
 
 
+@pytest.mark.parametrize("with_metadata", [False, True])
+def test_split_files_that_are_named_by_number_first_and_then_by_date(tmp_path, with_metadata):
+    names = [f"{part}_run_2026_05_30-17_{part:02}_00.mcap" for part in range(12)]
+    for part, name in enumerate(names):
+        write(tmp_path / name, range(3 * part, 3 * part + 3))
+    if with_metadata:
+        write_metadata(tmp_path, names, 36)
+    assert numbers(Bag.open(tmp_path)) == list(range(36))
+
+
+def test_the_dated_parts_of_two_ros1_recordings_in_one_folder(tmp_path):
+    noetic = get_typestore(Stores.ROS1_NOETIC)
+    for name, number in {"10-00-00_0": 0, "10-00-01_1": 1, "11-00-00_0": 5000, "11-00-01_1": 5001}.items():
+        with rosbag1.Writer(tmp_path / f"van_2020-01-31-{name}.bag") as writer:
+            data = noetic.serialize_ros1(noetic.types[STRING](text(number)), STRING)
+            writer.write(writer.add_connection("/count", STRING, typestore=noetic), number * STEP_NS, data)
+    assert [numbers(bag) for bag in find_bags(tmp_path)] == [[0, 1], [5000, 5001]]
+
+
 @pytest.mark.parametrize("suffix", ["mcap", "db3"])
 def test_messages_come_in_order_of_arrival(tmp_path, suffix):
     shuffled = np.random.default_rng(0).permutation(60).tolist()
