@@ -67,7 +67,9 @@ class Picture:
     def from_message(message: Any) -> "Picture":
         """A sensor_msgs Image or CompressedImage, whose data is not copied."""
         if hasattr(message, "format"):
-            return Picture.from_file_bytes(message.data, message.format.partition(";")[0].strip())
+            # "ORIGINAL; CODEC compressed [STORED]". By default image_transport stores a mosaic as a true mono8 picture.
+            original, _, how = message.format.partition(";")
+            return Picture.from_file_bytes(message.data, how.partition("compressed")[2].strip() or original.strip())
         if message.encoding not in _ENCODINGS:
             raise InputError(
                 f"unknown encoding {message.encoding!r}; publish rgb, bgr, rgba, bgra, mono or bayer_* in 8 or 16 "

@@ -67,6 +67,13 @@ def test_each_compressed_encoding_gives_the_same_strip(encoding, suffix):
     assert_same_strip(message, "mono" in encoding)
 
 
+def test_the_stored_encoding_says_whether_a_bayer_cameras_jpeg_is_still_a_mosaic():
+    assert_same_strip(compressed(RAW["bayer_rggb8"], ".jpg", "bayer_rggb8; jpeg compressed bayer_rggb8"), grey=False)
+    stripes = np.resize(np.uint8([0, 255]), (64, 64))  # which as a mosaic would be strongly coloured
+    rgb = Picture.from_message(compressed(stripes, ".jpg", "bayer_rggb8; jpeg compressed mono8")).rgb()
+    assert np.abs(rgb.astype(int) - stripes[..., None]).max() < 20
+
+
 @pytest.mark.parametrize("encoding", ["bgr16", "bgra8", "bayer_grbg16"])
 def test_deep_and_transparent_png(encoding):
     assert_same_strip(compressed(RAW[encoding], ".png", f"{encoding}; png compressed"), grey=False)
