@@ -1,16 +1,16 @@
 """A run's folder: what it was started with, and where it had got to."""
 
-import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import safetensors.torch
 import torch
+from torch import nn
 
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.files import atomic_path
-from emplan_ros.policy.model import Policy
+from emplan_ros.core.folder import claim_folder, keep_settings
 
 
 class RunFolder:
@@ -28,32 +28,20 @@ class RunFolder:
 
     def claim(self, settings: Mapping[str, Any]) -> None:
         """Refuse a folder that holds other work than these flat settings make."""
-        text = json.dumps(settings, indent=2) + "\n"
-        if not any(path.exists() for path in (self.weights, self.state, self.summary)):
-            with atomic_path(self.settings) as partial:
-                partial.write_text(text, encoding="utf-8")
-            return
-        try:
-            old = json.loads(self.settings.read_bytes())
-        except (FileNotFoundError, ValueError) as error:
-            raise InputError(
-                f"{self.path} holds other work, which would be overwritten. Choose another folder."
-            ) from error
-        if changed := [key for key, value in (dict.fromkeys(old) | json.loads(text)).items() if old.get(key) != value]:
-            raise InputError(
-                f"{self.path} holds a run with other settings ({', '.join(changed)}). "
-                "Repeat its command to resume it, or choose another folder."
-            )
+        claim_folder(self.path, "train", [path.name for path in (self.settings, self.weights, self.latest, self.state)])
+        begun = any(path.exists() for path in (self.weights, self.state, self.summary))
+        keep_settings(self.path, self.settings, settings, begun)
 
-    def save_state(self, step: int, policy: Policy, optimizer: torch.optim.Optimizer) -> None:
+    def save_state(self, step: int, policy: nn.Module, optimizer: torch.optim.Optimizer) -> None:
         """With the step, this is all that a run depends on: its random numbers come from the seed and the step."""
         tensors = {"step": torch.tensor(step)} | {
             f"policy/{name}": value for name, value in policy.state_dict().items()
         }
         for name, parameter in policy.named_parameters():
             tensors |= {f"{key}/{name}": value for key, value in optimizer.state.get(parameter, {}).items()}
-        with atomic_path(self.state) as partial:
-            safetensors.torch.save_file({name: value.cpu().contiguous() for name, value in tensors.items()}, partial)
+        tensors = {name: value.cpu().contiguous() for name, value in tensors.items()}
+        with atomic_path(self.state) as partial:  # not `save_file`, whose error for a full disk is no OSError
+            partial.write_bytes(safetensors.torch.save(tensors))
 
     def saved_step(self) -> int:
         if not self.state.exists():
@@ -64,7 +52,7 @@ class RunFolder:
         except safetensors.SafetensorError as error:
             raise InputError(f"{self.state} is damaged ({error}). Delete it to train from the start.") from error
 
-    def restore(self, policy: Policy, optimizer: torch.optim.Optimizer) -> None:
+    def restore(self, policy: nn.Module, optimizer: torch.optim.Optimizer) -> None:
         saved = safetensors.torch.load_file(self.state)
         policy.load_state_dict({name: saved[f"policy/{name}"] for name in policy.state_dict()})
         for name, parameter in policy.named_parameters():

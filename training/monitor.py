@@ -1,6 +1,5 @@
 """What happens between steps: checking for divergence, logging, validating and saving."""
 
-import json
 import statistics
 import time
 from collections.abc import Callable
@@ -13,6 +12,7 @@ import torch
 from torch.utils.tensorboard import SummaryWriter
 
 from emplan_ros.core.errors import InputError
+from emplan_ros.core.files import write_json
 from emplan_ros.policy.checkpoint import Checkpoint
 from emplan_ros.training.batches import Samples
 from emplan_ros.training.learner import Learner
@@ -98,7 +98,7 @@ class Monitor(lightning.Callback):
         passes, path = self.learner.passes, self.learner.folder.path / "non_finite.json"
         tokens = passes.samples.tokens(passes.indices(step))
         if self.learner.trainer.is_global_zero:
-            path.write_text(json.dumps({"step": step + 1, "not_finite": names, "tokens": tokens}, indent=2) + "\n")
+            write_json(path, {"step": step + 1, "not_finite": names, "tokens": tokens})
         return InputError(
             f"Step {step + 1}: {names[0]} is not finite on the batch of {', '.join(tokens[:4])} (listed in {path}).\n"
             "Nothing was saved after it. Look at those samples, or lower learning_rate."
@@ -124,7 +124,7 @@ class Monitor(lightning.Callback):
             torch.distributed.all_gather_object(gathered, parts)
             parts = [part for some in gathered for part in some]
         self.outcomes = Outcomes(*map(torch.cat, zip(*parts, strict=True)))
-        metrics = self.outcomes.metrics(learner.recipe.reward, objective.heads)
+        metrics = self.outcomes.metrics(self.checkpoint(learner.step).reward_weights, objective.heads)
         self._log("validation", metrics)
         if self._writer is not None:
             self._writer.add_image(

@@ -1,23 +1,23 @@
 """Every setting of a training run. The defaults are the paper's stage I; docs/training.md explains each."""
 
-import difflib
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, astuple, dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
-import msgspec
 import yaml
 from msgspec import Meta
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from emplan_ros.core.errors import InputError
+from emplan_ros.core.settings import require_known, typed, unreadable
 from emplan_ros.policy.config import PolicyConfig
 from emplan_ros.policy.reward import RewardWeights
 
 RECIPES = Path(__file__).with_name("recipes")
+Kind = TypeVar("Kind")
 
 Count = Annotated[int, Meta(ge=1)]
 Whole = Annotated[int, Meta(ge=0)]
@@ -140,38 +140,26 @@ class Recipe:
 
 def load_recipe(name: str, overrides: Sequence[str] = ()) -> Recipe:
     """A bundled recipe or a YAML file, changed by `key=value` overrides."""
+    return read_recipe(Recipe, asdict(Recipe()) | {"policy": asdict(PolicyConfig())}, name, overrides)
+
+
+def read_recipe(kind: type[Kind], defaults: dict[str, Any], name: str, overrides: Sequence[str]) -> Kind:
+    """`load_recipe` for any dataclass. `defaults` has, nested, every key that may be set."""
     bundled = {path.stem: path for path in RECIPES.glob("*.yaml")}
-    path = bundled.get(name, Path(name))
+    path, where = bundled.get(name, Path(name)), f"Recipe {name}"
     if not path.is_file():
         raise InputError(f"There is no recipe {name}. Give a YAML file, or one of {', '.join(sorted(bundled))}.")
+    if not path.stat().st_size:
+        raise InputError(f"{where} is empty. Copy a bundled one from {RECIPES}.")
     try:
-        settings: Any = OmegaConf.to_container(
-            OmegaConf.merge(OmegaConf.load(path), OmegaConf.from_dotlist([*overrides]))
-        )
-    except (yaml.YAMLError, OmegaConfBaseException, ValueError, TypeError, OSError) as error:
+        with path.open("rb") as file:  # as bytes, so that the parser heeds a byte-order mark
+            written = OmegaConf.load(file)
+    except (yaml.YAMLError, OmegaConfBaseException, ValueError, OSError) as error:
+        raise unreadable(where, error) from error
+    try:
+        settings: Any = OmegaConf.to_container(OmegaConf.merge(written, OmegaConf.from_dotlist([*overrides])))
+    except (yaml.YAMLError, OmegaConfBaseException, ValueError, TypeError) as error:
         cause = " ".join(str(error).split())
-        raise InputError(f"Recipe {name}, with its overrides, is not a YAML mapping of settings: {cause}") from error
-    known = dict(flatten(asdict(Recipe()) | {"policy": asdict(PolicyConfig())}))
-    for key, _ in flatten(settings):
-        if key not in known and not any(other.startswith(f"{key}.") for other in known):
-            raise InputError(f"Recipe {name} has no setting {key!r}. {_suggestion(key, list(known))}")
-    try:
-        return msgspec.convert(settings, Recipe)
-    except msgspec.ValidationError as error:
-        raise InputError(f"Recipe {name}: {str(error).replace('$.', '')}.") from error
-
-
-def flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Nested settings as (dotted key, value)."""
-    for key, value in settings.items():
-        if isinstance(value, Mapping):
-            yield from flatten(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value
-
-
-def _suggestion(key: str, known: list[str]) -> str:
-    leaves = {other.rpartition(".")[2]: other for other in known} | {"lr": "learning_rate"}
-    spellings = leaves | {other: other for other in known}
-    close = difflib.get_close_matches(key, spellings, n=1)
-    return f"Did you mean {spellings[close[0]]}?" if close else "docs/training.md lists them all."
+        raise InputError(f"{where}, with its overrides, is not a YAML mapping of settings: {cause}") from error
+    require_known(settings, defaults, where)
+    return typed(settings, kind, where, "docs/training.md describes the settings.")

@@ -21,8 +21,10 @@ from torch._dynamo.exc import BackendCompilerFailed
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.files import write_summary
 from emplan_ros.core.plan import HEADS
+from emplan_ros.core.settings import flatten
 from emplan_ros.dataset import Dataset
 from emplan_ros.policy.checkpoint import Checkpoint, TrainingRun
+from emplan_ros.policy.model import digest
 from emplan_ros.training.batches import Passes, Samples
 from emplan_ros.training.calibration import tune_reward, unsafe_threshold
 from emplan_ros.training.folder import RunFolder
@@ -30,7 +32,7 @@ from emplan_ros.training.learner import Learner
 from emplan_ros.training.machine import Hardware
 from emplan_ros.training.monitor import Monitor
 from emplan_ros.training.objective import Objective, allowed_terms
-from emplan_ros.training.recipe import Recipe, flatten
+from emplan_ros.training.recipe import Recipe
 from emplan_ros.training.start import starting_point
 from emplan_ros.training.validation import Outcomes
 
@@ -73,7 +75,7 @@ def train(datasets: Sequence[Path], recipe: Recipe, output: Path, say: Callable[
             TrainingRun(dataset.manifest.kind, tuple(sorted(set(dataset.logs))), len(rows), step, settings)
             for dataset, rows in zip(samples.datasets, samples.rows, strict=True)
         ]
-        return Checkpoint(policy, samples.rig, objective.heads, (*start.trained_on, *runs), recipe.reward)
+        return Checkpoint(policy, samples.rig, objective.heads, (*start.trained_on, *runs), start.reward_weights)
 
     learner = Learner(objective, passes, steps, folder, hardware.workers)
     monitor = Monitor(learner, held_out, checkpoint, say)
@@ -103,12 +105,7 @@ def _inputs(samples: Samples, start: Checkpoint, recipe: Recipe) -> dict[str, An
     digests = [
         hashlib.sha256(each.manifest.to_json() + "".join(each.tokens).encode()).hexdigest() for each in samples.datasets
     ]
-    if not start.heads:
-        return {"datasets": digests, "weights": Path(str(recipe.weights)).name}
-    weights = hashlib.sha256()
-    for tensor in start.policy.state_dict().values():
-        weights.update(tensor.numpy().tobytes())
-    return {"datasets": digests, "weights": weights.hexdigest()}
+    return {"datasets": digests, "weights": digest(start.policy) if start.heads else Path(str(recipe.weights)).name}
 
 
 def _fit(learner: Learner, monitor: Monitor, hardware: Hardware) -> bool:

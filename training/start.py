@@ -3,22 +3,29 @@
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
-import msgspec
 import numpy as np
 import torch
 from torch import Tensor
 
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.geometry import Array, wrap
+from emplan_ros.core.settings import typed
 from emplan_ros.dataset.rows import BEV_SHAPE
 from emplan_ros.policy.checkpoint import Checkpoint
 from emplan_ros.policy.config import PRESETS, PolicyConfig, preset
 from emplan_ros.policy.foreign import load_dd3d, load_timm
 from emplan_ros.policy.model import Policy
+from emplan_ros.policy.reward import RewardWeights
 from emplan_ros.training.batches import Samples, same_view
 from emplan_ros.training.recipe import Recipe
+
+
+class _Section(TypedDict):
+    """So that an error names a setting as it is typed: `policy.width`."""
+
+    policy: PolicyConfig
 
 
 def starting_point(recipe: Recipe, samples: Samples, say: Callable[[str], None]) -> Checkpoint:
@@ -46,7 +53,7 @@ def starting_point(recipe: Recipe, samples: Samples, say: Callable[[str], None])
         say(f"The data has too few different paths to cluster into {config.anchors} anchors, so they are arcs.")
     else:
         policy.anchors.copy_(anchors)
-    return Checkpoint(policy, samples.rig, heads=())
+    return Checkpoint(policy, samples.rig, heads=(), reward_weights=recipe.reward)
 
 
 def cluster(paths: Array, count: int, seed: int) -> Tensor | None:
@@ -75,14 +82,15 @@ def _continued(start: Checkpoint, recipe: Recipe, samples: Samples, say: Callabl
         ) from error
     if not same_view(start.rig, samples.rig):
         say(f"{recipe.weights} was trained on another camera rig. The new weights will be for the data's.")
+    if recipe.reward != RewardWeights():
+        start = replace(start, reward_weights=recipe.reward)
+    elif start.reward_weights != recipe.reward:
+        say(f"Plans are still chosen by the tuned reward of {recipe.weights}: {asdict(start.reward_weights)}.")
     return replace(start, policy=policy, rig=samples.rig)
 
 
 def _changed(config: PolicyConfig, changes: dict[str, Any], samples: Samples) -> PolicyConfig:
-    try:
-        config = msgspec.convert(asdict(config) | changes, PolicyConfig)
-    except msgspec.ValidationError as error:
-        raise InputError(f"The recipe's policy: {str(error).replace('$.', 'policy.')}.") from error
+    config = typed({"policy": asdict(config) | changes}, _Section, "The recipe")["policy"]
     if any(cells < 1 or whole % cells for whole, cells in zip(BEV_SHAPE, config.map_size, strict=True)):
         raise InputError(f"policy.map_size={list(config.map_size)} must divide the data's map of {list(BEV_SHAPE)}.")
     if config.anchors < 1 or config.attention_heads < 1 or config.width % config.attention_heads:

@@ -1,9 +1,10 @@
 """The size of the car."""
 
-import math
 from dataclasses import astuple, dataclass
 
 from emplan_ros.core.errors import InputError
+
+MAX_SIZE_M = 30.0  # over a road train's tractor, and under any car in centimetres
 
 
 @dataclass(frozen=True)
@@ -16,8 +17,8 @@ class Vehicle:
     wheelbase: float = 3.089
 
     def __post_init__(self) -> None:
-        if not all(0 < size < math.inf for size in astuple(self)):
-            raise InputError(f"{self}: every dimension must be a positive number of metres.")
+        if not all(0 < size <= MAX_SIZE_M for size in astuple(self)):
+            raise InputError(f"{self}: every dimension must be a positive number of metres, up to {MAX_SIZE_M:.0f}.")
 
     @property
     def length(self) -> float:

@@ -12,6 +12,7 @@ from emplan_ros.dataset.sample import Sample, Split
 from emplan_ros.dataset.writer import Report, write_dataset
 from emplan_ros.planning.planner import Planner
 from emplan_ros.policy.checkpoint import Checkpoint
+from emplan_ros.policy.model import digest
 from emplan_ros.sim.course import Course
 from emplan_ros.sim.maps import load_town
 from emplan_ros.sim.recording import lessons
@@ -83,8 +84,7 @@ def _identity(weights: str) -> str:
     checkpoint = Checkpoint.load(weights)
     if checkpoint.rig != sim_rig() or checkpoint.policy.config.strip_size != STRIP_SIZE:
         raise InputError(f"{weights} was not trained on the simulator's cameras. Train on `emplan prepare sim` first.")
-    tensors = checkpoint.policy.state_dict().values()
-    return hashlib.sha256(b"".join(tensor.numpy().tobytes() for tensor in tensors)).hexdigest()[:16]
+    return digest(checkpoint.policy)[:16]
 
 
 @lru_cache(maxsize=1)

@@ -8,12 +8,14 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from emplan_ros.core.errors import InputError
-from emplan_ros.core.settings import require_known, typed
-from emplan_ros.core.vehicle import Vehicle
+from emplan_ros.core.settings import require_known, typed, unreadable
+from emplan_ros.core.vehicle import MAX_SIZE_M, Vehicle
 
 Finite = Annotated[float, msgspec.Meta(gt=-1e12, lt=1e12)]
-Vector = tuple[Finite, Finite, Finite]
+Metres = Annotated[float, msgspec.Meta(ge=-MAX_SIZE_M, le=MAX_SIZE_M)]
+Place = tuple[Metres, Metres, Metres]
 LENS_FIELDS = ("width", "height", "fx", "fy", "cx", "cy")
+_MANUAL = "docs/sensors.md describes the calibration file."
 
 
 class CameraSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -28,13 +30,17 @@ class CameraSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     distortion: tuple[Finite, ...] | None = None
     model: Literal["pinhole", "fisheye"] | None = None
     rectified: bool | None = None  # by default, whether the topic's name says so
-    position: Vector | None = None  # in the base frame
-    roll_pitch_yaw_degrees: Vector | None = None  # of the camera's body: all zero looks forward, upright
+    position: Place | None = None  # in the base frame
+    roll_pitch_yaw_degrees: tuple[Finite, Finite, Finite] | None = (
+        None  # of the camera's body: all zero looks forward, upright
+    )
     time_offset_s: Finite = 0.0  # added to each stamp
 
     def __post_init__(self) -> None:
         if (self.width, self.height) != (None, None) and not self.has_lens:
             raise ValueError("another size needs a whole lens: width, height, fx, fy, cx and cy")
+        if self.distortion and any(self.distortion) and all(value % 1 == 0 for value in self.distortion):
+            raise ValueError("distortion has only whole numbers, as when [-0.3] is written [-0,3]")
 
     @property
     def has_lens(self) -> bool:
@@ -44,8 +50,8 @@ class CameraSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 class Calibration(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     cameras: dict[str, CameraSettings] = {}  # by image topic
     base_frame: str | None = None  # x forward, z up; by default base_link, or else the odometry's child frame
-    rear_axle: Vector = (0.0, 0.0, 0.0)  # its centre, in the base frame
-    road_z: Finite = 0.0  # in the base frame
+    rear_axle: Place = (0.0, 0.0, 0.0)  # its centre, in the base frame
+    road_z: Metres = 0.0  # in the base frame
     vehicle: Vehicle = Vehicle()
 
     @staticmethod
@@ -59,9 +65,10 @@ class Calibration(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}. Name a calibration file.") from None
         except (YAMLError, ValueError) as error:
-            cause = " ".join(str(error).partition("To suppress")[0].split()).rstrip(".")
-            raise InputError(f"{path}: {cause}. docs/sensors.md describes the calibration file.") from None
+            raise unreadable(str(path), error) from None
+        if isinstance(fields, dict) and "camera_matrix" in fields:
+            raise InputError(f"{path}: this is a camera driver's file, which it publishes as CameraInfo. {_MANUAL}")
         if isinstance(fields, dict) and isinstance(cameras := fields.get("cameras") or {}, dict):
             every = Calibration({str(name): CameraSettings() for name in cameras or ["TOPIC"]})
             require_known(fields, msgspec.to_builtins(every), str(path))
-        return typed(fields, Calibration, str(path))
+        return typed(fields, Calibration, str(path), _MANUAL)

@@ -137,8 +137,18 @@ def test_wrong_calibration_is_named(messages, kind, cause):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("rear_axel: [0, 0, 0]", "rear_axel"),
-        ("", "null"),
+        ("rear_axel: [0, 0, 0]", "rear_axel.*Did you mean rear_axle"),
+        ("camera: {/front/image: {width: 1}}", "Did you mean cameras"),
+        ("cameras: {/a.b: {FX: 1}}", "Did you mean cameras./a.b.fx"),
+        ("wheelbase: 2.8", "Did you mean vehicle.wheelbase"),
+        ("road_z: -0,3", "-0,3 without a comma"),
+        ("cameras: {/a: {distortion: [-0,35, 0,17, 0, 0]}}", "whole numbers"),
+        ("cameras: {/a: {position: [1500, 0, 1600]}}", "<= 30.*position"),
+        ("cameras: {/a: {rectified: no}}", "true or false"),
+        ("vehicle: {width: 185}", "metres"),
+        ("vehicle:\n\twidth: 2", "line 2.*tabs"),
+        ("image_width: 640\ncamera_matrix: {rows: 3}", "CameraInfo"),
+        ("", "empty"),
         ("road_z: .nan", "road_z"),
         ("vehicle: {width: -1}", "positive"),
         ("vehicle: {width: 2, front: 4, rear: 1, wheel_base: 3}", "wheel_base"),
@@ -151,6 +161,13 @@ def test_a_bad_file_gives_one_line(tmp_path, text, cause):
     (tmp_path / "car.yaml").write_text(text)
     with pytest.raises(InputError, match=rf"^.*car\.yaml: .*{cause}.*$"):
         Calibration.load(tmp_path / "car.yaml")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_from_windows_with_numbers_in_quotes(tmp_path, monkeypatch, encoding):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "la voiture é.yaml").write_bytes("# é\r\nroad_z: '-0.3'\r\nrear_axle: [1e-1, 0, 0]".encode(encoding))
+    assert Calibration.load("~/la voiture é.yaml") == Calibration(rear_axle=(0.1, 0, 0), road_z=-0.3)
 
 
 def test_a_misspelt_camera_is_not_ignored():

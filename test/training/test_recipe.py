@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 from emplan_ros.core.errors import InputError
-from emplan_ros.training.recipe import RECIPES, Recipe, flatten, load_recipe
+from emplan_ros.core.settings import flatten
+from emplan_ros.training.recipe import RECIPES, Recipe, load_recipe
 
 MANUAL = (Path(__file__).parents[2] / "docs/training.md").read_text()
 
@@ -17,9 +18,10 @@ def test_the_bundled_recipes_load_and_the_stages_are_the_papers():
     assert (recipes["stage2"].learning_rate, recipes["stage2"].epochs, recipes["stage2"].batch_size) == (5e-5, 10, 32)
 
 
-def test_overrides_change_one_setting_each(tmp_path):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le"])
+def test_overrides_change_one_setting_each(tmp_path, encoding):
     path = tmp_path / "ma recette é.yaml"
-    path.write_bytes("\ufeff# réglages\r\nlosses: {map: 3, nc: 2}\r\n".encode())
+    path.write_bytes("\ufeff# réglages\r\nlosses: {map: '3', nc: 2}\r\n".encode(encoding))
     recipe = load_recipe(str(path), ["learning_rate=3e-4", "losses.nc=0", "policy.blind=true"])
     assert (recipe.learning_rate, recipe.losses.map, recipe.losses.nc, recipe.policy) == (3e-4, 3, 0, {"blind": True})
 
@@ -34,6 +36,8 @@ def test_overrides_change_one_setting_each(tmp_path):
         ("batch_size=0", ">= 1.*batch_size"),
         ("learning_rate=fast", "learning_rate"),
         ("learning_rate=.nan", "learning_rate"),
+        ("learning_rate=0,001", "0,001 without a comma"),
+        ("loses.map=1", "Did you mean losses.map"),
         ("losses=3", "losses"),
         ("targets.focal_gamma=0.5", "focal_gamma"),
         ("reward.nc=-1", "reward"),
@@ -45,7 +49,7 @@ def test_a_bad_override_is_explained(override, message):
         load_recipe("stage1", [override])
 
 
-@pytest.mark.parametrize("text", [b"- a list", b"a: [", b"\xff\xfe\x00", b"3"])
+@pytest.mark.parametrize("text", [b"- a list", b"a: [", b"\xff\xfe\x00", b"3", b"", b"seed: 1\nseed: 2", b"# \xe9\n"])
 def test_a_bad_file_is_named(tmp_path, text):
     (tmp_path / "bad.yaml").write_bytes(text)
     with pytest.raises(InputError, match=r"bad\.yaml"):

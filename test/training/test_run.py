@@ -13,6 +13,7 @@ from emplan_ros.core.plan import HEADS
 from emplan_ros.dataset import write_dataset
 from emplan_ros.policy.checkpoint import Checkpoint
 from emplan_ros.policy.proposer import Proposer
+from emplan_ros.policy.reward import RewardWeights
 from emplan_ros.training import monitor
 from emplan_ros.training.batches import Passes, Samples
 from emplan_ros.training.objective import Objective, allowed_terms
@@ -84,6 +85,17 @@ def test_stage_two_starts_level_with_its_reference_and_keeps_the_norms(emplan, r
     assert not before["score_head.layers.2.weight"].equal(after["score_head.layers.2.weight"])
     checkpoint = Checkpoint.load(tmp_path / "weights.safetensors")
     assert (len(checkpoint.trained_on), checkpoint.heads, checkpoint.unsafe_threshold) == (2, HEADS, None)
+
+
+def test_training_on_keeps_a_tuned_reward_unless_the_recipe_sets_one(emplan, roads, stage1, tmp_path):
+    tuned = RewardWeights(0.02, 0.25, 0.5, 1)
+    replace(Checkpoint.load(stage1 / "weights.safetensors"), reward_weights=tuned).save(
+        tmp_path / "weights.safetensors"
+    )
+    for name, overrides, expected in [("kept", [], tuned), ("set", ["reward.nc=2"], RewardWeights(nc=2))]:
+        short = ["max_steps=1", "batch_size=2", "validation.samples=0", *overrides]
+        assert emplan("train", roads, *stage2(tmp_path), "-o", tmp_path / name, *short) == 0
+        assert Checkpoint.load(tmp_path / name / "weights.safetensors").reward_weights == expected
 
 
 def test_stage_two_learns_the_reward(emplan, roads, stage1, tmp_path):

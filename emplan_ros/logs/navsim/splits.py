@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import statistics
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,7 @@ import msgspec
 import yaml
 
 from emplan_ros.core.errors import InputError
+from emplan_ros.core.settings import require_known, typed, unreadable
 from emplan_ros.logs.navsim.log import Log
 from emplan_ros.logs.navsim.maps import INDEX
 
@@ -147,13 +149,23 @@ def _devkit_file(relative: str, other_way: str) -> Path:
 
 
 def _read_yaml(path: Path, schema: type[Schema]) -> Schema:
-    # The base loader leaves every value as text, so that a token such as 0123456789012345 is not taken for a number.
-    loader: Any = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
     try:
-        data = path.read_bytes()
-        document = yaml.load(gzip.decompress(data) if path.suffix == ".gz" else data, loader)
-        if isinstance(document, dict):
-            document = {key: None if value in ("", "~") else value for key, value in document.items() if key[:1] != "_"}
-        return msgspec.convert(document, schema, strict=False)
-    except (yaml.YAMLError, msgspec.ValidationError, gzip.BadGzipFile, EOFError) as error:
-        raise InputError(f"{path} is not a list in the devkit's form: {' '.join(str(error).split())}") from error
+        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
+            document = yaml.load(file, _TextLoader)
+    except (yaml.YAMLError, gzip.BadGzipFile, EOFError) as error:
+        raise unreadable(str(path), error) from error
+    if isinstance(document, dict):
+        document = {key: None if value in ("", "~") else value for key, value in document.items() if key[:1] != "_"}
+        if schema is SceneFilter:
+            require_known(document, msgspec.structs.asdict(SceneFilter()), str(path))
+    return typed(document, schema, str(path), "Give a list in the devkit's form.")
+
+
+class _TextLoader(getattr(yaml, "CBaseLoader", yaml.BaseLoader)):  # type: ignore[misc]
+    """Leaves every value as text, so that a token such as 0123456789012345 is not taken for a number."""
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        mapping = super().construct_mapping(node, deep)
+        if len(mapping) < len(node.value):  # PyYAML would keep the second list of tokens, and drop the first
+            raise yaml.YAMLError(f"found duplicate key {statistics.mode(key.value for key, _ in node.value)}")
+        return mapping

@@ -93,3 +93,12 @@ def test_navtest_means_all_of_it(shared, tmp_path):
     split.logs[5].unlink()
     with pytest.raises(InputError, match=rf"lacks 1 log \({split.logs[5].stem}\)"):
         find_split(tmp_path, "navtest", official)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [("token: [a]", "Did you mean tokens"), ("tokens: [a]\ntokens: [b]", "duplicate key tokens")]
+)
+def test_a_slip_in_a_filter_never_changes_the_scenes(tmp_path, text, cause):
+    (tmp_path / "filter.yaml").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        find_split(tmp_path, "mini", tmp_path / "filter.yaml")
