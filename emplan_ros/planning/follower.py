@@ -1,6 +1,7 @@
 """Plans and odometry to steering and speed commands."""
 
 import math
+from collections import deque
 from dataclasses import astuple, dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -25,6 +26,8 @@ MIN_CHORD_M = 0.7  # the direction of a shorter step between waypoints is mostly
 # The tracker looks one second ahead. At the car's own speed that cuts corners, and in a crawl it hardly steers, so it
 # is given the path at a speed of our choice, and its steering is quickened to match.
 STEERING_AHEAD_S, MIN_STEERING_AHEAD_M, STEERING_GAIN = 0.7, 3.0, 2.0
+# A plan lasts until its successor is overdue, within these ages of its image. Slow cameras need more than the least.
+MIN_TIMEOUT_S, MAX_TIMEOUT_S, OVERDUE_S = 0.6, 1.5, 0.2
 _TIMES = DT * np.arange(STEPS)
 _SPLINE = CubicSpline(PLAN_TIMES, np.eye(len(PLAN_TIMES)))(_TIMES)
 _NEXT_WAYPOINT = np.minimum(np.searchsorted(PLAN_TIMES, _TIMES, "right"), len(PLAN_TIMES) - 1)
@@ -36,10 +39,10 @@ class Limits:
     max_braking: float = 7.0
     max_steering_angle: float = 0.65  # rad
     max_steering_rate: float = 1.0  # rad/s
-    plan_timeout: float = 0.6  # s since the plan's image was taken
+    plan_timeout: float | None = None  # s since the plan's image was taken; by default it follows the plans' rhythm
 
     def __post_init__(self) -> None:
-        if not all(0 < limit < math.inf for limit in astuple(self)):
+        if not all(0 < limit < math.inf for limit in astuple(self) if limit is not None):
             raise InputError(f"{self}: every limit must be a positive number.")
 
 
@@ -63,10 +66,15 @@ class Follower:
         self._course: _Course | None = None
         self._steering = 0.0
         self._stamp_ns: int | None = None
+        self._lifetimes_s: deque[float] = deque(maxlen=10)  # the ages at which the last plans were replaced
 
     def accept(self, stamp_ns: int, poses: Array) -> None:
         """Follow [9, 3] poses at PLAN_TIMES after `stamp_ns`, in the odometry's frame. Others are ignored."""
         if np.shape(poses) == (len(PLAN_TIMES), 3) and np.isfinite(poses).all():
+            if self._course and self._stamp_ns is not None:
+                lifetime = (max(stamp_ns, self._stamp_ns) - self._course.stamp_ns) / 1e9
+                if 0 < lifetime < MAX_TIMEOUT_S:  # else an outage or a clock jump
+                    self._lifetimes_s.append(lifetime)
             self._course = _Course(stamp_ns, poses, self._vehicle)
 
     def forget(self) -> None:
@@ -75,7 +83,11 @@ class Follower:
 
     def has_plan(self, stamp_ns: int) -> bool:
         """Whether the last plan is recent. One from the future is left over from before a clock jump."""
-        return self._course is not None and abs(stamp_ns - self._course.stamp_ns) <= self._limits.plan_timeout * 1e9
+        return self._course is not None and abs(stamp_ns - self._course.stamp_ns) <= self._timeout_s() * 1e9
+
+    def _timeout_s(self) -> float:
+        usual = min(sorted(self._lifetimes_s)[-2:], default=0.0)  # the second longest: one late plan is no rhythm
+        return self._limits.plan_timeout or min(max(usual + OVERDUE_S, MIN_TIMEOUT_S), MAX_TIMEOUT_S)
 
     def brake(self) -> Control:
         """Stop with the steering held, for when the car's place is unknown."""

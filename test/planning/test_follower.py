@@ -10,9 +10,9 @@ from emplan_ros.scoring.bicycle import CarState
 STEP_NS = 100_000_000
 
 
-def drive(planner, car, steps, delay=0):
+def drive(planner, car, steps, delay=0, limits=None):
     """The states, as rows, of a car whose plans arrive `delay` steps late. `planner` may return None."""
-    follower, states, plans = Follower(), [car], []
+    follower, states, plans = Follower(limits=limits), [car], []
     for step in range(steps):
         plans.append(planner(step, car))
         if step >= delay and plans[step - delay] is not None:
@@ -102,6 +102,23 @@ def test_stops_along_the_last_plan_when_plans_stop_coming():
     assert states[14, 3] > 9.8
     assert states[-1, 3] == 0
     assert project(line, states[:, :2])[1].max() < 0.3
+
+
+@pytest.mark.parametrize(("every", "delay", "late_steps"), [(1, 1, 6), (5, 2, 9), (5, 5, 12), (10, 4, 15)])
+def test_slow_plans_are_followed_smoothly_until_the_next_is_overdue(every, delay, late_steps):
+    def planner(step, car):
+        return straight(car, 8 * PLAN_TIMES) if step % every == 0 and step <= 100 else None
+
+    speeds = drive(planner, CarState(speed=8), 120, delay)[:, 3]
+    assert np.abs(speeds[70 : 100 + late_steps] - 8).max() < 0.2
+    assert speeds[100 + late_steps + 4] < 7.6
+
+
+def test_a_timeout_that_is_set_holds_however_slow_the_plans():
+    def planner(step, car):
+        return None if step % 5 else straight(car, 8 * PLAN_TIMES)
+
+    assert drive(planner, CarState(speed=8), 50, 2, Limits(plan_timeout=0.4))[-1, 3] < 7
 
 
 def test_brakes_without_a_plan_or_a_pose_and_after_the_clock_jumps_back():
