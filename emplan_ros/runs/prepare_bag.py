@@ -26,6 +26,7 @@ from emplan_ros.sensors.observer import Observer
 from emplan_ros.sensors.strip import FrameError
 
 _PARKED_PERIOD_NS = 5 * 10**9
+_SAME_DRIVE_NS = 5 * 10**9  # between the parts of a split recording, which a shell's `*.bag` names one by one
 _TURNS = (0, 1, 0, -2 / 3, 0, 1 / 3, 0, -1, 0, 2 / 3, 0, -1 / 3)  # of the largest angle, sample after sample
 
 
@@ -89,10 +90,17 @@ def prepare_bags(
 
 def split_by_drive(drives: Sequence[Identity], validation_fraction: float) -> dict[Identity, Split]:
     """Whole drives are held out, since neighbouring frames are near copies: one at least, out of three or more."""
-    digests = sorted({drive.digest for drive in drives})  # a bag and its first part have one digest
+    names: dict[Identity, str] = {}  # for each bag, the digest of the first bag of its drive
+    for bag in sorted(drives, key=lambda each: each.start_ns):
+        # A bag and its first part have one digest.
+        earlier = (
+            other for other in reversed(names) if other.digest == bag.digest or other.overlaps(bag, _SAME_DRIVE_NS)
+        )
+        names[bag] = next((names[other] for other in earlier), bag.digest)
+    digests = sorted(set(names.values()))
     count = round(len(digests) * validation_fraction) or int(len(digests) > 2 and validation_fraction > 0)
     held_out = digests[: min(count, len(digests) - 1)]
-    return {drive: "val" if drive.digest in held_out else "train" for drive in drives}
+    return {drive: "val" if names[drive] in held_out else "train" for drive in drives}
 
 
 def _job(

@@ -8,6 +8,8 @@ from emplan_ros.core.geometry import to_local
 from emplan_ros.core.observation import Command
 from emplan_ros.core.plan import WAYPOINT_TIMES
 from emplan_ros.dataset import Dataset
+from emplan_ros.logs.bags.identity import Identity
+from emplan_ros.runs.prepare_bag import split_by_drive
 from test.logs.bags.drives import START_NS, circle, drive, straight, write_bag
 
 
@@ -57,6 +59,14 @@ def test_parked_time_is_thinned_but_pulling_away_is_kept(prepare, tmp_path):
     assert sum(sample.expert[1, 0] < 0.2 for sample in standing) == 4  # one in five seconds
     assert sum(sample.expert[1, 0] > 0.2 for sample in standing) == 2  # at 19.5 s and 20 s
     assert "thinned" in problems
+
+
+def test_the_parts_of_one_drive_stay_in_one_split_when_each_is_named():
+    minute = 60 * 10**9
+    starts = {(day, part): START_NS + day * 10**14 + part * minute for day in range(3) for part in range(4)}
+    bags = {key: Identity("bag", f"{key[1]}{key[0]}", start, start + minute - 10**8) for key, start in starts.items()}
+    splits = split_by_drive(list(bags.values())[::-1], 0.3)
+    assert {(day, splits[bag]) for (day, _), bag in bags.items()} == {(0, "val"), (1, "train"), (2, "train")}
 
 
 def test_a_folder_is_split_by_drive_and_what_is_unusable_is_listed(prepare, tmp_path):

@@ -32,6 +32,6 @@ class Identity(NamedTuple):
         parts = re.fullmatch(r"(.*) \[(\w+) (\d+)\.\.(\d+)\]", text, re.DOTALL)
         return parts and Identity(parts[1], parts[2], int(parts[3]), int(parts[4]))
 
-    def overlaps(self, other: "Identity") -> bool:
-        """Whether both were being recorded at one time, so that one may be a part of the other."""
-        return _WALL_CLOCK_NS < max(self.start_ns, other.start_ns) < min(self.end_ns, other.end_ns)
+    def overlaps(self, other: "Identity", gap_ns: int = 0) -> bool:
+        """Whether both were being recorded at one time, or within `gap_ns`, so that they may be of one drive."""
+        return _WALL_CLOCK_NS < max(self.start_ns, other.start_ns) < min(self.end_ns, other.end_ns) + gap_ns
