@@ -8,6 +8,7 @@ from emplan_ros.core.errors import InputError
 from emplan_ros.core.geometry import Array
 
 MAX_POINTS = 300_000  # a 128-beam sweep has 262,144
+MAX_CLOUD_POINTS = 10_000_000  # more is a map, and no sweep
 _FLOATS = {7: "f4", 8: "f8"}  # by PointField's datatype
 
 
@@ -16,6 +17,8 @@ def read_cloud(message: Any, most: int = MAX_POINTS) -> Array:
     count = message.width * message.height
     if not count:
         return np.zeros((0, 3), np.float32)
+    if count > MAX_CLOUD_POINTS:
+        raise InputError(f"the cloud has {count:,} points, over the limit of {MAX_CLOUD_POINTS:,}; give single sweeps")
     fields = {field.name: field for field in message.fields if field.datatype in _FLOATS}
     if not fields.keys() >= set("xyz"):
         names = ", ".join(field.name for field in message.fields) or "none"

@@ -8,6 +8,7 @@ import numpy as np
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.geometry import Array
 from emplan_ros.sensors.calibration import LENS_FIELDS, CameraSettings
+from emplan_ros.sensors.picture import require_size
 
 _MODELS = {
     **dict.fromkeys(["plumb_bob", "rational_polynomial"], "pinhole"),
@@ -78,6 +79,7 @@ def _checked(topic: str, lens: dict[str, Any]) -> dict[str, Any]:
     numbers = [*(lens[name] for name in LENS_FIELDS), *lens["distortion"]]
     if not np.isfinite(numbers).all() or min(numbers[:4]) <= 0:
         raise InputError(f"{topic}: its CameraInfo has a size or focal length that is zero or not finite; {cure}")
+    require_size(lens["width"], lens["height"], f"{topic}: by its calibration, ")
     count = 4 if lens["model"] == "fisheye" else 8
     if lens["model"] not in _MODELS.values() or any(lens["distortion"][count:]):
         raise InputError(

@@ -31,6 +31,7 @@ _ENCODINGS = {
     **dict.fromkeys(["uyvy", "yuv422"], ("uyvy", 1)),
     **dict.fromkeys(["yuyv", "yuv422_yuy2"], ("yuyv", 1)),
 }
+MAX_SIDE = 8192  # pixels; a small PNG or JPEG can claim gigabytes
 _WHOLE = (slice(None), slice(None))
 
 
@@ -41,6 +42,9 @@ class Picture:
     height: int
     layout: str = "rgb"
     codec: str | None = None  # "jpeg" or "png"
+
+    def __post_init__(self) -> None:
+        require_size(self.width, self.height)
 
     @staticmethod
     def from_array(rgb: Array) -> "Picture":
@@ -139,6 +143,11 @@ class Picture:
             if not re.search(r": \d extraneous bytes", str(error)):  # USB cameras pad whole frames like this
                 raise
             return np.asarray(simplejpeg.decode_jpeg(self.data, colours, strict=False, **size))
+
+
+def require_size(width: int, height: int, where: str = "") -> None:
+    if max(width, height) > MAX_SIDE:
+        raise InputError(f"{where}the image is {width}x{height}, over the limit of {MAX_SIDE} a side; bin or crop it")
 
 
 def damaged(cause: object) -> InputError:

@@ -25,6 +25,7 @@ SEEDS: dict[Split, range] = {
 }
 DRIVES_A_SEED = 100_000
 ROUTE_LENGTHS_M = 520.0, 650.0
+MAX_WAYPOINTS = 10_000  # of one route in a file
 _ATTEMPTS = 200
 _WAYPOINT_TOLERANCE_M = 4.0
 
@@ -70,13 +71,22 @@ def seeded_course(seed: int, town: Town | None = None) -> Course:
 
 
 def _read_routes(path: Path, town: Town) -> list[tuple[str, Array]]:
-    """The names and [N, 3] waypoints of the file's routes; of those for this town, if it names it."""
+    """The names and [N, 3] waypoints of the file's routes; of those for this town, if it has several towns'."""
     try:
         routes = list(ElementTree.parse(path).iter("route"))
-        routes = [route for route in routes if route.get("town") == town.name] or routes
+        named = {route.get("town", "") for route in routes}
+        routes = [route for route in routes if len(named) == 1 or route.get("town", "").lower() == town.name.lower()]
         found = [(f"route-{route.get('id', at)}", np.array(list(_waypoints(route)))) for at, route in enumerate(routes)]
     except (ElementTree.ParseError, LookupError, ValueError) as error:
-        raise InputError(f"{path}: not a CARLA leaderboard routes file ({error!r}).") from error
+        cause = f"a waypoint has no {error}" if isinstance(error, KeyError) else error
+        raise InputError(f"{path}: not a CARLA leaderboard routes file ({cause}).") from error
+    if named and not routes:
+        raise InputError(
+            f"{path}: has routes for {', '.join(sorted(named))}, and none for {town.name}. "
+            "Name the map's file after its town."
+        )
+    if any(len(points) > MAX_WAYPOINTS for _, points in found):
+        raise InputError(f"{path}: a route has over {MAX_WAYPOINTS:,} waypoints. One for each road is enough.")
     if not found or any(len(points) < 2 or not np.isfinite(points[:, :2]).all() for _, points in found):
         raise InputError(f"{path}: needs <route> elements, each with two or more <waypoint x y yaw> or <position x y>.")
     return found

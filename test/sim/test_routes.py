@@ -63,6 +63,9 @@ def test_a_routes_file_is_read_in_carlas_frame(tmp_path, town_file, point):
         ("<routes/>", "needs <route>"),
         ('<route><waypoint x="a" y="0"/></route>', "not a CARLA leaderboard"),
         ('<route><waypoint x="9e3" y="0"/><waypoint x="9e3" y="9"/></route>', "on no lane"),
+        ('<route><waypoint X="1" y="0"/></route>', "a waypoint has no 'x'"),
+        ('<routes><route town="A"/><route town="B"/></routes>', "routes for A, B, and none for town"),
+        pytest.param("<route>" + '<waypoint x="1" y="0"/>' * 10_001 + "</route>", "over 10,000", id="endless"),
     ],
 )
 def test_a_bad_routes_file_is_refused(tmp_path, town_file, text, message):
