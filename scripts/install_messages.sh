@@ -3,10 +3,16 @@
 set -eu
 site=$(python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
 log=$VIRTUAL_ENV/cmake.log
+builds=$VIRTUAL_ENV/build
+# rosidl cuts its build folder's path at the first letter that is not ASCII.
+if printf %s "$builds" | LC_ALL=C grep -q '[^ -~]'; then
+    builds=$(mktemp -d)
+    trap 'rm -rf "$builds"' EXIT
+fi
 
 build() {
     name=$1
-    folder=$VIRTUAL_ENV/build/$name
+    folder=$builds/$name
     shift
     echo "Building $name"
     {
@@ -19,8 +25,8 @@ build() {
     }
 }
 
-# Python reads .pth files in order of name, so this comes after the checkout.
-echo "$VIRTUAL_ENV/generated" >"$site/generated_messages.pth"
+# The checkout comes before the copy of it that holds the generated messages.
+printf '%s\n' "$PWD" "$VIRTUAL_ENV/generated" >"$site/generated_messages.pth"
 for name in tf2_msgs ackermann_msgs autoware_planning_msgs; do
     python -c "import $name.msg" 2>/dev/null || build "$name" -S test/standins -DNAME="$name"
 done

@@ -23,7 +23,7 @@ pin_installed() {
     .venv/bin/python -c 'from emplan_ros.core.requirements import kept; print(*kept(), sep="\n")' >.venv/constraints.txt
 }
 pin_installed
-pip 'pip>=23' # Ubuntu 22.04's has no --config-settings
+pip 'pip>=23' # Ubuntu 22.04's builds with the system's setuptools, which is too old
 if ! has .venv/bin/python torch; then
     echo "Installing torch"
     pip torch==2.13.0
@@ -38,8 +38,7 @@ else
 fi
 
 echo "Installing emplan_ros and its libraries (log: .venv/pip.log)"
-# compat puts the checkout itself on the path, ahead of the copy that holds the generated messages.
-pip -e ".[$extras]" --config-settings editable_mode=compat
+pip -e ".[$extras]"
 if .venv/bin/python -c 'import sys, torch; sys.exit(not torch.cuda.is_available())'; then
     echo "Found a GPU: installing torchvision, for its JPEG decoder, and timm"
     pip torchvision timm || echo "No torchvision fits this torch, so JPEGs will be decoded on the CPU." >&2
