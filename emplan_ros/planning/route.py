@@ -13,6 +13,11 @@ MAX_ROOM_M = 100
 _KINK_M, _KINK_RAD = 8, 0.35  # a turn or a step into another lane; a bend in the road is gentler
 
 
+def command_towards(left_m: float) -> Command:
+    """Given how far to the car's left the route lies, LOOKAHEAD_M along it."""
+    return Command.LEFT if left_m > TURN_OFFSET_M else Command.RIGHT if left_m < -TURN_OFFSET_M else Command.FORWARD
+
+
 class Route:
     """A polyline in the odometry's frame. It keeps the car's place, so it may cross or repeat itself."""
 
@@ -40,9 +45,11 @@ class Route:
         return place
 
     def command(self, pose: Array) -> Command:
-        ahead = interpolate(self.locate(pose) + LOOKAHEAD_M, self._arcs, self.points)
-        offset = to_local(pose, ahead)[1]
-        return Command.LEFT if offset > TURN_OFFSET_M else Command.RIGHT if offset < -TURN_OFFSET_M else Command.FORWARD
+        return command_towards(self.ahead(pose, LOOKAHEAD_M)[1])
+
+    def ahead(self, pose: Array, metres: float | Array) -> Array:
+        """[..., 2] points of the route, so far beyond the car's place, in the ego frame."""
+        return to_local(pose, interpolate(self.locate(pose) + metres, self._arcs, self.points))
 
     def remaining(self, pose: Array) -> float:
         """Metres to the goal."""
@@ -56,12 +63,13 @@ class Route:
     def room(self, pose: Array) -> float:
         """Metres to where the route next turns, steps into another lane or ends; MAX_ROOM_M at most."""
         place = self.locate(pose)
-        ahead = np.arange(place - _KINK_M, min(place + MAX_ROOM_M + 1, self.length))
-        steps = np.diff(interpolate(ahead[ahead >= 0], self._arcs, self.points), axis=0)
+        # At whole metres of the route, so that a bend near the threshold does not come and go as the car moves.
+        ahead = np.arange(max(int(place) - _KINK_M, 0), min(place + MAX_ROOM_M + 1, self.length))
+        steps = np.diff(interpolate(ahead, self._arcs, self.points), axis=0)
         headings = np.unwrap(np.arctan2(steps[:, 1], steps[:, 0]))
         kinks = np.flatnonzero(np.abs(headings[_KINK_M:] - headings[:-_KINK_M]) > _KINK_RAD)
-        first = kinks[0] + max(_KINK_M - place, 0) if len(kinks) else MAX_ROOM_M
-        return float(min(first, self.length - place))
+        first = max(ahead[kinks[0] + _KINK_M] - place, 0) if len(kinks) else MAX_ROOM_M
+        return float(min(first, MAX_ROOM_M, self.length - place))
 
     def _project(self, pose: Array, near: float) -> tuple[float, float]:
         first, last = np.searchsorted(self._arcs, [near - SEARCH_BEHIND_M, near + SEARCH_AHEAD_M])

@@ -25,6 +25,7 @@ class Neighbour:
     ahead: float  # from our front bumper to its rear one
     behind: float  # from its front bumper to our rear one
     speed: float
+    id: int = 0  # the actor's
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class Facts:
                 float(places[at] - halves[at] - vehicle.front),
                 float(-places[at] - halves[at] - vehicle.rear),
                 float(cars.speeds[at]),
+                int(cars.ids[at]),
             )
             for at in np.argsort(places)
             if ours[at]

@@ -92,10 +92,10 @@ def _lane(facts: Facts, intent: Intent, room: float) -> _Choice:
         return _off_the_route(facts, intent)
     if asks_for_lane:
         side = _SIDES.get(intent, 1)
-        objection = _objection(facts, side, room, overtaking=intent == Intent.OVERTAKE)
+        objection = objection_to_leaving(facts, side, room, overtaking=intent == Intent.OVERTAKE)
         cause = objection or (Cause.SLOW_VEHICLE if intent == Intent.OVERTAKE else Cause.REQUEST)
         return _Choice(0 if objection else side, cause, not objection)
-    if intent == Intent.HURRY and not _objection(facts, 1, room, overtaking=True):
+    if intent == Intent.HURRY and not objection_to_leaving(facts, 1, room, overtaking=True):
         return _Choice(1, Cause.SLOW_VEHICLE)
     return _Choice(0)
 
@@ -110,14 +110,14 @@ def _duty(facts: Facts, room: float) -> _Choice | None:
         return _Choice(0, Cause.BLOCKED_LANE, halt_in=works.ahead - WAIT_SHORT_M)
     if ambulance and ambulance.behind < SIREN_HEARD_M and ambulance.ahead < _CLEAR_OF_M:
         may_leave = room >= ROOM_TO_LEAVE_M and not facts.at_junction
-        return _Choice(facts.lane or free * may_leave, Cause.EMERGENCY)
+        lane = facts.lane or free * may_leave
+        return _Choice(lane, Cause.EMERGENCY, top_speed=SLOW_PACE if lane else math.inf)  # or it would never get past
     return None
 
 
-def _objection(facts: Facts, side: int, room: float, overtaking: bool) -> Cause | None:
-    """To leaving the route's lane."""
+def objection_to_leaving(facts: Facts, side: int, room: float, overtaking: bool) -> Cause | None:
     objections = {
-        Cause.NO_SLOW_VEHICLE: overtaking and not _is_slow(facts.leader(0)),
+        Cause.NO_SLOW_VEHICLE: overtaking and not is_slow(facts.leader(0)),
         Cause.NO_LANE: side not in facts.lanes,
         Cause.ROUTE_TURNS: room < (ROOM_TO_OVERTAKE_M if overtaking else ROOM_TO_LEAVE_M),
         Cause.JUNCTION: facts.at_junction,
@@ -132,7 +132,7 @@ def _off_the_route(facts: Facts, intent: Intent) -> _Choice:
     back = _SIDES.get(intent) == -facts.lane
     if intent == Intent.KEEP_LANE or _SIDES.get(intent) == facts.lane:
         return _Choice(facts.lane, Cause.REQUEST)
-    if intent in (Intent.OVERTAKE, Intent.HURRY) and _is_slow(facts.leader(0)):
+    if intent in (Intent.OVERTAKE, Intent.HURRY) and is_slow(facts.leader(0)):
         return _Choice(facts.lane, Cause.SLOW_VEHICLE)
     if facts.at_junction or not facts.is_free(0):
         objection = Cause.JUNCTION if facts.at_junction else Cause.LANE_TAKEN
@@ -153,7 +153,7 @@ def _pace(facts: Facts, intent: Intent, choice: _Choice) -> _Choice:
     return stays._replace(cause=Cause.REQUEST, halt_in=0.0)
 
 
-def _is_slow(leader: Neighbour | None) -> bool:
+def is_slow(leader: Neighbour | None) -> bool:
     return leader is not None and leader.ahead < LEADER_SEEN_M and leader.speed < SLOW_VEHICLE
 
 
