@@ -58,6 +58,12 @@ class Hardware:
             max(workers, 0) if settings.workers is None else settings.workers,
         )
 
+    @property
+    def local_device(self) -> torch.device:
+        """The one that Lightning gives this process."""
+        shared = self.device.type == "cuda" and self.device.index is None
+        return torch.device("cuda", self.cluster.local_rank()) if shared else self.device
+
     def __str__(self) -> str:
         name = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else "CPU"
         return f"{self.hosts * self.processes} x {name}, {'bf16' if self.bf16 else 'fp32'}{', compiled' * self.compile}"

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import asdict, astuple, dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import yaml
 from msgspec import Meta
@@ -17,7 +17,6 @@ from emplan_ros.policy.config import PolicyConfig
 from emplan_ros.policy.reward import RewardWeights
 
 RECIPES = Path(__file__).with_name("recipes")
-Kind = TypeVar("Kind")
 
 Count = Annotated[int, Meta(ge=1)]
 Whole = Annotated[int, Meta(ge=0)]
@@ -140,11 +139,13 @@ class Recipe:
 
 def load_recipe(name: str, overrides: Sequence[str] = ()) -> Recipe:
     """A bundled recipe or a YAML file, changed by `key=value` overrides."""
-    return read_recipe(Recipe, asdict(Recipe()) | {"policy": asdict(PolicyConfig())}, name, overrides)
+    settings, where = read_recipe(name, overrides), f"Recipe {name}"
+    require_known(settings, asdict(Recipe()) | {"policy": asdict(PolicyConfig())}, where)
+    return typed(settings, Recipe, where, "docs/training.md describes the settings.")
 
 
-def read_recipe(kind: type[Kind], defaults: dict[str, Any], name: str, overrides: Sequence[str]) -> Kind:
-    """`load_recipe` for any dataclass. `defaults` has, nested, every key that may be set."""
+def read_recipe(name: str, overrides: Sequence[str]) -> dict[str, Any]:
+    """The nested settings, not yet checked."""
     bundled = {path.stem: path for path in RECIPES.glob("*.yaml")}
     path, where = bundled.get(name, Path(name)), f"Recipe {name}"
     if not path.is_file():
@@ -161,5 +162,4 @@ def read_recipe(kind: type[Kind], defaults: dict[str, Any], name: str, overrides
     except (yaml.YAMLError, OmegaConfBaseException, ValueError, TypeError) as error:
         cause = " ".join(str(error).split())
         raise InputError(f"{where}, with its overrides, is not a YAML mapping of settings: {cause}") from error
-    require_known(settings, defaults, where)
-    return typed(settings, kind, where, "docs/training.md describes the settings.")
+    return dict(settings)

@@ -1,22 +1,15 @@
 """A whole training run, from datasets and a recipe to `weights.safetensors`."""
 
 import copy
-import hashlib
-import logging
 import math
-import signal
-import warnings
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-import lightning
 import torch
-from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.utilities import rank_zero_only
-from lightning.pytorch.utilities.exceptions import SIGTERMException
-from torch._dynamo.exc import BackendCompilerFailed
 
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.files import write_summary
@@ -34,6 +27,7 @@ from emplan_ros.training.monitor import Monitor
 from emplan_ros.training.objective import Objective, allowed_terms
 from emplan_ros.training.recipe import Recipe
 from emplan_ros.training.start import starting_point
+from emplan_ros.training.trainer import fit
 from emplan_ros.training.validation import Outcomes
 
 
@@ -86,8 +80,12 @@ def train(datasets: Sequence[Path], recipe: Recipe, output: Path, say: Callable[
         say(f"Not trained, since the data has no map or scene for them: {', '.join(dropped)}.")
     if learner.first_step:
         say(f"Resuming after step {learner.first_step}.")
-    if not _fit(learner, monitor, hardware):
-        return
+    objective.bf16 = hardware.bf16
+    if hardware.compile:
+        objective.compile_parts()
+    with closing(monitor):
+        if not fit(learner, hardware, passes.per_step, say, [monitor]):
+            return
 
     trained, findings = _calibrated(checkpoint(steps), monitor.outcomes, objective)
     trained.save(folder.weights)
@@ -102,55 +100,8 @@ def train(datasets: Sequence[Path], recipe: Recipe, output: Path, say: Callable[
 
 def _inputs(samples: Samples, start: Checkpoint, recipe: Recipe) -> dict[str, Any]:
     """What a resumed run must find unchanged, wherever the files now lie."""
-    digests = [
-        hashlib.sha256(each.manifest.to_json() + "".join(each.tokens).encode()).hexdigest() for each in samples.datasets
-    ]
+    digests = [dataset.digest() for dataset in samples.datasets]
     return {"datasets": digests, "weights": digest(start.policy) if start.heads else Path(str(recipe.weights)).name}
-
-
-def _fit(learner: Learner, monitor: Monitor, hardware: Hardware) -> bool:
-    """Whether this is the process that writes the results."""
-    learner.objective.bf16 = hardware.bf16
-    if hardware.compile:
-        learner.objective.compile_parts()
-    for name in ("lightning.pytorch", "lightning.fabric"):
-        logging.getLogger(name).setLevel(logging.WARNING)
-    with warnings.catch_warnings(), hardware.tuned():
-        warnings.filterwarnings("ignore", module="lightning")  # advice on settings that users of a recipe do not hold
-        trainer = lightning.Trainer(
-            accelerator=hardware.device.type,
-            devices=hardware.processes if hardware.device.index is None else [hardware.device.index],
-            num_nodes=hardware.hosts,
-            strategy=DDPStrategy(gradient_as_bucket_view=True) if learner.passes.processes > 1 else "auto",
-            plugins=[hardware.cluster],
-            max_epochs=1,
-            accumulate_grad_batches=learner.passes.per_step,
-            use_distributed_sampler=False,
-            benchmark=True,
-            callbacks=[monitor],
-            logger=False,
-            enable_checkpointing=False,
-            enable_progress_bar=False,
-            enable_model_summary=False,
-        )
-        try:
-            trainer.fit(learner)
-        except torch.OutOfMemoryError as error:
-            size = learner.recipe.machine.micro_batch
-            raise InputError(
-                f"The GPU's memory is too small for machine.micro_batch={size}. Halve it; the batch stays."
-            ) from error
-        except BackendCompilerFailed as error:
-            cause = str(error.inner_exception).strip().partition("\n")[0]
-            raise InputError(
-                f"torch.compile failed ({cause}).\nInstall gcc, g++ and python3-dev, or add machine.compile=false."
-            ) from error
-        except SystemExit as ended:  # Lightning answers SIGTERM with status 0, which would pass for success
-            monitor.say("Stopped. The same command resumes from the last save.")
-            raise SystemExit(128 + (signal.SIGTERM if isinstance(ended, SIGTERMException) else signal.SIGINT)) from None
-        finally:
-            monitor.close()
-    return trainer.is_global_zero
 
 
 def _calibrated(

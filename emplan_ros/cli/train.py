@@ -11,13 +11,15 @@ from emplan_ros.core.errors import InputError
 
 def train(
     arguments: Annotated[list[str], Argument(metavar="DATASET... [KEY=VALUE...]", show_default=False)],
-    recipe: Annotated[str, Option(help="stage1, stage2, sim, sim2, bags, adapt, fit, or a YAML file.")],
+    recipe: Annotated[
+        str, Option(help="stage1, stage2, sim, sim2, bags, adapt, fit; small or paper for behaviour; or a YAML file.")
+    ],
     output: Annotated[Path, Option("--output", "-o", help="The run's folder.")],
     weights: Annotated[
         str | None, Option(help="What to start from: a checkpoint, DD3D's .pth file, timm:NAME, or `scratch`.")
     ] = None,
 ) -> None:
-    """Train a policy on prepared datasets, and write OUTPUT/weights.safetensors.
+    """Train a policy or a behaviour model on prepared datasets, and write OUTPUT/weights.safetensors.
 
     KEY=VALUE changes a setting of the recipe, as in `max_steps=100 batch_size=8`.
     The same command resumes a run that was stopped.
@@ -26,9 +28,19 @@ def train(
     datasets = [Path(text) for text in arguments if text not in overrides]
     if not datasets:
         raise InputError("Name at least one dataset, as `emplan prepare` makes them.")
-    from emplan_ros.training.recipe import load_recipe
+    from emplan_ros.training.recipe import load_recipe, read_recipe
 
-    settings = load_recipe(recipe, overrides)
-    from emplan_ros.training import run  # seconds to import, so a misspelt setting is named first
+    say = partial(print, flush=True)
+    # Each `run` takes seconds to import, so a misspelt setting is named first.
+    if "behavior" in read_recipe(recipe, []):
+        from emplan_ros.training.behavior.recipe import load_behavior_recipe
 
-    run.train(datasets, replace(settings, weights=weights or settings.weights), output, partial(print, flush=True))
+        lessons = load_behavior_recipe(recipe, overrides)
+        from emplan_ros.training.behavior.run import train as train_behavior
+
+        train_behavior(datasets, replace(lessons, weights=weights or lessons.weights), output, say)
+    else:
+        settings = load_recipe(recipe, overrides)
+        from emplan_ros.training.run import train as train_policy
+
+        train_policy(datasets, replace(settings, weights=weights or settings.weights), output, say)

@@ -1,5 +1,6 @@
 """Random access to a prepared dataset."""
 
+import hashlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
@@ -12,7 +13,7 @@ from emplan_ros.core.geometry import Array
 from emplan_ros.core.plan import WAYPOINTS
 from emplan_ros.dataset.lesson import Lesson
 from emplan_ros.dataset.manifest import Manifest, shard_path
-from emplan_ros.dataset.rows import SCHEMA, from_row, lesson_from
+from emplan_ros.dataset.rows import SCHEMA, cloud_from, from_row, lesson_from
 from emplan_ros.dataset.sample import Sample, Split
 
 
@@ -70,6 +71,14 @@ class Dataset:
         if not self.has("lesson").all():
             raise InputError(f"{self.folder} has no decisions. Make a dataset with `emplan prepare sim --behavior`.")
         return [lesson_from(self._columns["lesson"][int(row)]) for row in self._rows]
+
+    def cloud(self, index: int) -> Array:
+        """That of a sample which has one, without decoding any image."""
+        return cloud_from(self._columns["cloud"][int(self._rows[index])])
+
+    def digest(self) -> str:
+        """The same wherever the files lie."""
+        return hashlib.sha256(self.manifest.to_json() + "".join(self.tokens).encode()).hexdigest()
 
     def require_strip_size(self, strip_size: tuple[int, int]) -> None:
         """Refuse a dataset that does not fit the model."""

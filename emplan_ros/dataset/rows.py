@@ -75,11 +75,15 @@ def lesson_from(cell: Any) -> Lesson:
     return Lesson(tuple(stored["status"]), stored["facts"], msgspec.convert(stored["answers"], tuple[Answer, ...]))
 
 
+def cloud_from(cell: Any) -> Array:
+    return np.frombuffer(_decompress(cell), np.float16).reshape(-1, 3).astype(np.float32)
+
+
 def _whole_lesson(row: Mapping[str, Any], width: int, height: int) -> Lesson:
-    past, cloud = _decompress(row["past"]), _decompress(row["cloud"])
+    past = _decompress(row["past"])
     strips = () if past is None else _from_residuals(past, width, -1).reshape(-1, height, width, 3)
-    points = None if cloud is None else np.frombuffer(cloud, np.float16).reshape(-1, 3).astype(np.float32)
-    return replace(lesson_from(row["lesson"]), past=tuple(strips), cloud=points)
+    cloud = cloud_from(row["cloud"]) if row["cloud"].is_valid else None
+    return replace(lesson_from(row["lesson"]), past=tuple(strips), cloud=cloud)
 
 
 def _checked(name: str, values: Array, dtype: Any, shape: tuple[int, ...]) -> Array:

@@ -54,7 +54,7 @@ def test_a_missing_file_ends_the_command_with_status_2(emplan, tmp_path, capsys)
 def test_a_later_format_asks_for_an_upgrade(untrained_weights, tmp_path, monkeypatch):
     checkpoint = Checkpoint.load(untrained_weights)
     with monkeypatch.context() as later:
-        later.setattr(module, "FORMAT_VERSION", 99)
+        later.setattr(module, "POLICY", replace(module.POLICY, version=99))
         checkpoint.save(tmp_path / "w.safetensors")
     with pytest.raises(InputError, match=r"format 99.*Upgrade"):
         Checkpoint.load(tmp_path / "w.safetensors")

@@ -1,0 +1,18 @@
+# The behaviour model at a size that trains, and decides twice a second, on two CPU cores.
+behavior:
+  encoder: google/siglip-base-patch16-224
+  encoder_layers: 1
+  view_size: null
+  language_model: HuggingFaceTB/SmolLM2-135M-Instruct
+  lora_rank: 8
+  components: 384
+  queries: 1
+  width: 96
+  heads: 4
+  layers: 1
+  fusion_layers: 2
+  sparse_transformer: {pillar_m: 4.0, window: 4, width: 32, heads: 2, layers: 2}
+lidar: {steps: 200, batch_size: 32, learning_rate: 5e-3}
+tokenizer: {steps: 4000, batch_size: 64, learning_rate: 5e-3, weight_decay: 0.1}
+language: {steps: 600, batch_size: 32, learning_rate: 1.5e-3}
+machine: {micro_batch: 64, cache_features: true}

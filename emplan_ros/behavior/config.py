@@ -1,0 +1,41 @@
+"""The sizes of a behaviour model. The defaults are the paper's scale, and ours where it gives none."""
+
+from dataclasses import dataclass, field
+from typing import Annotated
+
+from msgspec import Meta
+
+from emplan_ros.behavior.lidar import LidarConfig
+
+Count = Annotated[int, Meta(ge=1)]
+
+
+@dataclass(frozen=True)
+class BehaviorConfig:
+    # The base models: names on Hugging Face, or folders.
+    encoder: str = "laion/CLIP-ViT-g-14-laion2B-s12B-b42K"
+    encoder_layers: Count | None = None  # how many of its first blocks are used; by default all
+    view_size: tuple[Count, Count] | None = (448, 448)  # to which each view is resized for it
+    language_model: str = "huggyllama/llama-7b"
+    lora_rank: Count = 16
+
+    components: Count = 1024  # principal components of the encoder's features that are kept
+    views: tuple[Annotated[int, Meta(ge=0)], ...] | None = None  # which of the rig's panels are read; by default all
+    temporal: bool = True  # false gives each frame tokens of its own
+    queries: Count = 32  # tokens a view
+    width: Count = 768
+    heads: Count = 12
+    layers: Count = 6  # of the QFormer
+    fusion_layers: Count = 2
+    lidar: bool = False
+    sparse_transformer: LidarConfig = field(default_factory=LidarConfig)
+
+    # The dataset decides these.
+    strip_size: tuple[int, int] = (0, 0)
+    panels: int = 0
+    frames: int = 0
+    frame_period_s: float = 0.0
+
+    def __post_init__(self) -> None:
+        if self.width % self.heads:
+            raise ValueError("width must be a multiple of heads")

@@ -1,0 +1,43 @@
+"""The frozen image encoder: the vision tower of a CLIP-style model."""
+
+import torch
+import transformers
+from torch import Tensor, nn
+from torch.nn import functional as F
+from transformers.image_processing_base import ImageProcessingMixin
+
+from emplan_ros.behavior.config import BehaviorConfig
+from emplan_ros.behavior.pretrained import load
+
+
+class _Preprocessing:
+    """Only the settings: the processors themselves need torchvision or PIL."""
+
+    from_pretrained = staticmethod(ImageProcessingMixin.get_image_processor_dict)
+
+
+class ImageEncoder(nn.Module):
+    def __init__(self, config: BehaviorConfig, device: torch.device) -> None:
+        super().__init__()
+        self.config = config
+        whole = load(transformers.AutoConfig, config.encoder)
+        tower = getattr(whole, "vision_config", whole)
+        tower.num_hidden_layers = min(config.encoder_layers or tower.num_hidden_layers, tower.num_hidden_layers)
+        tower.vision_use_head = False  # SigLIP's pooling
+        dtype = torch.bfloat16 if device.type == "cuda" else torch.float32
+        self.tower = load(transformers.AutoModel, config.encoder, config=tower, dtype=dtype)
+        preprocessing = load(_Preprocessing, config.encoder)[0]
+        self.mean, self.std = (nn.Buffer(255 * torch.tensor(preprocessing[key])) for key in ("image_mean", "image_std"))
+        width, height = config.view_size or (config.strip_size[0] // config.panels, config.strip_size[1])
+        self.patches, self.channels = (width // tower.patch_size) * (height // tower.patch_size), tower.hidden_size
+        self.requires_grad_(False).eval().to(device)
+
+    @torch.no_grad()
+    def forward(self, strips: Tensor) -> Tensor:
+        """uint8 [..., H, W, 3] strips to float32 [..., views, patches, channels]."""
+        views = strips.to(self.mean.device).unflatten(-2, (self.config.panels, -1)).transpose(-4, -3)
+        pixels = ((views.flatten(0, -4) - self.mean) / self.std).permute(0, 3, 1, 2)
+        if self.config.view_size:
+            pixels = F.interpolate(pixels, self.config.view_size[::-1], mode="bilinear", antialias=True)
+        tokens: Tensor = self.tower(pixels.to(self.tower.dtype), interpolate_pos_encoding=True).last_hidden_state
+        return tokens[:, -self.patches :].float().unflatten(0, views.shape[:-3])  # without any class token

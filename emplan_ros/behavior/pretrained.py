@@ -1,0 +1,27 @@
+"""Loading the base models."""
+
+from pathlib import Path
+from typing import Any
+
+import transformers
+
+from emplan_ros.core.errors import InputError
+
+
+def load(kind: Any, name: str, **options: Any) -> Any:
+    """`name` is a folder or a name on Hugging Face, which `@REVISION` pins."""
+    transformers.logging.set_verbosity_error()  # or it lists each weight of the blocks that are left out
+    transformers.logging.disable_progress_bar()
+    source, revision = name.rsplit("@", 1) if _is_pinned(name) else (name, None)
+    try:
+        return kind.from_pretrained(source, revision=revision, **options)
+    except (OSError, ValueError) as error:
+        cause = " ".join(str(error).split())[:200]
+        raise InputError(
+            f"The base model {source} cannot be loaded ({cause}).\n"
+            "It is downloaded once. Without a network, copy the Hugging Face cache here, and set HF_HUB_OFFLINE=1."
+        ) from error
+
+
+def _is_pinned(name: str) -> bool:
+    return "@" in name and not Path(name).is_dir()

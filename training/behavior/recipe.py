@@ -1,0 +1,47 @@
+"""Every setting of a behaviour model's training; docs/behavior.md explains each."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Annotated
+
+from msgspec import Meta
+
+from emplan_ros.behavior.config import BehaviorConfig
+from emplan_ros.behavior.prompt import SYSTEM_MESSAGE
+from emplan_ros.core.settings import require_known, typed
+from emplan_ros.training.recipe import Count, Fraction, Machine, Positive, Whole, read_recipe
+
+
+@dataclass(frozen=True)
+class Schedule:
+    steps: Whole = 0
+    batch_size: Count = 256
+    learning_rate: Positive = 1e-4
+    weight_decay: Fraction = 0.01
+
+
+@dataclass(frozen=True)
+class Cache(Machine):
+    cache_features: bool = False  # run the frozen encoder once over all the data, and keep the result on disk
+    cache: str | None = None  # a folder in which runs share that; by default in the run's, until it ends
+
+
+@dataclass(frozen=True)
+class BehaviorRecipe:
+    behavior: BehaviorConfig = field(default_factory=BehaviorConfig)
+    system_message: str = SYSTEM_MESSAGE
+    weights: str | None = None  # a behaviour model to train on from, which brings its own sizes
+    seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
+    lidar: Schedule = Schedule()  # distilling the image encoder into the sparse transformer
+    tokenizer: Schedule = Schedule()  # teaching the tokens through a small head
+    language: Schedule = Schedule()  # LoRA and the projector, on next tokens
+    feature_noise: Fraction = 0.0  # added to the whitened features while the tokenizer learns
+    balance: Fraction = 0.5  # 0 draws answers as they occur, and 1 each pair of states equally often
+    explained: Fraction = 0.25  # the share of the answers that are followed by the question why
+    machine: Cache = Cache()
+
+
+def load_behavior_recipe(name: str, overrides: Sequence[str] = ()) -> BehaviorRecipe:
+    settings, where = read_recipe(name, overrides), f"Recipe {name}"
+    require_known(settings, asdict(BehaviorRecipe()), where)
+    return typed(settings, BehaviorRecipe, where, "docs/behavior.md describes the settings.")

@@ -1,0 +1,122 @@
+"""A whole run for the behaviour model, from datasets and a recipe to `weights.safetensors`."""
+
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from lightning.pytorch.utilities import rank_zero_only
+
+from emplan_ros.behavior.checkpoint import BehaviorCheckpoint
+from emplan_ros.behavior.config import BehaviorConfig
+from emplan_ros.behavior.encoder import ImageEncoder
+from emplan_ros.behavior.language import LanguageModel
+from emplan_ros.behavior.tokenizer import Tokenizer
+from emplan_ros.core.errors import InputError
+from emplan_ros.core.files import write_summary
+from emplan_ros.core.settings import flatten
+from emplan_ros.policy.checkpoint import TrainingRun
+from emplan_ros.policy.model import digest
+from emplan_ros.training.batches import same_view
+from emplan_ros.training.behavior.features import Features, fit_whitening
+from emplan_ros.training.behavior.lessons import Lessons, percept_of
+from emplan_ros.training.behavior.objectives import Answering, Distilling, Objective, Tokenizing
+from emplan_ros.training.behavior.phase import Phase
+from emplan_ros.training.behavior.recipe import BehaviorRecipe
+from emplan_ros.training.folder import RunFolder
+from emplan_ros.training.machine import Hardware
+
+
+def train(datasets: Sequence[Path], recipe: BehaviorRecipe, output: Path, say: Callable[[str], None] = print) -> None:
+    """Begin the run in `output`, or resume it. Each process of a distributed run calls this."""
+    say, hardware = rank_zero_only(say), Hardware.find(recipe.machine)
+    lessons, held_out = Lessons(datasets, "train"), Lessons(datasets, "val")
+    if not len(lessons):
+        raise InputError(f"{datasets[0]} has no training sample. Prepare a training split.")
+    start = BehaviorCheckpoint.load(recipe.weights) if recipe.weights else None
+    config = start.config if start else _sized(recipe.behavior, lessons)
+    rig = start.rig if start else lessons.datasets[0].manifest.rig
+    for dataset in (*lessons.datasets, *held_out.datasets):
+        dataset.require_strip_size(config.strip_size)
+        if not same_view(dataset.manifest.rig, rig):
+            raise InputError(f"{dataset.folder} has other views than the model. Prepare it again.")
+        if config.lidar and not dataset.has("cloud").all():
+            raise InputError(f"{dataset.folder} has no point clouds. Prepare it with --lidar.")
+
+    folder = RunFolder(output)
+    flat = flatten(asdict(replace(recipe, behavior=config)))
+    settings = {key: value for key, value in flat if not key.startswith(("machine.", "weights"))}
+    began = start and digest(start.tokenizer) + digest(torch.nn.ParameterList(start.adapters.values()))
+    folder.claim(settings | {"datasets": [dataset.digest() for dataset in lessons.datasets], "weights": began})
+    if folder.finished:
+        say(f"{folder.weights} is already trained.")
+        return
+
+    torch.manual_seed(recipe.seed)
+    encoder = ImageEncoder(config, hardware.local_device)
+    cache = Path(recipe.machine.cache).expanduser() if recipe.machine.cache else output / "phases" / "features"
+    if start is None:
+        start = BehaviorCheckpoint(Tokenizer(config, encoder.patches, encoder.channels), rig, recipe.system_message)
+        fit_whitening(start.tokenizer.whitening, encoder, lessons.datasets[0], cache)
+    tokenizer, adapters = start.tokenizer, start.adapters
+    features, validation = (Features(each, encoder, tokenizer.whitening) for each in (lessons, held_out))
+    if recipe.machine.cache_features:
+        for each in (features, validation):
+            each.cache(cache, say)
+
+    def learn(name: str, objective: Objective) -> None:
+        Phase(name, objective.train(), recipe, hardware, folder, say).run()
+
+    summary: dict[str, object] = {"samples": len(lessons), "hardware": str(hardware)}
+    if tokenizer.lidar and recipe.lidar.steps:
+        learn("lidar", Distilling(features, tokenizer, rig))
+    if tokenizer.lidar:
+        tokenizer.lidar.encoder.requires_grad_(False)
+    if recipe.tokenizer.steps:
+        learn("tokenizer", tokenizing := Tokenizing(features, tokenizer, recipe))
+        if len(held_out):
+            summary["head_accuracy"] = accuracy = _head_accuracy(tokenizing.to(hardware.local_device), validation)
+            say(f"The small head has both states right in {accuracy:.1f}% of the balanced validation answers.")
+    if recipe.language.steps:
+        torch.manual_seed(recipe.seed)
+        language = LanguageModel(config, hardware.local_device)
+        if adapters:
+            language.restore(adapters)
+        learn("language", Answering(features, tokenizer, language, recipe, start.system_message))
+        adapters = dict(language.trained())
+    elif recipe.tokenizer.steps:
+        adapters = {}  # they read other tokens
+    if rank_zero_only.rank:
+        return
+
+    steps = recipe.tokenizer.steps + recipe.language.steps
+    runs = [
+        TrainingRun(each.manifest.kind, tuple(sorted(set(each.logs))), len(each), steps, settings)
+        for each in lessons.datasets
+    ]
+    replace(start, adapters=adapters, trained_on=(*start.trained_on, *runs)).save(folder.weights)
+    write_summary(output, summary)
+    shutil.rmtree(output / "phases", ignore_errors=True)
+    say(f"Wrote {folder.weights}.")
+
+
+def _sized(config: BehaviorConfig, lessons: Lessons) -> BehaviorConfig:
+    manifest = lessons.datasets[0].manifest
+    panels, frames = len(manifest.rig.panels), len(percept_of(lessons[0]).strips)
+    if config.views is not None and not 0 <= max(config.views, default=-1) < panels:
+        raise InputError(f"behavior.views must name some of the dataset's views, 0 to {panels - 1}.")
+    period = manifest.settings["frame_period_s"]
+    return replace(config, strip_size=manifest.strip_size, panels=panels, frames=frames, frame_period_s=period)
+
+
+@torch.no_grad()
+def _head_accuracy(objective: Tokenizing, features: Features) -> float:
+    """Percent, with the true intent in place of any words, and each common pair of states weighing the same."""
+    lessons, right = features.lessons, []
+    for indices in np.array_split(np.arange(len(lessons)), -(-len(lessons) // 64)):
+        tokens = objective.tokenizer(*features(features.batch(indices)))
+        paths, speeds, *_ = (logits.argmax(-1).cpu().numpy() for logits in objective.logits(tokens))
+        right.append((paths == lessons.paths[indices]) & (speeds == lessons.speeds[indices]))
+    return 100 * float(np.average(np.concatenate(right), weights=lessons.weights(1.0)))
