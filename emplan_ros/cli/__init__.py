@@ -7,6 +7,7 @@ import importlib
 import pkgutil
 import re
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,7 +15,7 @@ from types import ModuleType
 
 import typer
 
-from emplan_ros.core.errors import InputError, describe
+from emplan_ros.core.errors import NO_ROOM, InputError, describe
 from emplan_ros.core.requirements import missing_extra
 
 
@@ -25,6 +26,12 @@ def _explaining_interruption() -> Iterator[None]:
     except KeyboardInterrupt:
         print("emplan: interrupted. Repeat the command to finish it; long work resumes.", file=sys.stderr)
         raise typer.Exit(130) from None
+
+
+def _on_thread_error(failure: threading.ExceptHookArgs) -> None:
+    """TensorBoard's thread hands a full disk on to the main one, which tells of it in a line."""
+    if getattr(failure.exc_value, "errno", None) not in NO_ROOM:
+        threading.__excepthook__(failure)
 
 
 def _at_home(argument: str) -> str:
@@ -53,6 +60,7 @@ def _verbs(package: ModuleType, description: str | None) -> typer.Typer:
 
 def main(arguments: list[str] | None = None) -> None:
     arguments = [_at_home(each) for each in (sys.argv[1:] if arguments is None else arguments)]
+    threading.excepthook = _on_thread_error
     try:
         _verbs(sys.modules[__name__], "EMPlan, a camera planner for ROS 2.")(arguments, prog_name="emplan")
     except (InputError, OSError) as error:

@@ -20,7 +20,7 @@ def atomic_path(path: Path) -> Iterator[Path]:
         yield partial
         partial.replace(path)
     except OSError as error:
-        if error.filename == str(partial) or (error.errno in NO_ROOM and error.filename is None):
+        if partial.name in str(error.filename) or (error.errno in NO_ROOM and error.filename is None):
             raise OSError(error.errno, error.strerror, str(path)) from error
         raise
     finally:

@@ -16,7 +16,8 @@ from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
 from emplan_ros.core.errors import InputError, describe
-from emplan_ros.core.settings import flatten, probably_meant, typed
+from emplan_ros.core.settings import flatten, typed
+from emplan_ros.core.spelling import refuse_misspelt
 
 Settings = TypeVar("Settings")
 
@@ -80,15 +81,8 @@ def declare_settings(node: Node, kind: type[Settings], writable: Collection[str]
         return values
 
     defaults = asdict(kind())  # type: ignore[call-overload]
-    _refuse_misspelt(node, [*dict(flatten(defaults)), "use_sim_time"])
+    known = [*dict(flatten(defaults)), "use_sim_time"]
+    if others := [name for name in node._parameter_overrides if name not in known and not node.has_parameter(name)]:
+        refuse_misspelt(others, known, f"The node {node.get_name()}")
+        node.get_logger().warning(f"ignoring parameters that this node does not have: {', '.join(others)}")
     return typed(declare("", defaults), kind, f"The parameters of {node.get_name()}")
-
-
-def _refuse_misspelt(node: Node, known: Collection[str]) -> None:
-    """rclpy drops undeclared parameters in silence. One unlike ours may be for all nodes, as Autoware's are."""
-    given = [name for name in node._parameter_overrides if name not in known and not node.has_parameter(name)]
-    for name in given:
-        if meant := probably_meant(name, known, likeness=0.8):
-            raise InputError(f"{node.get_name()} has no parameter {name!r}. Did you mean {meant}?")
-    if given:
-        node.get_logger().warning(f"ignoring parameters that this node does not have: {', '.join(given)}")

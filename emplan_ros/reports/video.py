@@ -20,7 +20,9 @@ def video_writer(path: Path) -> Iterator[Callable[[Array, float], None]]:
 
     The MP4 file exists once the block has succeeded, unless nothing was written.
     """
-    with atomic_path(path) as partial, partial.open("wb") as file, av.open(file, "w", format="mp4") as container:
+    # Without `file:`, FFmpeg would take a colon in the path for the end of a protocol's name.
+    with atomic_path(path) as partial, av.open(f"file:{partial}", "w", format="mp4") as container:
+        partial.touch()
         stream = container.add_stream("h264", options={"preset": "ultrafast", "crf": "26"})
         stream.time_base = stream.codec_context.time_base = _TICK
         stream.codec_context.thread_count = 1  # planning needs the other cores

@@ -119,6 +119,8 @@ def test_under_a_lifecycle_manager_it_says_what_it_waits_for_and_leaves_a_stop_b
         ({"weights": "/nowhere.safetensors"}, "no such file"),
         ({"cameras": ["/front camera"]}, "not a topic name"),
         ({"cameras": "/front/image"}, "Expected `array`, got `str` - at `cameras`"),
+        ({"speedlimit": 3}, "no 'speedlimit'. Did you mean speed_limit"),
+        ({"wheel_base": 2.8, "weights": ""}, "`weights` is not set"),  # one for all nodes passes
         ({"speed_limit": -3}, "speed_limit"),
         ({"calibration": "/nowhere.yaml"}, "nowhere.yaml"),
         ({"control": True}, "never trained on real data"),
