@@ -1,6 +1,9 @@
-"""Choosing where tensors are computed."""
+"""Choosing where tensors are computed, and capturing work there."""
 
+import gc
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
@@ -22,3 +25,17 @@ def choose_device(name: str | torch.device = "auto") -> torch.device:
             "Check the driver and torch's CUDA build, or use the device cpu."
         )
     return device
+
+
+@contextmanager
+def capturing(graph: torch.cuda.CUDAGraph) -> Iterator[None]:
+    """Record the block's work on the current GPU. Other threads may decode frames or pin memory meanwhile."""
+    collecting = gc.isenabled()
+    gc.disable()  # Freeing an old graph would break the capture, and since 2.9 torch does not collect beforehand.
+    try:
+        # On an unused stream, cuBLAS's workspace comes from the graph's own memory, which Lightning cannot free.
+        with torch.cuda.graph(graph, stream=torch.cuda.Stream(), capture_error_mode="thread_local"):
+            yield
+    finally:
+        if collecting:
+            gc.enable()

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from emplan_ros.core.device import capturing
 from emplan_ros.core.geometry import Array
 from emplan_ros.policy.backbone import ConvUnit
 from emplan_ros.policy.checkpoint import Checkpoint
@@ -69,6 +70,21 @@ class HalfProposer(nn.Module):
                 setattr(parent, name, FusedUnit(module))
 
 
+def fused_if_it_works(checkpoint: Checkpoint, device: torch.device, say: Callable[[str], None]) -> HalfProposer:
+    """cuDNN has no fused kernel for some GPUs and shapes, and ROCm has no cuDNN."""
+    model = HalfProposer(checkpoint, fused=True).to(device)
+    try:
+        model(*model.proposer.example())
+    except RuntimeError as error:
+        say(f"cuDNN's fused convolution failed ({_first_line(error)}), so the network runs without it.")
+        return HalfProposer(checkpoint, fused=False).to(device)
+    return model
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]
+
+
 def unpack(packed: Array) -> tuple[Array, Array, Array]:
     return packed[:, :24].reshape(-1, 8, 3), packed[:, 24:30], packed[:, 30]
 
@@ -78,13 +94,15 @@ class CudaInference:
 
     def __init__(self, checkpoint: Checkpoint, device: torch.device, say: Callable[[str], None], fused: bool = True):
         self._device = device
-        self._model = HalfProposer(checkpoint, fused).to(device)
-        self._strip, self._status = self._model.proposer.example()
-        self._host_strip = torch.empty_like(self._strip, device="cpu").pin_memory()
-        self._host_status = torch.zeros_like(self._status, device="cpu").pin_memory()
-        self._host_output = torch.empty(checkpoint.policy.config.anchors, 31).pin_memory()
-        self._graph = torch.cuda.CUDAGraph()
         with torch.cuda.device(device), torch.no_grad(), torch.backends.cudnn.flags(enabled=True, benchmark=True):
+            self._model = (
+                fused_if_it_works(checkpoint, device, say) if fused else HalfProposer(checkpoint, fused).to(device)
+            )
+            self._strip, self._status = self._model.proposer.example()
+            self._host_strip = torch.empty_like(self._strip, device="cpu").pin_memory()
+            self._host_status = torch.zeros_like(self._status, device="cpu").pin_memory()
+            self._host_output = torch.empty(checkpoint.policy.config.anchors, 31).pin_memory()
+            self._graph = torch.cuda.CUDAGraph()
             self._capture(self._compiled(say))
 
     def __call__(self, strip: Array | Tensor, status: Array) -> tuple[Array, Array, Array]:
@@ -108,7 +126,7 @@ class CudaInference:
         try:
             compiled(self._strip, self._status)
         except RuntimeError as error:  # Triton needs a C compiler and a GPU of 2018 or later
-            say(f"Compiling failed ({str(error).strip().splitlines()[0]}), so the network runs as a plain CUDA graph.")
+            say(f"Compiling failed ({_first_line(error)}), so the network runs as a plain CUDA graph.")
             return self._model
         return compiled
 
@@ -119,7 +137,5 @@ class CudaInference:
 
         for _ in range(3):  # cuDNN and Triton choose their kernels here, which a capture does not allow
             step()
-        # On an unused stream, cuBLAS's workspace comes from the graph's own memory, which nobody else can free.
-        # Other threads may be decoding frames on the GPU meanwhile.
-        with torch.cuda.graph(self._graph, stream=torch.cuda.Stream(), capture_error_mode="thread_local"):
+        with capturing(self._graph):
             step()

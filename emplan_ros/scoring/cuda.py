@@ -8,6 +8,7 @@ from functools import lru_cache, partial
 import torch
 from torch import Tensor
 
+from emplan_ros.core.device import capturing
 from emplan_ros.scoring.scene import STEPS
 from emplan_ros.scoring.tracker import pose_step, speed_step, track
 
@@ -47,8 +48,6 @@ def _captured(device: torch.device, size: int, wheelbase: float) -> tuple[torch.
         run = fused(run)
     run()  # uploads the constants and sets cuBLAS up, which a capture does not allow
     graph = torch.cuda.CUDAGraph()
-    # On an unused stream, cuBLAS's workspace comes from the graph's own memory. Lightning frees any other at each fit.
-    # A data loader's thread may be pinning memory meanwhile.
-    with torch.cuda.graph(graph, stream=torch.cuda.Stream(), capture_error_mode="thread_local"):
+    with capturing(graph):
         states = run()
     return graph, plans, start, states

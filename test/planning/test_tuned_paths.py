@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from emplan_ros.core.device import capturing
 from emplan_ros.dataset import Dataset
 from emplan_ros.planning import cuda
 from emplan_ros.planning.planner import Planner
@@ -61,6 +62,37 @@ def test_the_half_precision_model_compiles_as_one_graph(untrained_weights):
     inputs = torch.randint(0, 256, (1, 96, 384, 3), dtype=torch.uint8), torch.randn(1, 8)
     compiled = torch.compile(model, fullgraph=True, backend="aot_eager")
     torch.testing.assert_close(compiled(*inputs), model(*inputs), atol=0.01, rtol=0)
+
+
+def test_where_the_fused_convolution_fails_the_network_runs_without_it_and_says_so(untrained_weights, monkeypatch):
+    def refuse(*_):
+        raise RuntimeError("FIND was unable to find an engine")
+
+    checkpoint, said = Checkpoint.load(untrained_weights), []
+    fused = cuda.fused_if_it_works(checkpoint, torch.device("cpu"), said.append)
+    inputs = fused.proposer.example()
+    expected = fused(*inputs)
+    assert not said
+    monkeypatch.setattr(cuda, "conv_relu", refuse)
+    plain = cuda.fused_if_it_works(checkpoint, torch.device("cpu"), said.append)
+    torch.testing.assert_close(plain(*inputs), expected, atol=0.02, rtol=0)
+    assert "unable to find an engine" in said[0]
+
+
+@pytest.mark.cuda
+def test_an_old_graph_in_a_reference_cycle_does_not_break_a_capture():
+    def graph_of(work):
+        graph = torch.cuda.CUDAGraph()
+        with capturing(graph):
+            work()
+        return graph
+
+    count = torch.zeros(1, device="cuda")
+    cycle = [graph_of(lambda: count.add_(1))]
+    cycle.append(cycle)
+    del cycle
+    graph_of(lambda: (count.add_(1), [[] for _ in range(10**6)])).replay()
+    assert count.item() == 1
 
 
 @pytest.mark.cuda
