@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from emplan_ros.core.vehicle import Vehicle
-from emplan_ros.scoring import Scene, known_scores, score
+from emplan_ros.scoring import Scene, known_scores
 from emplan_ros.scoring.batch import upload
+from emplan_ros.scoring.scorer import score_unchecked
 from emplan_ros.training.batches import Batch
 from emplan_ros.training.recipe import Labelling
 
@@ -48,9 +49,9 @@ def label(
         rows = upload(np.array(present), poses.device)
         columns = torch.arange(poses.shape[1], device=poses.device) if chosen is None else chosen[rows]
         # A run that diverges is stopped by its loss, which names the batch, and not by the scorer.
-        picked = poses[rows[:, None], columns].nan_to_num().clamp(-1e3, 1e3)
+        picked = torch.cat([poses[rows[:, None], columns], batch.expert[rows, None]], 1).nan_to_num().clamp(-1e3, 1e3)
         given = [scene for scene in scenes if scene is not None]
-        scores = score(given, torch.cat([picked, batch.expert[rows, None]], 1), vehicle)
+        scores = score_unchecked(given, picked, vehicle)
         known = known_scores(given, scores, vehicle)
         strict = batch.simulated[rows] | upload(np.array([scene.sight is not None for scene in given]), poses.device)
 

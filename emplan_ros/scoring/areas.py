@@ -51,19 +51,18 @@ class Outlines:
         )
 
     def holding(self, region: Tensor, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """For a few groups of points, [points, groups], each in its `region`: the polygons that may hold any.
+        """For a few groups of points, [points, groups], each paired with all polygons of its `region`.
 
-        Returns each such pair's group, its polygon's Area flags, and [points, pairs] whether it holds the point.
+        Returns each pair's group, its polygon's Area flags, and [points, pairs] whether it holds the point.
         """
         counts = torch.zeros(self.regions, dtype=torch.long, device=x.device)
         counts.index_add_(0, self.region, torch.ones_like(self.region))
         group, polygon = spread(pick(counts.cumsum(0) - counts, region), pick(counts, region))
         box = pick(torch.stack([x.amin(0), y.amin(0), x.amax(0), y.amax(0)]), group)
         bounds = pick(self.bounds, polygon)
-        (near,) = where(torch.minimum(box[2:] - bounds[:2], bounds[2:] - box[:2]).amin(0) >= 0)
-        group, polygon = pick(group, near), pick(polygon, near)
+        near = torch.minimum(box[2:] - bounds[:2], bounds[2:] - box[:2]).amin(0) >= 0
 
-        pair, edge = spread(pick(self.first_edge, polygon), pick(self.edge_counts, polygon))
+        pair, edge = spread(pick(self.first_edge, polygon), pick(self.edge_counts, polygon) * near)
         of_edge = pick(group, pair)
         from_x, to_x = pick(self.edges[0], edge), pick(self.edges[2], edge)
         (abreast,) = where(

@@ -13,8 +13,12 @@ NEVER = 1 << 40  # the step of something that does not happen
 
 
 def upload(array: Array, device: torch.device) -> Tensor:
-    """Without waiting for the work that the device has queued."""
-    return torch.from_numpy(array).to(device, non_blocking=True)
+    """Without waiting for the work that the device has queued, which CUDA promises only from pinned memory.
+
+    torch does not reuse that memory until the copy is done.
+    """
+    tensor = torch.from_numpy(array)
+    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
 
 
 def join(parts: Iterable[Any], name: str, device: torch.device, axis: int = 0) -> Tensor:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from emplan_ros.core.geometry import Array
-from emplan_ros.scoring.batch import NEVER, join, least, owners, pick, upload, where
+from emplan_ros.scoring.batch import NEVER, first_step, least, pick, upload, where
 from emplan_ros.scoring.scene import StopLines
 
 RUN = 16  # segments that are ruled out together
@@ -45,21 +45,20 @@ def arc_positions(lines: Sequence[Array], x: Tensor, y: Tensor) -> Tensor:
 def red_crossings(scenes: Sequence[StopLines], x: Tensor, y: Tensor) -> Tensor:
     """The first step at which each [41, scenes, cars] point has just crossed a red line forwards, or -1."""
     crossed = torch.full_like(x[0], -1, dtype=torch.long)
-    if not any(lines.red.any() for lines in scenes):
+    red = np.concatenate([lines.red for lines in scenes], 1)
+    if not (lit := red.any(0)).any():
         return crossed
-    red = join(scenes, "red", x.device, axis=1)
-    (lit,) = where(red.any(0))
-    scene = owners([len(lines.ends) for lines in scenes], x.device)[lit]
-    left, right = join(scenes, "ends", x.device)[lit].permute(1, 2, 0)[..., None]
+    scene = upload(np.repeat(np.arange(len(scenes)), [len(lines.ends) for lines in scenes])[lit], x.device)
+    left, right = upload(np.concatenate([lines.ends for lines in scenes])[lit], x.device).permute(1, 2, 0)[..., None]
     dx, dy = right - left
     px, py = x.index_select(1, scene) - left[0], y.index_select(1, scene) - left[1]
     past = (py * dx).addcmul_(px, dy, value=-1)
     beyond = past > 0
-    step, line, car = where(beyond[1:] & ~beyond[:-1] & red[1:, lit, None])
+    crossing = beyond[1:] & ~beyond[:-1] & upload(red[1:, lit, None], x.device)
 
     along = (px * dx).addcmul_(py, dy).div_(dx * dx + dy * dy)
-    before, after = (step, line, car), (step + 1, line, car)
-    share = torch.lerp(along[before], along[after], past[before] / (past[before] - past[after]))
-    steps = torch.where((share >= 0) & (share <= 1), step + 1, NEVER)
-    first = least(steps, scene[line] * x.shape[2] + car, crossed.numel()).view_as(crossed)
+    share = torch.lerp(along[:-1], along[1:], past[:-1] / (past[:-1] - past[1:]))
+    step = first_step(crossing & (share >= 0) & (share <= 1))
+    car = scene[:, None] * x.shape[2] + torch.arange(x.shape[2], device=x.device)
+    first = least(torch.where(step < 0, NEVER, step + 1).flatten(), car.flatten(), crossed.numel()).view_as(crossed)
     return torch.where(first < NEVER, first, crossed)

@@ -33,6 +33,9 @@ def judge(scenes: Sequence[Scene], states: Tensor, vehicle: Vehicle) -> Scores:
     motion = Motion(narrow[0], narrow[1], narrow[2].cos(), narrow[2].sin(), narrow[3].abs())
     motion.speed[0] = torch.hypot(states[3, 0], lateral_speed)
 
+    # What needs no answer from the device comes first, and is queued behind the work that it is still doing.
+    comfortable, extremes = comfort(states[2].flatten(1), states[4].flatten(1), lateral_acceleration.flatten())
+    red_light_step = red_crossings([scene.stop_lines for scene in scenes], *motion.ahead(vehicle.front))
     off_road, off_route_m = _road_position(scenes, motion, vehicle)
     contacts = first_contacts([scene.objects for scene in scenes], motion, vehicle)
     at_fault = _at_fault(contacts, scenes, off_road, vehicle)
@@ -44,7 +47,6 @@ def judge(scenes: Sequence[Scene], states: Tensor, vehicle: Vehicle) -> Scores:
     first = torch.stack([torch.where(dynamic < NEVER, dynamic, static), foreseen])
     steps, objects = torch.stack([first // _OBJECTS, first % _OBJECTS]).masked_fill_(first == NEVER, -1)
 
-    comfortable, extremes = comfort(states[2].flatten(1), states[4].flatten(1), lateral_acceleration.flatten())
     return Scores(
         nc=(dynamic == NEVER) * torch.where(static == NEVER, 1.0, 0.5),
         comfort=comfortable.view(shape).float(),
@@ -56,7 +58,7 @@ def judge(scenes: Sequence[Scene], states: Tensor, vehicle: Vehicle) -> Scores:
         ttc_step=steps[1],
         ttc_object=objects[1],
         off_road_step=first_step(off_road),
-        red_light_step=red_crossings([scene.stop_lines for scene in scenes], *motion.ahead(vehicle.front)),
+        red_light_step=red_light_step,
         comfort_range=extremes.unflatten(0, shape).float(),
         states=narrow.permute(2, 3, 1, 0),
     )

@@ -24,7 +24,12 @@ PIECE_SCENES = {"cpu": 32, "cuda": 128}
 
 def score(scenes: Sequence[Scene], trajectories: Array | Tensor, vehicle: Vehicle = Vehicle()) -> Scores:
     """Score [scenes, N, 8, 3] rear-axle poses in the ego frame at 0.5, ..., 4 s, on the device that they are on."""
-    return _score(scenes, _checked(trajectories, len(scenes), WAYPOINTS), to_plans, vehicle)
+    return score_unchecked(scenes, _checked(trajectories, len(scenes), WAYPOINTS), vehicle)
+
+
+def score_unchecked(scenes: Sequence[Scene], trajectories: Tensor, vehicle: Vehicle) -> Scores:
+    """For poses that are finite and near. The check waits for the device, which then idles while we prepare."""
+    return _score(scenes, trajectories, to_plans, vehicle)
 
 
 def score_plans(scenes: Sequence[Scene], plans: Array | Tensor, vehicle: Vehicle = Vehicle()) -> Scores:

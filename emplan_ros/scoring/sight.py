@@ -49,7 +49,7 @@ def known_scores(scenes: Sequence[Scene], scores: Scores, vehicle: Vehicle = Veh
 
     road = Outlines([(scenes[row].polygons, Area.SEEN) for row in sights], always.device)
     on_seen_road = road.cover(torch.arange(len(rows), device=rows.device)[:, None], x[:4], y[:4]).flatten(0, 1).all(0)
-    bumper = [0, 1, 4]
+    bumper = upload(np.array([0, 1, 4]), always.device)
     hidden = _hidden(list(sights.values()), x[bumper], y[bumper]).any(0) & (motion.speed > STANDING_SPEED)
     in_sight = always.index_put((rows,), ~hidden.unfold(0, BLINK, 1).all(-1).any(0))
 
