@@ -38,7 +38,15 @@ EXTRAS = {
     "navsim": ["pyproj>=3.6", "pyogrio>=0.10"],
     "sim": [f"{name}==1.28.0" for name in ("eclipse-sumo", "libsumo", "sumo-data", "sumolib", "traci")],
     # transformers does not declare the torch that it needs.
-    "behavior": ["transformers>=5.20", "torch>=2.6", "peft>=0.21", "pillow>=10.1", "sacrebleu>=2.4", "pycocoevalcap"],
+    "behavior": [
+        "transformers>=5.20",
+        "torch>=2.6",
+        "peft>=0.21",
+        "pillow>=10.1",
+        "sacrebleu>=2.4",
+        "pycocoevalcap",
+        "scikit-learn>=1.5",
+    ],
     "vision": ["torchvision", "timm"],
 }
 _EXTRA_OF_MODULE = {
