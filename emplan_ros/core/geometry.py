@@ -66,6 +66,13 @@ def project(line: Array, points: Array) -> tuple[Array, Array]:
     return np.take_along_axis(along, nearest, -1)[..., 0], distances.min(-1)
 
 
+def rejoin(offset: float, slope: float, length: float, along: Array) -> tuple[Array, Array]:
+    """Offsets and slopes, `along` a line, of the cubic that starts beside it and has joined it after `length`."""
+    share = np.minimum(along / length, 1)
+    offsets = (1 - share) ** 2 * (offset * (1 + 2 * share) + slope * length * share)
+    return offsets, (1 - share) * (slope * (1 - 3 * share) - 6 * offset * share / length)
+
+
 def box_corners(poses: Array, sizes: Array) -> Array:
     """[..., 4, 2] corners of boxes with [..., 3] centre poses and [..., 2] (length, width), from front left."""
     signs = np.array([[1, 1], [-1, 1], [-1, -1], [1, -1]]) / 2

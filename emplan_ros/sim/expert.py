@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from emplan_ros.core.decision import LANE_WIDTH_M
-from emplan_ros.core.geometry import Array, wrap
+from emplan_ros.core.geometry import Array, rejoin, wrap
 from emplan_ros.core.plan import WAYPOINT_TIMES, WAYPOINTS
 from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.scenes.proposals import idm
@@ -114,10 +114,8 @@ def _merge(state: State, leg: Leg, along: float, left: float, aim: float) -> tup
     slope = math.tan(min(max(wrap(state.ego.heading - headings[0]), -1.2), 1.2))
     error = left - aim
     length = 7 + 2.5 * abs(error) + (1.3 + 0.2 * abs(error)) * state.ego.speed
-    share = np.minimum(_AHEAD / length, 1)
-    offsets = aim + (1 - share) ** 2 * (error * (1 + 2 * share) + slope * length * share)
-    slopes = (1 - share) * (slope * (1 - 3 * share) - 6 * error * share / length)
-    return leg.at(along + _AHEAD) + 1j * offsets * np.exp(1j * headings), headings + np.arctan(slopes)
+    offsets, slopes = rejoin(error, slope, length, _AHEAD)
+    return leg.at(along + _AHEAD) + 1j * (aim + offsets) * np.exp(1j * headings), headings + np.arctan(slopes)
 
 
 def _travel(speed: float, targets: list[float], obstacles: list[Obstacle]) -> list[float]:

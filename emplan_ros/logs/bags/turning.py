@@ -11,7 +11,7 @@ import numpy as np
 from transforms3d.euler import euler2mat
 
 from emplan_ros.core.camera import Camera
-from emplan_ros.core.geometry import Array, arc_lengths, rotate, to_local, to_world, wrap
+from emplan_ros.core.geometry import Array, arc_lengths, rejoin, rotate, to_local, to_world, wrap
 from emplan_ros.core.observation import Observation
 from emplan_ros.core.rig import Rig
 from emplan_ros.sensors.observer import FrameSet
@@ -33,10 +33,7 @@ def turned(seen: Observation, frames: FrameSet, rig: Rig, angle: float) -> Obser
 def way_back(driven: Array, pose: Array, speed: float) -> Array:
     """[8, 3] poses in the frame of `pose`, which leave it straight ahead and join the [9, 3] driven ones smoothly."""
     _, left, angle = to_local(driven[0], pose)
-    length, slope = _RETURN_M + _RETURN_S * abs(speed), np.tan(angle)
-    share = np.minimum(arc_lengths(driven) / length, 1)
-    offsets = (1 - share) ** 2 * (left * (1 + 2 * share) + slope * length * share)
-    slopes = (1 - share) * (slope * (1 - 3 * share) - 6 * left * share / length)
+    offsets, slopes = rejoin(left, np.tan(angle), _RETURN_M + _RETURN_S * abs(speed), arc_lengths(driven))
     places = driven[:, :2] + rotate(np.outer(offsets, [0, 1]), driven[:, 2])
     return to_local(pose, np.column_stack([places, wrap(driven[:, 2] + np.arctan(slopes))])[1:])
 
