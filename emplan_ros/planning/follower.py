@@ -14,7 +14,7 @@ from emplan_ros.core.geometry import Array, arc_lengths, rotate
 from emplan_ros.core.plan import PLAN_TIMES
 from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.planning.pace import HARD_BRAKING, steps_along
-from emplan_ros.scoring.bicycle import CarState, advance
+from emplan_ros.scoring.bicycle import CarState
 from emplan_ros.scoring.scene import DT, STEPS
 from emplan_ros.scoring.tracker import Tracker
 
@@ -50,12 +50,6 @@ class Control(NamedTuple):
     steering_angle: float  # left is positive
     speed: float  # to be reached at `acceleration`; never negative
     acceleration: float  # negative to brake
-
-
-def actuate(car: CarState, control: Control, vehicle: Vehicle = Vehicle(), dt: float = DT) -> CarState:
-    """The scorer's bicycle under a command, with brakes that hold it at rest."""
-    moved = advance(car, control.acceleration, (control.steering_angle - car.steering) / dt, vehicle, dt)
-    return moved if moved.speed > 0 else moved._replace(speed=0.0, acceleration=0.0)
 
 
 class Follower:

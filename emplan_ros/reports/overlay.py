@@ -7,7 +7,6 @@ from typing import TypeAlias
 import cv2
 import numpy as np
 
-from emplan_ros.core.camera import Camera
 from emplan_ros.core.geometry import Array, arc_lengths, interpolate, rotate, to_local
 from emplan_ros.core.plan import Plan
 from emplan_ros.core.rig import Rig
@@ -26,16 +25,6 @@ _SHIFT = 4  # OpenCV's fractional bits of a pixel
 def draw_plan(strip: Array, rig: Rig, plan: Plan) -> Array:
     """A copy of the uint8 [H, W, 3] RGB strip, with the plan on the road."""
     return draw_paths(strip, rig, [(to_local(plan.ego.pose, plan.poses), PLANNED)])
-
-
-def as_mounted(rig: Rig, cameras: Sequence[Camera], road_z: float) -> Rig:
-    """The rig to draw with. Reprojection turns a vehicle's cameras to the rig's view, but cannot move them."""
-
-    def moved(view: Camera) -> Camera:
-        source = max(cameras, key=lambda camera: float(camera.ego_from_optical[:, 2] @ view.ego_from_optical[:, 2]))
-        return replace(view, position=source.position)
-
-    return Rig(tuple(replace(panel, camera=moved(panel.camera)) for panel in rig.panels), road_z)
 
 
 def draw_paths(

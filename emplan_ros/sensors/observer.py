@@ -42,11 +42,6 @@ class FrameSet:
     def front(self) -> Part:
         return self.parts[self.builder.coverage.front]
 
-    @property
-    def road_z(self) -> float:
-        """The height of the road in the ego frame."""
-        return self.front.camera.position[2] - self.builder.coverage.height_m
-
 
 class Observer:
     """Which sets come out depends only on the messages, their order and their times of receipt.

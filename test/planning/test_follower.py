@@ -4,10 +4,16 @@ import pytest
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.geometry import arc_lengths, interpolate, project, to_world
 from emplan_ros.core.plan import PLAN_TIMES
-from emplan_ros.planning.follower import Follower, Limits, actuate
-from emplan_ros.scoring.bicycle import CarState
+from emplan_ros.planning.follower import Follower, Limits
+from emplan_ros.scoring.bicycle import CarState, advance
 
 STEP_NS = 100_000_000
+
+
+def actuate(car, control):
+    """The scorer's bicycle under a command, with brakes that hold it at rest."""
+    moved = advance(car, control.acceleration, (control.steering_angle - car.steering) / 0.1)
+    return moved if moved.speed > 0 else moved._replace(speed=0.0, acceleration=0.0)
 
 
 def drive(planner, car, steps, delay=0, limits=None):

@@ -15,14 +15,12 @@ from emplan_ros.core.files import write_summary
 from emplan_ros.core.folder import claim_folder
 from emplan_ros.core.geometry import Array
 from emplan_ros.core.plan import Plan
-from emplan_ros.core.rig import Rig
 from emplan_ros.logs.bags.inputs import Choices, find_inputs, find_lidar
 from emplan_ros.logs.bags.reader import Bag
 from emplan_ros.logs.bags.recording import Recording
 from emplan_ros.planning.pilot import Job, Pilot
 from emplan_ros.planning.planner import Planner
 from emplan_ros.policy.checkpoint import Checkpoint
-from emplan_ros.reports.overlay import as_mounted
 from emplan_ros.reports.replay_charts import Series
 from emplan_ros.reports.replay_page import write_replay_page
 from emplan_ros.reports.replay_pictures import Shown
@@ -97,7 +95,7 @@ def replay(path: Path, weights: Sequence[str], output: Path, settings: Settings)
 
     def watch(moment: Array, job: Job, plan: Plan) -> None:
         clear()
-        shown = _shown(moment, job, plan, checkpoints[0].rig, compared)
+        shown = _shown(moment, job, plan, compared)
         gap = shown.displacement - shown.compared_displacement
         for name, badness in (("worst", shown.displacement), ("first_worse", gap), ("second_worse", -gap)):
             worst[name].offer(badness, shown)
@@ -119,10 +117,9 @@ def replay(path: Path, weights: Sequence[str], output: Path, settings: Settings)
     return summary
 
 
-def _shown(moment: Array, job: Job, plan: Plan, rig: Rig, compared: Array | None) -> Shown:
+def _shown(moment: Array, job: Job, plan: Plan, compared: Array | None) -> Shown:
     assert job.observation is not None
-    strip, second = job.observation.strip, float(moment["second"])
-    cameras = [part.camera for part in job.frames.parts.values()]
+    second = float(moment["second"])
     partner = -1 if compared is None else int(measures.partners(moment[None], compared)[0])
     other = None if compared is None or partner < 0 else compared["plan"][partner]
     return Shown(
@@ -130,8 +127,8 @@ def _shown(moment: Array, job: Job, plan: Plan, rig: Rig, compared: Array | None
         plan.stamp_ns,
         f"{second:.1f} s   {moment['velocity'][0]:.1f} m/s   command: {job.guidance.command.name.lower()}",
         plan.stop,
-        strip if isinstance(strip, np.ndarray) else strip.numpy(force=True),
-        as_mounted(rig, cameras, job.frames.road_z),
+        job.observation.pixels,
+        job.frames.builder.mounted_rig,
         moment["plan"],
         moment["driven"],
         other,
