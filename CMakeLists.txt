@@ -21,7 +21,7 @@ foreach(source ${sources})
   install(FILES ${file} DESTINATION ${PYTHON_INSTALL_DIR}/${folder})
 endforeach()
 
-foreach(NODE planner follower simulator player autoware)
+foreach(NODE planner behavior follower simulator player autoware)
   configure_file(scripts/node.in nodes/${NODE} @ONLY)
   install(PROGRAMS ${CMAKE_BINARY_DIR}/nodes/${NODE} DESTINATION lib/${PROJECT_NAME})
 endforeach()

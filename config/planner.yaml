@@ -23,9 +23,39 @@
     # In m/s. The only parameter that can be set while running.
     speed_limit: .inf
 
+    # In metres, from 2.5 to 6: how far sideways a decision to change lane moves the car.
+    lane_width: 3.5
+
     # Set this when the plans drive a real vehicle. A safe stop then holds until ~/resume is called, and weights that
     # were trained only in the simulator are refused.
     control: false
 
     # Configure and activate on start. Turn it off under a lifecycle manager.
     autostart: true
+
+# The behavior node's, which planner.launch.py starts when it is given behavior:=WEIGHTS.
+/**/behavior:
+  ros__parameters:
+    # The weights.safetensors of a behaviour recipe. There is no default: `sim` is good only in the simulator.
+    weights: ""
+
+    # Image topics, as for the planner. Together they must see each of the model's views, the rear one included.
+    # cameras: [/camera/left/image_raw, /camera/front/image_raw, /camera/right/image_raw, /camera/rear/image_raw]
+
+    # As for the planner. Every camera that the file describes must be among `cameras`.
+    calibration: ""
+
+    # auto, cpu, cuda or cuda:N.
+    device: auto
+
+    # Threads for inference on a CPU. 0 takes torch's default. Leave the planner cores of its own.
+    threads: 0
+
+    # What the passenger wants. The only parameter that can be set while running; ~/input/instruction replaces it.
+    instruction: ""
+
+    # Explain each decision that differs from the one before. Otherwise only ~/why does.
+    explain_changes: true
+
+    # Set this when the decisions steer a real vehicle. Weights that were trained only in the simulator are refused.
+    control: false

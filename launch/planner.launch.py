@@ -1,4 +1,4 @@
-"""The planner, on your own topics.
+"""The planner, on your own topics, and with behavior:=WEIGHTS the behaviour layer beside it.
 
 ros2 launch emplan_ros planner.launch.py weights:=FILE cameras:=/left/image_raw,/front/image_raw odometry:=/odom
 """
@@ -25,9 +25,10 @@ PARAMETERS = {
     "autostart": (bool, "false leaves the lifecycle to a manager."),
     "use_sim_time": (bool, "Whether to follow /clock."),
 }
+SHARED = ("cameras", "calibration", "device", "control", "use_sim_time")  # with the behavior node
 
 
-def planner(context):
+def nodes(context):
     given = context.launch_configurations
     parameters = {
         name: given[name] if kind is str else ParameterValue(LaunchConfiguration(name), value_type=kind)
@@ -36,16 +37,34 @@ def planner(context):
     }
     if given["cameras"]:
         parameters["cameras"] = [topic.strip(" '\"") for topic in given["cameras"].strip("[]").split(",")]
-    node = Node(
-        package="emplan_ros",
-        executable="planner",
-        parameters=[str(Path(given["params_file"]).expanduser().resolve(strict=True)), parameters],
-        remappings=[(f"~/input/{name}", given[name]) for name in ("odometry", "route") if given[name]],
-        additional_env=large_message_environment(CONFIG / "fastdds.xml"),
-        output="screen",
-        on_exit=lambda _, context: None if context.is_shutdown else Shutdown(),
-    )
-    return [node]
+    inputs = {name: given[name] or f"planner/input/{name}" for name in ("odometry", "route")}
+
+    def node(executable, parameters, inputs, **options):
+        return Node(
+            package="emplan_ros",
+            executable=executable,
+            parameters=[str(Path(given["params_file"]).expanduser().resolve(strict=True)), parameters],
+            remappings=[(f"~/input/{name}", topic) for name, topic in inputs.items() if topic],
+            additional_env=large_message_environment(CONFIG / "fastdds.xml"),
+            output="screen",
+            **options,
+        )
+
+    ending = {"on_exit": lambda _, context: None if context.is_shutdown else Shutdown()}
+    if not given["behavior"]:
+        if given["say"]:
+            raise ValueError("say:= needs the weights of a behaviour layer. Give behavior:=WEIGHTS too.")
+        return [node("planner", parameters, inputs, **ending)]
+    words = {"weights": "behavior", "instruction": "say"}
+    own = {
+        name: ParameterValue(LaunchConfiguration(word), value_type=str) for name, word in words.items() if given[word]
+    }
+    heard = {"command": "planner/input/command", "verdict": "planner/output/verdict", "points": given["points"]}
+    return [
+        node("planner", parameters, inputs | {"decision": "behavior/output/decision"}, **ending),
+        # Whatever becomes of this one, the planner carries on.
+        node("behavior", {name: parameters[name] for name in SHARED if name in parameters} | own, inputs | heard),
+    ]
 
 
 def generate_launch_description():
@@ -64,9 +83,12 @@ def generate_launch_description():
                 DeclareLaunchArgument(name, default_value="", description=text)
                 for name, (_, text) in PARAMETERS.items()
             ),
+            DeclareLaunchArgument("behavior", default_value="", description="The behaviour layer's weights."),
+            DeclareLaunchArgument("say", default_value="", description="An instruction for the behaviour layer."),
+            DeclareLaunchArgument("points", default_value="", description="A PointCloud2 topic, if it uses a LiDAR."),
             DeclareLaunchArgument("params_file", default_value=str(CONFIG / "planner.yaml")),
             DeclareLaunchArgument("rviz", default_value="false"),
-            OpaqueFunction(function=planner),
+            OpaqueFunction(function=nodes),
             rviz,
         ]
     )

@@ -1,27 +1,26 @@
 """The `planner` node: cameras and odometry in, a path out. config/planner.yaml describes its parameters."""
 
 import math
-import re
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any
 
 import msgspec
-from diagnostic_msgs.msg import DiagnosticArray
 from rcl_interfaces.msg import SetParametersResult
 from rclpy.duration import Duration
 from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
 from std_srvs.srv import Trigger
 
+from emplan_ros.core.decision import LANE_WIDTH_M
 from emplan_ros.core.errors import InputError
-from emplan_ros.messages.diagnostics import ERROR, OK, WARN, to_diagnostics
+from emplan_ros.messages.diagnostics import ERROR, WARN
 from emplan_ros.nodes.inputs import resolve
 from emplan_ros.nodes.planning import Outputs, Planning
-from emplan_ros.nodes.process import declare_settings, run, wall_timer
+from emplan_ros.nodes.process import declare_settings, run
+from emplan_ros.nodes.reporter import Reporter
 from emplan_ros.planning.pilot import Pilot
 from emplan_ros.planning.planner import Planner
-from emplan_ros.policy.checkpoint import Checkpoint
+from emplan_ros.policy.checkpoint import Checkpoint, require_real_data
 from emplan_ros.sensors.calibration import Calibration
 
 NotNegative = Annotated[float, msgspec.Meta(ge=0)]
@@ -36,6 +35,7 @@ class Settings:
     threads: Annotated[int, msgspec.Meta(ge=0)] = 0
     max_rate: NotNegative = 0.0
     speed_limit: NotNegative = math.inf
+    lane_width: Annotated[float, msgspec.Meta(ge=2.5, le=6)] = LANE_WIDTH_M
     control: bool = False
     autostart: bool = True
 
@@ -51,12 +51,10 @@ class PlannerNode(LifecycleNode):  # type: ignore[misc]
         self._planning: Planning | None = None
         self._idle = WARN, "not configured"
         self._failure: Exception | None = None
-        self._level, self._gist, self._reported_at = WARN, "", time.monotonic()
         self._outputs = Outputs(self)
-        self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
+        self._reporter = Reporter(self, self._summary, lambda: self._planning.values() if self._planning else {})
         self.create_service(Trigger, "~/resume", self._resume)
         self.add_on_set_parameters_callback(self._on_parameters)
-        wall_timer(self, 0.1, self._report)
         for transition in (self.trigger_configure, self.trigger_activate) if self._settings.autostart else ():
             transition()
             if self._failure:
@@ -90,14 +88,12 @@ class PlannerNode(LifecycleNode):  # type: ignore[misc]
             raise InputError("The parameter `cameras` is not set. List image topics; `emplan doctor` finds them.")
         cameras = [resolve(self, topic) for topic in settings.cameras]
         calibration, checkpoint = Calibration.load(settings.calibration), Checkpoint.load(settings.weights)
-        if settings.control and all(each.source == "sim" for each in checkpoint.trained_on):
-            raise InputError(
-                f"The weights {settings.weights} were never trained on real data, so they must not control a vehicle. "
-                "Train on your own bags, or leave `control` off."
-            )
-        self._say(f"loading {settings.weights}")
-        planner = Planner(checkpoint, settings.device, settings.threads or None, self._say)
-        self._new_pilot = lambda: Pilot(planner, cameras, calibration, settings.max_rate or None, settings.control)
+        if settings.control:
+            require_real_data(settings.weights, checkpoint.trained_on)
+        self._reporter.say(f"loading {settings.weights}")
+        planner = Planner(checkpoint, settings.device, settings.threads or None, self._reporter.say)
+        rate = settings.max_rate or None
+        self._new_pilot = lambda: Pilot(planner, cameras, calibration, rate, settings.control, settings.lane_width)
 
     def _clean_up(self) -> None:
         self._new_pilot = None
@@ -137,34 +133,8 @@ class PlannerNode(LifecycleNode):  # type: ignore[misc]
                 self._planning.pilot.navigator.speed_limit = self._speed_limit
         return SetParametersResult(successful=True)
 
-    def _say(self, message: str) -> None:
-        self.get_logger().info(message)
-        self._publish_status(WARN, message)
-
-    def _report(self) -> None:
-        """Publish each second, and at once when the level changes. Log only when more than a figure has changed."""
-        level, message = self._planning.summary() if self._planning else self._idle
-        if level == self._level and time.monotonic() - self._reported_at < 1:
-            return
-        if (gist := re.sub(r"\d+\.\d+|\d+ m\b", "", message)) != self._gist:
-            self._log(level, message)
-        self._gist = gist
-        self._publish_status(level, message)
-
-    def _publish_status(self, level: int, message: str) -> None:
-        self._level, self._reported_at = level, time.monotonic()
-        values = self._planning.values() if self._planning else {}
-        stamp_ns, name = self.get_clock().now().nanoseconds, self.get_fully_qualified_name()
-        self._diagnostics.publish(to_diagnostics(stamp_ns, name, level, message, values))
-
-    def _log(self, level: int, message: str) -> None:
-        # rclpy allows a line of source only one severity.
-        if level == OK:
-            self.get_logger().info(message)
-        elif level == WARN:
-            self.get_logger().warning(message)
-        else:
-            self.get_logger().error(message)
+    def _summary(self) -> tuple[int, str]:
+        return self._planning.summary() if self._planning else self._idle
 
 
 if __name__ == "__main__":

@@ -60,3 +60,12 @@ class Checkpoint:
         if not values["heads"] or not set(values["heads"]) <= set(HEADS):
             raise InputError(f"{path} names the trained heads {values['heads']}; it needs some of {HEADS}.")
         return cls(**values)
+
+
+def require_real_data(weights: str, trained_on: tuple[TrainingRun, ...]) -> None:
+    """Of weights that are to control a vehicle."""
+    if all(run.source == "sim" for run in trained_on):
+        raise InputError(
+            f"The weights {weights} were never trained on real data, so they must not control a vehicle. "
+            "Train on your own data, or leave `control` off."
+        )

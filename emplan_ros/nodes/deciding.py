@@ -1,0 +1,148 @@
+"""The behavior node's wiring: subscriptions to the copilot, and the copilot to publishers."""
+
+import threading
+import time
+from collections import deque
+from typing import Any
+
+import numpy as np
+from nav_msgs.msg import Path
+from rclpy.node import Node
+from sensor_msgs.msg import PointCloud2
+from std_msgs.msg import String
+from tf2_msgs.msg import TFMessage
+from visualization_msgs.msg import MarkerArray
+
+from emplan_ros import msg
+from emplan_ros.behavior.copilot import Copilot, Job
+from emplan_ros.behavior.turns import Listener, Turns
+from emplan_ros.core.decision import Decision
+from emplan_ros.core.errors import InputError
+from emplan_ros.core.explanation import Explanation
+from emplan_ros.core.verdict import Verdict
+from emplan_ros.messages.decisions import from_verdict, to_decision
+from emplan_ros.messages.diagnostics import ERROR, OK, WARN
+from emplan_ros.messages.factory import rclpy_message as new
+from emplan_ros.messages.markers import to_caption_markers
+from emplan_ros.nodes.inputs import Inputs
+from emplan_ros.nodes.process import wall_timer
+from emplan_ros.reports.caption import caption
+
+SHOW_PERIOD_S = 0.1
+
+
+class Deciding:
+    def __init__(self, node: Node, copilot: Copilot, explain_changes: bool) -> None:
+        self._node, self._copilot, self._explain_changes = node, copilot, explain_changes
+        self._lock = threading.Lock()  # around the copilot's inputs and `finish`
+        self._decision: Decision | None = None
+        self._explanation: Explanation | None = None
+        self._explained: tuple[int, int, str] | None = None  # the states and the instruction, when last asked unbidden
+        self._verdict: Verdict | None = None
+        self._refusal = ""  # of the last instruction
+        self._count = 0
+        self._times = deque[tuple[float, float]](maxlen=20)  # when each decision was published, and what it took
+        self._decisions = node.create_publisher(msg.Decision, "~/output/decision", 1)
+        self._explanations = node.create_publisher(msg.Explanation, "~/output/explanation", 10)
+        self._captions = node.create_publisher(String, "~/debug/caption", 1)
+        self._markers = node.create_publisher(MarkerArray, "~/debug/markers", 1)
+        self._turns = Turns(copilot, self._decided)
+        self._inputs = inputs = Inputs(node, list(copilot.observer.feeds), "~/input/odometry", self._receive)
+        inputs.add(TFMessage, "/tf", depth=100)
+        for kind, name in ((Path, "route"), (msg.Command, "command")):
+            inputs.add(kind, f"~/input/{name}", depth=1, latched=True)
+        if copilot.scanner:
+            copilot.scanner.topic = inputs.add(PointCloud2, "~/input/points", depth=1)
+        inputs.subscriptions.add(String, "~/input/instruction", self._on_instruction, depth=1, latched=True)
+        inputs.subscriptions.add(msg.Verdict, "~/input/verdict", self._on_verdict, depth=1)
+        copilot.observer.odometry.pulse.topic = inputs.odometry
+        wall_timer(node, SHOW_PERIOD_S, self._show)
+
+    def instruct(self, text: str) -> str:
+        """Returns why the instruction is refused, if it is."""
+        try:
+            self._copilot.instruct(text)
+        except InputError as error:
+            return str(error)
+        self._refusal = ""
+        self._node.get_logger().info(f"instruction: {self._copilot.instruction!r}")
+        return ""
+
+    def ask(self, listener: Listener) -> None:
+        if faults := self._faults():
+            listener(f"not deciding: {'; '.join(faults)}")
+            return
+
+        def tell(answer: Explanation | str) -> None:
+            self._tell(answer)
+            listener(answer)
+
+        self._turns.ask(tell)
+
+    def summary(self) -> tuple[int, str]:
+        faults = self._faults()
+        if not self._count:
+            causes = self._inputs.silences() or faults
+            return WARN, f"not deciding yet: {'; '.join(filter(None, [self._refusal, *causes]))}"
+        if faults:
+            return ERROR, f"not deciding, so the planner drives by itself: {'; '.join(faults)}"
+        return (WARN, f"deciding; {self._refusal}") if self._refusal else (OK, "deciding")
+
+    def values(self) -> dict[str, str]:
+        copilot = self._copilot
+        values: dict[str, object] = {"device": copilot.advisor.device, "instruction": copilot.instruction}
+        with self._lock:
+            values |= {"decisions": self._count, "coverage": copilot.observer.coverage or "unknown"}
+            if len(self._times) > 1:
+                published, seconds = np.transpose(self._times)
+                values["rate_hz"] = f"{(len(published) - 1) / np.ptp(published):.2f}"
+                values["decision_median_ms"] = f"{1e3 * np.median(seconds):.0f}"
+        return {name: str(value) for name, value in values.items()}
+
+    def close(self) -> None:
+        self._turns.close()
+
+    def _faults(self) -> list[str]:
+        with self._lock:
+            return self._copilot.faults(self._inputs.now_ns(), self._turns.running)
+
+    def _receive(self, topic: str, message: Any) -> None:
+        with self._lock:
+            job = self._copilot.add(topic, message, self._inputs.now_ns())
+        if job:
+            self._turns.offer(job)
+
+    def _on_instruction(self, message: Any) -> None:
+        if refusal := self.instruct(message.data):
+            self._refusal = f"an instruction was refused, and the one before it holds: {refusal}"
+            self._node.get_logger().error(self._refusal)
+
+    def _on_verdict(self, message: Any) -> None:
+        self._verdict = from_verdict(message)
+
+    def _decided(self, job: Job) -> None:
+        with self._lock:
+            if not (decision := self._copilot.finish(job, self._inputs.now_ns())):
+                return
+            self._decisions.publish(to_decision(new, decision))
+            self._decision, self._count = decision, self._count + 1
+            self._times.append((time.monotonic(), job.seconds))
+        subject = decision.path, decision.speed, job.instruction
+        if self._explain_changes and subject != self._explained and not self._turns.explaining:
+            self._explained = subject
+            self._turns.ask(self._tell)
+
+    def _tell(self, answer: Explanation | str) -> None:
+        if isinstance(answer, str):
+            self._node.get_logger().warning(f"no explanation: {answer}")
+            return
+        self._explanation = answer
+        self._explanations.publish(msg.Explanation(decision=to_decision(new, answer.decision), text=answer.text))
+
+    def _show(self) -> None:
+        if not (self._captions.get_subscription_count() or self._markers.get_subscription_count()):
+            return
+        decision = None if self._faults() else self._decision
+        text = "\n".join(caption(self._copilot.instruction, decision, self._verdict, self._explanation))
+        self._captions.publish(String(data=text))
+        self._markers.publish(to_caption_markers(new, self._copilot.observer.mounting.base_frame, text))

@@ -1,0 +1,167 @@
+import queue
+import threading
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from emplan_ros.behavior.copilot import Copilot
+from emplan_ros.behavior.prompt import MAX_INSTRUCTION_CHARACTERS
+from emplan_ros.behavior.turns import Turns
+from emplan_ros.core.decision import PathState, SpeedState
+from emplan_ros.core.errors import InputError
+from emplan_ros.core.observation import Command
+from emplan_ros.logs.bags.types import typestore
+from emplan_ros.messages.car import POINTS, CarMessages
+from emplan_ros.messages.factory import bag_factory
+from emplan_ros.sensors.picture import Picture
+from emplan_ros.sensors.strip import StripBuilder
+from emplan_ros.sim.rig import VIEW_HEIGHT, VIEW_TOP, behavior_rig, rear_camera, sim_rig
+from test.behavior.scripted import ScriptedAdvisor, checkpoint
+from test.sensors.messages import photograph, pinhole
+
+CAMERAS = (*sim_rig().cameras, rear_camera())
+SPEED, LIDAR = 10.0, (1.0, 0.0, 2.0)
+
+
+class Drive:
+    """Along the x axis, 1 m left of a route that ends at x = 1090. A picture's grey tells when it was taken."""
+
+    def __init__(self, cameras=CAMERAS, **config):
+        self.advisor, self.cameras = ScriptedAdvisor(checkpoint(**config)), cameras
+        self.messages = CarMessages(bag_factory(typestore()), cameras, LIDAR)
+        self.copilot = Copilot(self.advisor, self.messages.image_topics)
+        self.now_ns = 0
+        for topic, message in self.messages.constants(0, np.array([[900.0, -1], [1090, -1]])):
+            self.copilot.step(topic, message, 0)
+
+    def readings(self, seconds):
+        self.now_ns, grey = round(seconds * 1e9), round(seconds * 30) % 256
+        images = [np.full((camera.height, camera.width, 3), grey, np.uint8) for camera in self.cameras]
+        return self.messages.readings(self.now_ns, np.array([SPEED * seconds, 0, 0]), SPEED, 0, images)
+
+    def play(self, start, end, rate_hz=10, lost=()):
+        """The seconds of the decisions."""
+        times = np.arange(round(start * rate_hz), round(end * rate_hz)) / rate_hz
+        readings = (each for time in times for each in self.readings(time) if each[0] not in lost)
+        decisions = filter(None, (self.copilot.step(*each, self.now_ns) for each in readings))
+        return [round(decision.stamp_ns / 1e9, 2) for decision in decisions]
+
+    def jobs(self, start, end):
+        readings = (each for time in np.arange(start * 10, end * 10) / 10 for each in self.readings(time))
+        return list(filter(None, (self.copilot.add(*each, self.now_ns) for each in readings)))
+
+    def faults(self):
+        return " ".join(self.copilot.faults(self.now_ns))
+
+    def gaps(self):
+        """Between the frames of each percept, in seconds, by their pixels."""
+        greys = [[int(strip[0, 0, 0]) for strip in percept.strips] for percept in self.advisor.percepts]
+        return np.diff(greys) % 256 / 30
+
+
+def test_the_simulated_cameras_are_the_first_four_views_pixel_for_pixel():
+    images = np.random.default_rng(0).integers(0, 256, (4, 96, 128, 3), np.uint8)
+    strip = StripBuilder(behavior_rig(), (640, 64), CAMERAS)(list(images))
+    assert np.array_equal(strip[:, :512], np.hstack(images[:, VIEW_TOP : VIEW_TOP + VIEW_HEIGHT]))
+
+
+@pytest.mark.parametrize("cameras", [CAMERAS, [pinhole(str(yaw), yaw, 800, 600, 400) for yaw in (0, 60, 180, -60)]])
+def test_each_view_shows_its_own_directions(cameras):
+    builder = StripBuilder(behavior_rig(), (640, 64), cameras)
+    truth = np.hstack([photograph(camera)[VIEW_TOP : VIEW_TOP + VIEW_HEIGHT] for camera in behavior_rig().cameras])
+    assert builder.coverage.panels == (1, 1, 1, 1, 1)
+    assert np.abs(builder([photograph(camera) for camera in cameras]).astype(int) - truth).max() <= 2
+
+
+@pytest.mark.parametrize("rate_hz", [2, 10, 30])
+def test_frames_are_half_a_second_apart_and_only_those_are_decoded(rate_hz, monkeypatch):
+    decoded, sample = [], Picture.sample
+    monkeypatch.setattr(Picture, "sample", lambda *arguments: decoded.append(1) or sample(*arguments))
+    drive = Drive(frames=3)
+    assert drive.play(100, 102.5, rate_hz) == [101, 101.5, 102]
+    assert drive.gaps() == pytest.approx(np.full((3, 2), 0.5))
+    assert len(decoded) == 5 * len(CAMERAS) and not drive.faults()
+
+
+def test_the_status_is_of_the_route():
+    drive = Drive()
+    drive.play(100, 100.6)
+    assert drive.advisor.percepts[0].status == pytest.approx([*np.eye(4)[Command.FORWARD], SPEED, 1, 85])
+
+
+def test_a_slow_model_skips_decisions_but_not_frames():
+    drive = Drive()
+    for job in drive.jobs(100, 104)[::3]:
+        drive.copilot.run(job)
+    assert drive.gaps() == pytest.approx(np.full((3, 1), 0.5))
+
+
+def test_a_silent_rear_camera_ends_decisions_until_there_is_a_new_history():
+    drive = Drive()
+    assert drive.play(100, 101) == [100.5]
+    assert drive.play(101, 102, lost=["/sim/rear/image"]) == [] and "/sim/rear/image: stale" in drive.faults()
+    assert drive.play(102, 102.5) == [] and "1.50 s apart" in drive.faults()
+    assert drive.play(102.5, 103) == [102.5] and not drive.faults()
+    assert drive.gaps() == pytest.approx(np.full((2, 1), 0.5))
+
+
+@pytest.mark.parametrize("resumed", [95, 105])
+def test_no_decision_or_history_survives_a_jump_in_time(resumed):
+    drive = Drive()
+    job = drive.copilot.run(*drive.jobs(100, 101))
+    assert drive.play(resumed, resumed + 1) == [resumed + 0.5]
+    assert drive.copilot.finish(replace(job, now_ns=drive.now_ns), drive.now_ns) is None
+    assert drive.gaps() == pytest.approx(np.full((2, 1), 0.5))
+
+
+def test_a_decision_that_took_too_long_is_withheld():
+    drive = Drive()
+    job = drive.jobs(100, 103)[0]
+    assert "too long" in drive.copilot.faults(drive.now_ns, job)[0]
+    assert drive.copilot.finish(drive.copilot.run(job), drive.now_ns) is None and "too long" in drive.faults()
+
+
+def test_without_a_view_behind_there_is_no_decision():
+    drive = Drive(CAMERAS[:3])
+    assert drive.play(100, 102) == [] and "0% of the model's rear view" in drive.faults()
+
+
+def test_a_failure_is_a_fault_until_the_next_decision():
+    drive = Drive()
+    drive.copilot.instruct("crash")
+    assert drive.play(100, 101) == [] and drive.faults() == "inference failed: RuntimeError: CUDA error: out of memory"
+    with pytest.raises(InputError, match="no decision"):
+        drive.copilot.explain()
+    drive.copilot.instruct(" LEFT_CHANGE\nSTOP ")
+    with pytest.raises(InputError, match="Shorten"):
+        drive.copilot.instruct("x" * (MAX_INSTRUCTION_CHARACTERS + 1))
+    assert drive.play(101, 101.5) == [101] and not drive.faults()
+    why = drive.copilot.explain()
+    assert (why.decision.path, why.decision.speed) == (PathState.LEFT_CHANGE, SpeedState.STOP)
+    assert why.text == "I was told LEFT_CHANGE STOP"
+
+
+def test_a_sweep_is_moved_to_the_moment_of_the_images():
+    drive = Drive(lidar=True)
+    assert drive.play(100, 100.9) == [] and "waiting for a first PointCloud2" in drive.faults()
+    drive.copilot.step(POINTS, drive.messages.cloud(drive.now_ns, np.array([[20.0, 3, -2]])), drive.now_ns)
+    assert drive.play(100.9, 102) == [101] and f"{POINTS}: its newest cloud is -0.70 s" in drive.faults()
+    assert drive.advisor.percepts[0].cloud[0] == pytest.approx([20 + LIDAR[0] - 0.2 * SPEED, 3, 0])
+
+
+def test_decisions_are_made_between_the_tokens_of_an_explanation():
+    drive, events = Drive(), queue.Queue()
+    jobs, asked = drive.jobs(100, 104), threading.Event()
+    turns = Turns(drive.copilot, lambda job: events.put(job.decision.path))
+    turns.ask(events.put)
+    assert "no decision" in events.get(timeout=60)
+    turns.offer(jobs.pop(0))
+    assert events.get(timeout=60) == PathState.FOLLOW
+    drive.copilot.instruct("LEFT_CHANGE KEEP")
+    drive.advisor.token = lambda: turns.offer(jobs.pop(0))
+    turns.ask(lambda answer: (events.put(answer.text), asked.set()))
+    assert asked.wait(60)
+    turns.close()
+    order = list(events.queue)
+    assert order[:3] == [PathState.LEFT_CHANGE] * 3 and "I was told FOLLOW ACCELERATE" in order
