@@ -1,8 +1,10 @@
 """Simulator, planner and follower drive one route in lockstep. Everything ends when the route does.
 
 ros2 launch emplan_ros sim.launch.py output:=DIR rviz:=true
+ros2 launch emplan_ros sim.launch.py behavior:=sim scenarios:=all say:="overtake when you can"
 """
 
+from functools import partial
 from pathlib import Path
 
 from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
@@ -12,10 +14,14 @@ from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
 from emplan_ros.nodes.environment import large_message_environment
-from emplan_ros.nodes.sim_graph import SIMULATOR_ARGUMENTS, sim_graph
+from emplan_ros.nodes.sim_graph import MODEL_ARGUMENTS, SIMULATOR_ARGUMENTS, ends_the_drive, sim_graph
 from launch import LaunchDescription
 
 CONFIG = Path(__file__).parents[1] / "config"
+
+
+def on_exit(executable, event, context):
+    return Shutdown() if ends_the_drive(executable, event.returncode) and not context.is_shutdown else None
 
 
 def nodes(context):
@@ -25,6 +31,9 @@ def nodes(context):
         for name, (kind, _) in SIMULATOR_ARGUMENTS.items()
         if given[name]
     }
+    graph = sim_graph(simulator, **{name: given[name] for name in MODEL_ARGUMENTS})
+    if given["say"]:  # Launch would read `yes` or `stop: now` as YAML.
+        graph["behavior"].parameters["instruction"] = ParameterValue(LaunchConfiguration("say"), value_type=str)
     return [
         Node(
             package="emplan_ros",
@@ -33,9 +42,9 @@ def nodes(context):
             remappings=remappings,
             additional_env=large_message_environment(CONFIG / "fastdds.xml"),
             output="screen",
-            on_exit=lambda _, context: None if context.is_shutdown else Shutdown(),
+            on_exit=partial(on_exit, executable),
         )
-        for executable, (parameters, remappings) in sim_graph(given["weights"], simulator).items()
+        for executable, (parameters, remappings) in graph.items()
     ]
 
 
@@ -49,7 +58,10 @@ def generate_launch_description():
     )
     return LaunchDescription(
         [
-            DeclareLaunchArgument("weights", default_value="sim", description="A checkpoint, or the bundled `sim`."),
+            *(
+                DeclareLaunchArgument(name, default_value="", description=text)
+                for name, text in MODEL_ARGUMENTS.items()
+            ),
             *(
                 DeclareLaunchArgument(name, default_value="", description=text)
                 for name, (_, text) in SIMULATOR_ARGUMENTS.items()

@@ -13,34 +13,36 @@ from typing import Annotated, Any
 import typer
 
 from emplan_ros.nodes.environment import large_message_environment
-from emplan_ros.nodes.sim_graph import SIMULATOR_ARGUMENTS, sim_graph
+from emplan_ros.nodes.sim_graph import MODEL_ARGUMENTS, SIMULATOR_ARGUMENTS, ends_the_drive, sim_graph
 
 CONFIG = Path(__file__).parents[2] / "config"
 
 
 def demo(
     arguments: Annotated[
-        list[str] | None, typer.Argument(help="As for sim.launch.py: weights:=FILE seed:=3 ...")
+        list[str] | None, typer.Argument(help="As for sim.launch.py: seed:=3 say:='hurry up' ...")
     ] = None,
     domain: Annotated[int, typer.Option(min=0, max=232, help="The ROS domain, on this machine only.")] = 57,
 ) -> None:
-    """Simulator, planner and follower drive one route as three ROS processes, with RViz where it is installed."""
+    """Simulator, planner and follower drive one route as ROS processes, with RViz where it is installed."""
     watching = bool(shutil.which("rviz2") and (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")))
-    settings: dict[str, Any] = {"output": time.strftime("out/demo_%Y-%m-%d_%H-%M-%S")}
-    settings |= {"max_length": 350.0, "real_time_factor": 1.5 if watching else 100.0}
-    weights = "sim"
+    settings: dict[str, Any] = {"output": time.strftime("out/demo_%Y-%m-%d_%H-%M-%S"), "max_length": 350.0}
+    models = {}
     for name, _, text in (argument.partition(":=") for argument in arguments or ()):
-        if name == "weights":
-            weights = text
+        if name in MODEL_ARGUMENTS:
+            models[name] = text
             continue
         try:
             kind = SIMULATOR_ARGUMENTS[name][0]
             settings[name] = {"true": True, "false": False}[text] if kind is bool else kind(text)
         except (KeyError, ValueError):
-            known = ", ".join(f"{name}:={kind.__name__}" for name, (kind, _) in SIMULATOR_ARGUMENTS.items())
-            raise typer.BadParameter(f"cannot use {name}:={text}. There are weights:=str, {known}.") from None
+            known = [f"{name}:=str" for name in MODEL_ARGUMENTS]
+            known += [f"{name}:={kind.__name__}" for name, (kind, _) in SIMULATOR_ARGUMENTS.items()]
+            raise typer.BadParameter(f"cannot use {name}:={text}. There are {', '.join(known)}.") from None
+    # Time does not wait for explanations, which at full speed would reach the video long after their decisions.
+    settings.setdefault("real_time_factor", 1.5 if watching or models.get("behavior") or models.get("say") else 100.0)
     commands = {}
-    for name, (parameters, remappings) in sim_graph(weights, settings).items():
+    for name, (parameters, remappings) in sim_graph(settings, **models).items():
         commands[name] = [sys.executable, "-m", f"emplan_ros.nodes.{name}", "--ros-args"]
         for parameter, value in parameters.items():
             commands[name] += ["-p", f"{parameter}:={json.dumps(value, ensure_ascii=False)}"]
@@ -51,10 +53,12 @@ def demo(
 
 
 def supervise(nodes: dict[str, list[str]], viewers: list[list[str]], domain: int) -> int:
-    """Run until any node ends, and return its status."""
+    """Run until a node ends the drive, and return its status."""
     # The simulator's /clock and /tf must not reach a robot in the user's own domain.
     environment = os.environ | {"ROS_DOMAIN_ID": str(domain), "ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST"}
-    environment |= large_message_environment(CONFIG / "fastdds.xml") | {"OMP_NUM_THREADS": "1"}
+    if os.environ.get("ROS_DISTRO") == "humble":  # which knows only the older variable
+        environment["ROS_LOCALHOST_ONLY"] = "1"
+    environment |= large_message_environment(CONFIG / "fastdds.xml", environment) | {"OMP_NUM_THREADS": "1"}
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     processes: list[subprocess.Popen[bytes]] = []
@@ -62,9 +66,11 @@ def supervise(nodes: dict[str, list[str]], viewers: list[list[str]], domain: int
         for command in (*nodes.values(), *viewers):
             quiet = subprocess.DEVNULL if command in viewers else None
             processes.append(subprocess.Popen(command, env=environment, stdout=quiet, stderr=quiet))
-        while not (ended := [each.returncode for each in processes[: len(nodes)] if each.poll() is not None]):
+        while True:
+            for name, process in zip(nodes, processes, strict=False):
+                if (status := process.poll()) is not None and ends_the_drive(name, status):
+                    return status
             time.sleep(0.1)
-        return ended[0]
     except KeyboardInterrupt:
         return 130
     finally:

@@ -1,4 +1,4 @@
-"""How simulator, planner and follower are joined. A launch file imports this: use only the standard library."""
+"""How the nodes of a simulated drive are joined. A launch file imports this: use only the standard library."""
 
 from typing import Any, NamedTuple
 
@@ -9,14 +9,23 @@ SIMULATOR_ARGUMENTS: dict[str, tuple[type, str]] = {
     "max_length": (float, "End the route after this many metres."),
     "map": (str, "An OpenDRIVE or SUMO map to drive in instead."),
     "route_file": (str, "The CARLA leaderboard's routes (XML) on that map."),
+    "scenarios": (str, "standard, or all, which adds blocked lanes and emergency vehicles."),
     "output": (str, "A new folder for the summary, the report and the video."),
     "record": (str, "A new folder for a bag of the sensors, the route and the plans."),
     "lidar": (bool, "Whether to publish and record a LiDAR."),
     "blocked_after": (float, "Seconds at rest that end the route."),
     "real_time_factor": (float, "The fastest that simulated time may run."),
 }
+MODEL_ARGUMENTS = {
+    "weights": "The planner's checkpoint; by default the bundled `sim`.",
+    "behavior": "The behaviour layer's checkpoint, or the bundled `sim`; by default there is none.",
+    "say": "An instruction for the behaviour layer, which is `sim` unless another is given.",
+}
 _ODOMETRY = ("~/input/odometry", "/sim/odometry")
+_ROUTE = ("~/input/route", "/sim/route")
 _PLAN = ("~/input/plan", "/planner/output/plan")
+_DECISION = ("~/input/decision", "/behavior/output/decision")
+_DOWNLOAD_S = 900.0  # the behaviour layer's first start fetches its base models
 
 
 class Wiring(NamedTuple):
@@ -24,15 +33,30 @@ class Wiring(NamedTuple):
     remappings: list[tuple[str, str]]
 
 
-def sim_graph(weights: str, simulator: dict[str, Any]) -> dict[str, Wiring]:
+def sim_graph(simulator: dict[str, Any], weights: str = "", behavior: str = "", say: str = "") -> dict[str, Wiring]:
     """By executable. `simulator` holds that node's parameters."""
     cameras = [f"/sim/{name}/image" for name in ("left", "front", "right")]
-    return {
-        "simulator": Wiring(simulator, [_PLAN, ("~/input/ackermann_cmd", "/follower/output/ackermann_cmd")]),
-        # One CPU thread, as in `emplan drive`, gives the same plans to the last bit.
-        "planner": Wiring(
-            {"use_sim_time": True, "weights": weights, "cameras": cameras, "device": "cpu", "threads": 1},
-            [_ODOMETRY, ("~/input/route", "/sim/route")],
-        ),
+    # One CPU thread, as in `emplan drive`, gives the same plans to the last bit.
+    common = {"use_sim_time": True, "device": "cpu", "threads": 1}
+    graph = {
+        "simulator": Wiring(dict(simulator), [_PLAN, ("~/input/ackermann_cmd", "/follower/output/ackermann_cmd")]),
+        "planner": Wiring(common | {"weights": weights or "sim", "cameras": cameras}, [_ODOMETRY, _ROUTE]),
         "follower": Wiring({"use_sim_time": True, "wait_for_plan": 5.0}, [_ODOMETRY, _PLAN]),
     }
+    if behavior or say:
+        own = {"weights": behavior or "sim", "cameras": [*cameras, "/sim/rear/image"], "instruction": say}
+        inputs = [("~/input/points", "/sim/lidar/points"), ("~/input/verdict", "/planner/output/verdict")]
+        shown = [
+            ("~/input/explanation", "/behavior/output/explanation"),
+            ("~/input/caption", "/behavior/debug/caption"),
+        ]
+        graph["behavior"] = Wiring(common | own | {"device": "auto"}, [_ODOMETRY, _ROUTE, *inputs])
+        graph["planner"].remappings.append(_DECISION)
+        graph["simulator"].remappings.extend([_DECISION, *shown])
+        graph["simulator"].parameters.update(behavior=True, start_timeout=_DOWNLOAD_S)
+    return graph
+
+
+def ends_the_drive(executable: str, status: int) -> bool:
+    """The car drives on without a behaviour layer that was killed, but one that failed is not to be overlooked."""
+    return executable != "behavior" or status > 0

@@ -6,7 +6,7 @@ import time
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import cv2
 import msgspec
@@ -25,6 +25,7 @@ from emplan_ros.messages.car import BASE, ODOMETRY, CarMessages
 from emplan_ros.messages.factory import rclpy_message as new
 from emplan_ros.messages.plans import from_plan
 from emplan_ros.nodes.process import declare_settings, run, wall_timer
+from emplan_ros.nodes.sim_behavior import BehaviorWatch
 from emplan_ros.nodes.subscriptions import LATCHED, Subscriptions
 from emplan_ros.planning.follower import Control
 from emplan_ros.planning.pace import HARD_BRAKING
@@ -34,7 +35,7 @@ from emplan_ros.runs.drive.trial import Trial
 from emplan_ros.scoring.scene import DT
 from emplan_ros.sensors.transforms import stamp_ns
 from emplan_ros.sim.lidar import POSITION
-from emplan_ros.sim.rig import sim_rig
+from emplan_ros.sim.rig import rear_camera, sim_rig
 from emplan_ros.sim.routes import courses
 from emplan_ros.sim.score import BLOCKED_S
 
@@ -50,12 +51,15 @@ class Settings:
     max_length: Annotated[float, msgspec.Meta(ge=10)] = math.inf
     map: str = ""
     route_file: str = ""
+    scenarios: Literal["standard", "all"] = "standard"
+    behavior: bool = False
     output: str = ""
     record: str = ""
     lidar: bool = False
     blocked_after: Positive = BLOCKED_S
     real_time_factor: Positive = 1.0
     command_timeout: Positive = 10.0
+    decision_timeout: Positive = 3.0
     start_timeout: Positive = 120.0
 
 
@@ -72,17 +76,20 @@ class SimulatorNode(Node):  # type: ignore[misc]
         )
         if output and output.exists() and any(output.iterdir()):
             raise InputError(f"{output}: is not empty, and nothing is overwritten. Name a new folder as `output`.")
-        found, cameras = courses(settings.split, settings.seed, settings.route, town, routes), sim_rig().cameras
+        found = courses(settings.split, settings.seed, settings.route, town, routes)
+        cameras = sim_rig().cameras + (rear_camera(),) * settings.behavior
         if len(found) < settings.route:
             raise InputError(f"{routes}: has only {len(found)} routes. Give a smaller `route`.")
         course = replace(found[-1], goal=min(found[-1].goal, settings.max_length))
         self._output, self._open = output, ExitStack()
         self._bag = self._open.enter_context(BagWriter(record)) if record else None
         video = output / "route.mp4" if output else None
-        self._trial = self._open.enter_context(Trial(course, cameras, video, settings.blocked_after))
+        trial = Trial(course, cameras, video, settings.blocked_after, extra_scenarios=settings.scenarios == "all")
+        self._trial = self._open.enter_context(trial)
         self._messages = CarMessages(new, cameras, POSITION if settings.lidar else None)
         self._topics = dict[str, Any]()
         self._plan: Plan | None = None
+        self._held: Control | None = None  # the command for this moment, while a decision is awaited
         self._started, self._answered = False, True
         self._since = math.inf  # the wall time of the last frame, or before the first, of when all others had come
         self._start_by = time.monotonic() + settings.start_timeout
@@ -97,14 +104,17 @@ class SimulatorNode(Node):  # type: ignore[misc]
         self._command_topic = subscriptions.add(
             AckermannDriveStamped, "~/input/ackermann_cmd", self._on_command, depth=1
         )
+        self._behavior = BehaviorWatch(self, trial, self._record) if settings.behavior else None
         wall_timer(self, min(DT / settings.real_time_factor, DT), self._watch)
-        self.get_logger().info(f"{course.name}, {course.length:.0f} m: waiting for a planner and a follower")
+        others = "a planner, a follower and a behaviour layer" if settings.behavior else "a planner and a follower"
+        self.get_logger().info(f"{course.name}, {course.length:.0f} m: waiting for {others}")
 
     def destroy_node(self) -> None:
         """An interrupted drive keeps its bag, video and report."""
         self._open.close()
         if self._started:
-            settings = {name: asdict(self._settings)[name] for name in ("split", "seed", "route", "map", "route_file")}
+            names = ("split", "seed", "route", "map", "route_file", "scenarios", "behavior")
+            settings = {name: asdict(self._settings)[name] for name in names}
             outcome = self._trial.outcome()
             if self._output:
                 print(closing_words(self._output, write_report(self._output, settings, [outcome])), flush=True)
@@ -123,6 +133,8 @@ class SimulatorNode(Node):  # type: ignore[misc]
             if now > min(self._since + SETTLE_S, self._start_by):
                 self._started = True
                 self._sense()
+        elif self._held:
+            self._step_unless_held(self._held)
         elif not self._answered or now - self._since > self._settings.command_timeout:
             if self._answered:
                 self.get_logger().warning(f"no command on {self._command_topic}: braking, and going on without")
@@ -138,7 +150,16 @@ class SimulatorNode(Node):  # type: ignore[misc]
         if self._started and all(map(math.isfinite, control)):
             self._answered = True
             if stamp_ns(message) >= self._trial.stamp_ns:
-                self._step(control)
+                self._step_unless_held(control)
+
+    def _step_unless_held(self, control: Control) -> None:
+        self._held = None
+        if self._behavior and self._behavior.overdue:
+            if time.monotonic() - self._since < self._settings.decision_timeout:
+                self._held = control
+                return
+            self._behavior.give_up()
+        self._step(control)
 
     def _step(self, control: Control) -> None:
         trial = self._trial
