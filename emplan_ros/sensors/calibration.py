@@ -10,9 +10,11 @@ from ruamel.yaml.error import YAMLError
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.settings import require_known, typed, unreadable
 from emplan_ros.core.vehicle import MAX_SIZE_M, Vehicle
+from emplan_ros.sensors.picture import MAX_SIDE
 
 Finite = Annotated[float, msgspec.Meta(gt=-1e12, lt=1e12)]
 Metres = Annotated[float, msgspec.Meta(ge=-MAX_SIZE_M, le=MAX_SIZE_M)]
+Side = Annotated[int, msgspec.Meta(le=MAX_SIDE)]
 Place = tuple[Metres, Metres, Metres]
 LENS_FIELDS = ("width", "height", "fx", "fy", "cx", "cy")
 _MANUAL = "docs/sensors.md describes the calibration file."
@@ -21,8 +23,8 @@ _MANUAL = "docs/sensors.md describes the calibration file."
 class CameraSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Each field that is set overrides CameraInfo or TF. The lens is that of the image as it is published."""
 
-    width: int | None = None
-    height: int | None = None
+    width: Side | None = None
+    height: Side | None = None
     fx: Finite | None = None
     fy: Finite | None = None
     cx: Finite | None = None

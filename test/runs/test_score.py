@@ -96,6 +96,11 @@ def test_every_unusable_trajectory_is_named_and_counted(run, expected, tmp_path)
     assert far in message and text in message
 
 
+def test_headings_in_degrees_get_no_score(run, expected, tmp_path):
+    np.savez(tmp_path / "t.npz", **dict.fromkeys(expected, np.linspace([1, 0, 5], [20, 8, 45], 8)))
+    assert "look like degrees for 6 tokens" in run(tmp_path / "t.npz")
+
+
 def test_an_npz_with_a_damaged_index_is_named(run, expected, tmp_path):
     np.savez(tmp_path / "t.npz", **dict.fromkeys(expected, np.zeros((8, 3))))
     (tmp_path / "t.npz").write_bytes((tmp_path / "t.npz").read_bytes().replace(b"PK\1\2", bytes(4)))

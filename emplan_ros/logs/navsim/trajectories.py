@@ -17,6 +17,7 @@ from emplan_ros.logs.navsim.splits import listing
 from emplan_ros.logs.navsim.submission import read_submission
 
 _FARTHEST_M = 1000.0
+_LARGEST_HEADING = 4 * np.pi  # however radians are wrapped, they stay below this
 
 
 def open_trajectories(path: Path) -> dict[str, Callable[[], Array]]:
@@ -26,7 +27,7 @@ def open_trajectories(path: Path) -> dict[str, Callable[[], Array]]:
 
 @lru_cache(maxsize=1)
 def _open(path: Path, _modified_ns: int) -> dict[str, Callable[[], Array]]:
-    if path.suffix == ".pkl":
+    if path.suffix.lower() == ".pkl":
         return {token: partial(np.asarray, poses) for token, poses in read_submission(path).items()}
     try:
         archive = zipfile.ZipFile(path)
@@ -59,10 +60,12 @@ def count_candidates(path: Path, tokens: Iterable[str]) -> int:
             faults["NaN or infinity"].append(token)
         elif np.abs(poses).max() > _FARTHEST_M:
             faults[f"numbers over {_FARTHEST_M:.0f}"].append(token)
+        elif np.abs(poses[..., 2]).max() > _LARGEST_HEADING:
+            faults["headings that look like degrees"].append(token)
         else:
             most = max(most, poses.size // (WAYPOINTS * 3))
     if faults:
         found = "; ".join(f"{fault} for {listing(names, 'token')}" for fault, names in faults.items())
-        cure = "Each token needs [8, 3] or [N, 8, 3]: x, y and heading in the ego frame, at 0.5 to 4 s."
+        cure = "Each token needs [8, 3] or [N, 8, 3]: x, y (m) and heading (rad) in the ego frame, at 0.5 to 4 s."
         raise InputError(f"{path} has {found}.\n{cure}")
     return most
