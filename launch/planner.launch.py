@@ -12,6 +12,7 @@ from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
 from emplan_ros.nodes.environment import large_message_environment
+from emplan_ros.nodes.launch_arguments import check_arguments, parameter_file
 from launch import LaunchDescription
 
 CONFIG = Path(__file__).parents[1] / "config"
@@ -29,6 +30,7 @@ SHARED = ("cameras", "calibration", "device", "control", "use_sim_time")  # with
 
 
 def nodes(context):
+    check_arguments(context, generate_launch_description())
     given = context.launch_configurations
     parameters = {
         name: given[name] if kind is str else ParameterValue(LaunchConfiguration(name), value_type=kind)
@@ -43,7 +45,7 @@ def nodes(context):
         return Node(
             package="emplan_ros",
             executable=executable,
-            parameters=[str(Path(given["params_file"]).expanduser().resolve(strict=True)), parameters],
+            parameters=[parameter_file(given["params_file"]), parameters],
             remappings=[(f"~/input/{name}", topic) for name, topic in inputs.items() if topic],
             additional_env=large_message_environment(CONFIG / "fastdds.xml"),
             output="screen",

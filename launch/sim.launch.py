@@ -14,6 +14,7 @@ from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
 from emplan_ros.nodes.environment import large_message_environment
+from emplan_ros.nodes.launch_arguments import check_arguments
 from emplan_ros.nodes.sim_graph import MODEL_ARGUMENTS, SIMULATOR_ARGUMENTS, ends_the_drive, sim_graph
 from launch import LaunchDescription
 
@@ -25,6 +26,7 @@ def on_exit(executable, event, context):
 
 
 def nodes(context):
+    check_arguments(context, generate_launch_description())
     given = context.launch_configurations
     simulator = {
         name: ParameterValue(LaunchConfiguration(name), value_type=kind)

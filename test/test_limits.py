@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from emplan_ros.behavior.prompt import check_instruction
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.planning.route import Route
@@ -42,6 +43,8 @@ def cloud(count):
         ("Image", lens),
         ("Point cloud", cloud),
         ("Route length", lambda metres: Route(np.array([[0, 0], [metres, 0]]))),
+        ("Route points", lambda count: Route(np.linspace([0, 0], [9, 0], count))),
+        ("Instruction", lambda count: check_instruction("é" * count)),
         ("Vehicle", lambda metres: Vehicle(front=metres)),
     ],
 )

@@ -1,6 +1,7 @@
 """Running a node as a process: parameters in, a clean exit out."""
 
 import gc
+import re
 import signal
 import sys
 import threading
@@ -31,7 +32,7 @@ def run(make_node: Callable[[], Node]) -> None:
         signal.signal(number, signal.default_int_handler)
     node = None
     try:
-        rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+        _init()
         node = make_node()
         # A full collection walks all of torch's objects: that takes longer than a frame, and seconds on exit.
         gc.freeze()
@@ -54,6 +55,16 @@ def run(make_node: Callable[[], Node]) -> None:
         if node is not None:
             node.destroy_node()
         rclpy.try_shutdown()
+
+
+def _init() -> None:
+    try:
+        rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    except RuntimeError as error:
+        if "Couldn't parse" not in str(error):
+            raise
+        cause = re.sub(r"^failed to initialize rcl: |, at \S+\.c:\d+", "", " ".join(str(error).split()))
+        raise InputError(f"{cause}. config/planner.yaml shows the form of parameters.") from error
 
 
 def wall_timer(node: Node, period_s: float, callback: Callable[[], None]) -> Any:

@@ -133,6 +133,14 @@ def test_bad_parameters_are_named(graph, untrained_weights, parameters, words):
         PlannerNode(context=graph.new_context(), parameter_overrides=overrides)
 
 
+def test_a_parameter_file_that_ros_cannot_parse_is_named_without_a_traceback(graph, tmp_path):
+    (tmp_path / "mine.yaml").write_text("/**:\n\tros__parameters: {}")
+    program = "from emplan_ros.nodes.process import run; run(None)"
+    process = graph.run(sys.executable, "-c", program, "--ros-args", "--params-file", tmp_path / "mine.yaml")
+    assert process.wait() == 2
+    assert re.search(r"emplan: .*mine\.yaml.* line \d", process.log.read_text())
+
+
 def test_bad_input_ends_the_process_with_one_line(graph):
     process = graph.start("planner", weights="missing.safetensors", cameras=TOPICS)
     assert process.wait() == 2
