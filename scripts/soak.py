@@ -99,7 +99,10 @@ if __name__ == "__main__":
     parser.add_argument("--best-effort", action="store_true", help="publish as camera drivers usually do")
     options = parser.parse_args()
     wanted = {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "ROS_DOMAIN_ID": "58"}
-    wanted |= large_message_environment(Path(__file__).resolve().parents[1] / "config/fastdds.xml")
+    if os.environ.get("ROS_DISTRO") == "humble":  # which knows no discovery range
+        wanted["ROS_LOCALHOST_ONLY"] = "1"
+    profile = Path(__file__).resolve().parents[1] / "config/fastdds.xml"
+    wanted |= large_message_environment(profile, os.environ | wanted)
     if wanted.items() - os.environ.items():  # malloc reads its settings only when a process starts
         os.execve(sys.executable, sys.orig_argv, os.environ | wanted)
     rclpy.init()
