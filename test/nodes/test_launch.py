@@ -111,7 +111,7 @@ def test_carla(launch, graph, untrained_weights):
     graph.wait(lambda: car.drive(1).command.value == Command.RIGHT and commands)
     assert car.plans[-1].waypoints[0].pose.position.x == pytest.approx(car.x - 1.4, abs=0.1)
     assert "cover 100%" in {pair.key: pair.value for pair in car.status("").values}["coverage"]
-    assert commands[0].acceleration < 0  # with no plan yet it brakes, which CARLA knows by the sign
+    graph.wait(lambda: commands[-1].acceleration <= -4, "braking, with a sign", lambda: car.tick(spoil=lambda *_: None))
 
 
 @pytest.mark.parametrize("interrupted", [False, True])
