@@ -6,6 +6,7 @@ import numpy as np
 
 from emplan_ros.core.geometry import Array
 from emplan_ros.core.observation import Command, EgoState
+from emplan_ros.core.verdict import Verdict
 
 WAYPOINTS = 8
 WAYPOINT_TIMES = 0.5 * np.arange(1, WAYPOINTS + 1)
@@ -21,6 +22,15 @@ class Candidates:
     scores: Array  # [N, 6] in [0, 1], in the order of HEADS; NaN for a head that was not trained
     rewards: Array  # [N]
 
+    def path(self, index: int) -> Array:
+        """[9, 3] poses of one, at PLAN_TIMES."""
+        return np.vstack([np.zeros(3), self.poses[index]])
+
+    @property
+    def safety(self) -> Array:
+        """[N] NC x DAC, of those that were trained."""
+        return np.asarray(np.nanprod(self.scores[:, [HEADS.index("nc"), HEADS.index("dac")]], axis=1))
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -34,3 +44,4 @@ class Plan:
     candidates: Candidates
     chosen: int  # index into the candidates
     stop: str = ""  # why the poses are a stop along the last good path; there may then be no candidates
+    verdict: Verdict | None = None  # once any decision has come

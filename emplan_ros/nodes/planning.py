@@ -4,7 +4,6 @@ import threading
 import time
 from typing import Any
 
-import numpy as np
 from nav_msgs.msg import Path
 from rclpy.node import Node
 from sensor_msgs.msg import Image
@@ -15,6 +14,7 @@ from visualization_msgs.msg import MarkerArray
 from emplan_ros import msg
 from emplan_ros.core.plan import Plan
 from emplan_ros.messages.basic import to_image
+from emplan_ros.messages.decisions import to_verdict
 from emplan_ros.messages.factory import rclpy_message as new
 from emplan_ros.messages.markers import to_markers
 from emplan_ros.messages.plans import to_plan, to_plan_path
@@ -23,7 +23,7 @@ from emplan_ros.nodes.newest import Newest
 from emplan_ros.nodes.process import wall_timer
 from emplan_ros.planning.pilot import Job, Pilot
 from emplan_ros.planning.status import Monitor
-from emplan_ros.reports.overlay import as_mounted, draw_plan
+from emplan_ros.reports.overlay import draw_plan
 
 WATCH_PERIOD_S = 0.025  # A camera at 10 Hz is stale after 0.25 s, and the stop is due by 0.3 s.
 
@@ -32,6 +32,7 @@ class Outputs:
     def __init__(self, node: Node) -> None:
         self.plan = node.create_publisher(msg.Plan, "~/output/plan", 1)
         self.path = node.create_publisher(Path, "~/output/path", 1)
+        self.verdict = node.create_publisher(msg.Verdict, "~/output/verdict", 1)
         self.markers = node.create_publisher(MarkerArray, "~/debug/markers", 1)
         self.image = node.create_publisher(Image, "~/debug/image", 1)
 
@@ -51,6 +52,7 @@ class Planning:
         self._inputs.add(TFMessage, "/tf", depth=100)
         for kind, name in ((Path, "route"), (msg.Command, "command"), (Float64, "speed_limit")):
             self._inputs.add(kind, f"~/input/{name}", depth=1, latched=True)
+        self._inputs.add(msg.Decision, "~/input/decision", depth=10)
         pilot.observer.odometry.pulse.topic = self._inputs.odometry
         self._timer = wall_timer(node, WATCH_PERIOD_S, self._watch)
 
@@ -108,6 +110,8 @@ class Planning:
         if plan:
             self._outputs.plan.publish(to_plan(new, plan))
             self._outputs.path.publish(to_plan_path(new, plan))
+            if plan.verdict:
+                self._outputs.verdict.publish(to_verdict(new, plan.stamp_ns, plan.verdict))
 
     def _show(self, plan: Plan | None, job: Job | None) -> None:
         if plan and (self._outputs.markers.get_subscription_count() or self._outputs.image.get_subscription_count()):
@@ -118,7 +122,5 @@ class Planning:
         if self._outputs.markers.get_subscription_count():
             self._outputs.markers.publish(to_markers(new, plan))
         if job and job.observation and self._outputs.image.get_subscription_count():
-            strip = job.observation.strip
-            pixels = strip if isinstance(strip, np.ndarray) else strip.numpy(force=True)
-            rig = as_mounted(self.pilot.planner.checkpoint.rig, job.frames.builder.cameras, job.frames.road_z)
-            self._outputs.image.publish(to_image(new, plan.stamp_ns, "", draw_plan(pixels, rig, plan)))
+            picture = draw_plan(job.observation.pixels, job.frames.builder.mounted_rig, plan)
+            self._outputs.image.publish(to_image(new, plan.stamp_ns, "", picture))

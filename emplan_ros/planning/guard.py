@@ -91,7 +91,7 @@ class Guard:
     def _unsafe(self, candidates: Candidates) -> str:
         if self._threshold is None:
             return ""
-        safest = np.nanprod(candidates.scores[:, [HEADS.index("nc"), HEADS.index("dac")]], axis=1).max()
+        safest = candidates.safety.max()
         if safest >= self._threshold:
             return ""
         return f"every candidate is predicted unsafe (NC x DAC at best {safest:.3f}, below {self._threshold:.3f})"

@@ -8,6 +8,7 @@ import numpy as np
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.geometry import Array, to_world
 from emplan_ros.core.observation import Command, EgoState
+from emplan_ros.planning.road import STATIONS_M, Road
 from emplan_ros.planning.route import MAX_ROOM_M, Route
 from emplan_ros.sensors.transforms import Transforms
 
@@ -41,6 +42,21 @@ class Navigator:
         self._route: Route | None = None
         self._points, self._frame = np.empty((0, 2)), ""
         self._faults: dict[str, str] = {}
+
+    def add(self, topic: str, message: Any) -> bool:
+        """Take a route (Path), a Command, transforms or a speed limit (Float64). False if it is for the `Observer`."""
+        if hasattr(message, "poses"):
+            self.set_route(topic, message)
+        elif hasattr(message, "value"):
+            self.set_command(topic, message.value)
+        elif hasattr(message, "transforms"):
+            self.transforms.add(message)
+            return not topic.endswith("tf_static")
+        elif hasattr(message, "header"):
+            return False
+        else:
+            self.set_speed_limit(topic, message.data)
+        return True
 
     def set_route(self, topic: str, path: Any) -> None:
         """A nav_msgs/Path in any frame that TF joins to the odometry's. An empty one cancels the route."""
@@ -94,6 +110,12 @@ class Navigator:
         if self._route and (pose := self._pose(ego)) is not None:
             return Bearing(command, self._route.offset(pose), self._route.room(pose))
         return Bearing(command, 0.0, MAX_ROOM_M)
+
+    def road(self, ego: EgoState) -> Road | None:
+        """The route ahead, if the command comes from one."""
+        if self._route and self._override is None and (pose := self._pose(ego)) is not None:
+            return Road(self._route.ahead(pose, STATIONS_M), self._route.offset(pose), self._route.room(pose))
+        return None
 
     def _pose(self, ego: EgoState) -> Array | None:
         """The car's, in the route's frame."""

@@ -26,7 +26,13 @@ def speeds_along(poses: Array, start_speed: float) -> Array:
     return speeds
 
 
-def slow_down(poses: Array, start_speed: float, speed_limit: float = math.inf, stop_after: float = math.inf) -> Array:
+def slow_down(
+    poses: Array,
+    start_speed: float,
+    speed_limit: float = math.inf,
+    stop_after: float = math.inf,
+    braking: float = COMFORTABLE_BRAKING,
+) -> Array:
     """The same path, never faster than it was, braking to keep a limit and to stand still after `stop_after` metres."""
     arcs = arc_lengths(poses)
     speeds = np.diff(arcs) / np.diff(PLAN_TIMES)
@@ -35,7 +41,7 @@ def slow_down(poses: Array, start_speed: float, speed_limit: float = math.inf, s
     dt, covered = PLAN_TIMES[1] / _STEPS, [0.0]
     for step, planned in enumerate(np.repeat(speeds, _STEPS)):
         time, left = (step + 0.5) * dt, max(stop_after - covered[-1], 0)
-        for_limit = max(speed_limit, start_speed - COMFORTABLE_BRAKING * time)
+        for_limit = max(speed_limit, start_speed - braking * time)
         for_goal = max(min(math.sqrt(2 * COMFORTABLE_BRAKING * left), left / dt), start_speed - HARD_BRAKING * time)
         covered.append(covered[-1] + min(planned, for_limit, for_goal) * dt)
     return interpolate(np.array(covered[::_STEPS]), arcs, poses)

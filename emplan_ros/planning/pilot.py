@@ -5,15 +5,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from emplan_ros.core.decision import LANE_WIDTH_M
+from emplan_ros.core.errors import failure
 from emplan_ros.core.observation import EgoState, Observation
 from emplan_ros.core.plan import Plan
+from emplan_ros.planning.coupling import Coupling
 from emplan_ros.planning.guard import Guard
+from emplan_ros.planning.inbox import Heard, Inbox
 from emplan_ros.planning.navigator import Guidance, Navigator
 from emplan_ros.planning.planner import Planner
+from emplan_ros.planning.road import Road
 from emplan_ros.sensors.calibration import Calibration
 from emplan_ros.sensors.observer import FrameSet, Observer
 from emplan_ros.sensors.pulse import SECOND
-from emplan_ros.sensors.strip import FrameError
 
 STOP_PERIOD_NS = SECOND // 10
 MAX_LATENCY_NS = SECOND
@@ -38,6 +42,8 @@ class Job:
     frames: FrameSet
     guidance: Guidance
     health: Health  # when the set became complete
+    heard: Heard | None = None  # once any decision has come
+    road: Road | None = None  # only then
 
     observation: Observation | None = None
     plan: Plan | None = None  # before the guard has seen it
@@ -59,6 +65,7 @@ class Pilot:
         calibration: Calibration | None = None,
         max_rate_hz: float | None = None,
         manual_resume: bool = False,
+        lane_width_m: float = LANE_WIDTH_M,
     ) -> None:
         checkpoint, calibration = planner.checkpoint, calibration or Calibration()
         size, device = checkpoint.policy.config.strip_size, str(planner.device)
@@ -66,6 +73,7 @@ class Pilot:
         self.observer = Observer(checkpoint.rig, size, cameras, calibration, device, max_rate_hz)
         self.navigator = Navigator()
         self.guard = Guard(checkpoint.unsafe_threshold, calibration.vehicle, manual_resume)
+        self._inbox, self._coupling = Inbox(), Coupling(planner, lane_width_m)
         self._now_ns: int | None = None
         self._jump_ns: int | None = None  # when time or place jumped, if no set has come since
         self._stopped_ns: int | None = None  # when a stop was last given
@@ -80,18 +88,11 @@ class Pilot:
         return self.finish(self.run(event), event.health) if isinstance(event, Job) else self.watch(event)
 
     def add(self, topic: str, message: Any, now_ns: int) -> Job | None:
-        """Take what the `Observer` takes, `/tf`, a route (Path), a Command or a speed limit (Float64)."""
-        if hasattr(message, "poses"):
-            self.navigator.set_route(topic, message)
-        elif hasattr(message, "value"):
-            self.navigator.set_command(topic, message.value)
-        elif hasattr(message, "transforms"):
-            self.navigator.transforms.add(message)
-            return self._sense(topic, message, now_ns) if topic.endswith("tf_static") else None
-        elif hasattr(message, "header"):
+        """Take what the `Observer` or the `Navigator` takes, or a Decision."""
+        if hasattr(message, "path"):
+            self._inbox.add(message)
+        elif not self.navigator.add(topic, message):
             return self._sense(topic, message, now_ns)
-        else:
-            self.navigator.set_speed_limit(topic, message.data)
         return None
 
     def health(self, now_ns: int, running: Job | None = None, also: str = "") -> Health:
@@ -113,14 +114,16 @@ class Pilot:
         if job.frames.resets != self._planned_resets:
             self._planned_resets = job.frames.resets
             self.planner.reset()
+            self._coupling.reset()
         start = time.perf_counter()
         try:
             job.observation = self.observer.observe(job.frames, job.guidance.command)
-            job.plan = self.planner.plan(job.observation, job.guidance.speed_limit, job.guidance.goal_distance)
-        except FrameError as error:
-            job.error = str(error)
+            if job.heard:
+                job.plan = self._coupling.plan(job.observation, job.guidance, job.heard, job.road)
+            else:
+                job.plan = self.planner.plan(job.observation, job.guidance.speed_limit, job.guidance.goal_distance)
         except Exception as error:
-            job.error = f"inference failed: {type(error).__name__}: {' '.join(str(error).split())[:200]}"
+            job.error = failure(error)
         job.seconds = time.perf_counter() - start
         return job
 
@@ -176,8 +179,10 @@ class Pilot:
         if self.observer.resets != resets:
             self._jump_ns = now_ns if self._jump_ns is None else min(self._jump_ns, now_ns)
             self.navigator.reset()
+            self._inbox.reset()
         if frames is None:
             return None
         health = self.health(now_ns)
         self._jump_ns, self._sensed_resets = None, frames.resets
-        return Job(frames, self.navigator.guidance(frames.ego), health)
+        guidance, heard = self.navigator.guidance(frames.ego), self._inbox.at(frames.stamp_ns)
+        return Job(frames, guidance, health, heard, self.navigator.road(frames.ego) if heard else None)

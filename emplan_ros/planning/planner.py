@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -54,13 +55,37 @@ class Planner:
 
     def plan(self, observation: Observation, speed_limit: float = math.inf, goal_distance: float = math.inf) -> Plan:
         """The best candidate, slowed to keep `speed_limit` (m/s) and to stop after `goal_distance` (m)."""
+        candidates = self.propose(observation)
+        chosen = self.select(observation, candidates)
+        return self.adopt(observation, candidates, chosen, candidates.path(chosen), speed_limit, goal_distance)
+
+    def propose(self, observation: Observation) -> Candidates:
         poses, scores, rewards = self.infer(observation.strip, observation.status)
         if not (np.isfinite(poses).all() and np.isfinite(rewards).all()):
             raise FloatingPointError("the policy's output is not finite")
-        candidates = Candidates(poses, np.where(self._trained, scores, np.nan), rewards)
-        chosen = select(candidates, observation, self._previous)
+        return Candidates(poses, np.where(self._trained, scores, np.nan), rewards)
+
+    def select(
+        self, observation: Observation, candidates: Candidates, among: Array | None = None, wanted: Array | None = None
+    ) -> int:
+        """The best of the candidates that the mask `among` leaves. Those `wanted` win where rewards are near equal."""
+        rewards = candidates.rewards if among is None else np.where(among, candidates.rewards, -np.inf)
+        if wanted is not None and (wanted := wanted & _near_best(rewards)).any():
+            rewards = np.where(wanted, rewards, -np.inf)
+        return select(replace(candidates, rewards=rewards), observation, self._previous)
+
+    def adopt(
+        self,
+        observation: Observation,
+        candidates: Candidates,
+        chosen: int,
+        path: Array,
+        speed_limit: float,
+        goal_distance: float,
+    ) -> Plan:
+        """The plan that drives a [9, 3] path in the ego frame."""
         ego, speed = observation.ego, float(observation.ego.velocity[0])
-        path = slow_down(np.vstack([np.zeros(3), poses[chosen]]), speed, speed_limit, goal_distance)
+        path = slow_down(path, speed, speed_limit, goal_distance)
         world, speeds = to_world(ego.pose, path), speeds_along(path, speed)
         self._previous = Plan(observation.stamp_ns, ego, observation.command, world, speeds, candidates, chosen)
         return self._previous
@@ -68,7 +93,7 @@ class Planner:
 
 def select(candidates: Candidates, observation: Observation, previous: Plan | None) -> int:
     """The highest reward. Of near-equal ones, that which is closest to the previous plan, so plans do not flicker."""
-    near = np.flatnonzero(candidates.rewards >= candidates.rewards.max() - NEAR_EQUAL_REWARD)
+    near = np.flatnonzero(_near_best(candidates.rewards))
     age = (observation.stamp_ns - previous.stamp_ns) * 1e-9 if previous else math.inf
     if previous is None or len(near) == 1 or not 0 < age <= MEMORY_S:
         return int(candidates.rewards.argmax())
@@ -76,3 +101,7 @@ def select(candidates: Candidates, observation: Observation, previous: Plan | No
     before = to_local(observation.ego.pose, interpolate(WAYPOINT_TIMES[shared] + age, PLAN_TIMES, previous.poses))
     jumps = np.linalg.norm(candidates.poses[near][:, shared, :2] - before[:, :2], axis=-1).mean(-1)
     return int(near[jumps.argmin()])
+
+
+def _near_best(rewards: Array) -> Array:
+    return np.asarray(rewards >= rewards.max() - NEAR_EQUAL_REWARD)

@@ -8,7 +8,7 @@ from emplan_ros.core.observation import Command
 
 LOOKAHEAD_M, TURN_OFFSET_M = 20.0, 2.0  # NAVSIM's rule
 SEARCH_BEHIND_M, SEARCH_AHEAD_M, LOST_M = 5.0, 25.0, 8.0
-MAX_LENGTH_M = 1_000_000
+MAX_LENGTH_M = MAX_POINTS = 1_000_000
 MAX_ROOM_M = 100
 _KINK_M, _KINK_RAD = 8, 0.35  # a turn or a step into another lane; a bend in the road is gentler
 
@@ -25,6 +25,8 @@ class Route:
         line = np.asarray(points, np.float64)
         if line.ndim != 2 or len(line) < 2 or not np.isfinite(line).all():
             raise InputError("A route needs two or more points, all finite.")
+        if len(line) > MAX_POINTS:
+            raise InputError(f"The route has {len(line)} points; it may have {MAX_POINTS}. One a metre is enough.")
         arcs = arc_lengths(line)
         self.length = float(arcs[-1])
         if not 0 < self.length <= MAX_LENGTH_M:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from emplan_ros.core.verdict import Outcome
 from emplan_ros.messages.diagnostics import ERROR, OK, WARN
 from emplan_ros.planning.pilot import Job, Pilot
 
@@ -13,7 +14,7 @@ class Monitor:
     def __init__(self, pilot: Pilot) -> None:
         self.sets = 0  # complete ones, planned or not
         self._pilot = pilot
-        self._planned = 0
+        self._planned = self._vetoes = 0
         self._last: Job | None = None
         self._seconds: deque[tuple[float, float]] = deque(maxlen=1000)
 
@@ -22,6 +23,7 @@ class Monitor:
         self._last = job
         if job.plan:
             self._planned += 1
+            self._vetoes += bool(job.plan.verdict and job.plan.verdict.outcome == Outcome.VETOED)
             self._seconds.append((latency_s, latency_s - job.seconds))
 
     def summary(self, faults: Sequence[str]) -> tuple[int, str]:
@@ -34,6 +36,8 @@ class Monitor:
             causes = faults or [last.error if last and last.error else "waiting for a complete set of frames"]
             return WARN, f"not planning yet: {'; '.join(causes)}"
         source = last.guidance.source
+        if last.heard and last.heard.dropped:
+            return WARN, f"planning; command: {source}; the last decision is dropped, as {last.heard.dropped}"
         return OK if source in ("route", "command topic") else WARN, f"planning; command: {source}"
 
     def values(self) -> dict[str, str]:
@@ -42,6 +46,9 @@ class Monitor:
         if self._last:
             command, _, speed_limit, goal_distance = self._last.guidance
             values |= {"command": command.name, "speed_limit_mps": speed_limit, "goal_m": round(goal_distance, 1)}
+        if self._last and self._last.plan and (verdict := self._last.plan.verdict):
+            values |= {"command": self._last.plan.command.name, "decision": verdict, "lane": verdict.lane}
+            values["plans with a veto"] = self._vetoes
         if self._seconds:
             median, worst = 1e3 * np.percentile(self._seconds, [50, 99], axis=0)
             for column, name in enumerate(("latency", "overhead")):

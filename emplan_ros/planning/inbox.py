@@ -1,0 +1,57 @@
+"""The decisions that have come, and which of them are fresh enough to act on."""
+
+from typing import Any, NamedTuple
+
+from emplan_ros.core.decision import Decision
+from emplan_ros.core.errors import InputError
+from emplan_ros.messages.decisions import from_decision
+
+MAX_AGE_S = 1.5  # from the images of a decision to those of a plan
+MAX_LEAD_S = 0.5  # a behaviour layer may have seen frames that the planner has not
+MEMORY_S = 3.0
+_MOST_KEPT = 1000
+
+
+class Heard(NamedTuple):
+    decisions: tuple[Decision, ...]  # those of the last seconds, oldest first; none if the newest is stale
+    newest: Decision | None  # the last to come, unless it was invalid
+    dropped: str  # why that one is not acted on
+
+
+class Inbox:
+    def __init__(self) -> None:
+        self._kept: dict[int, Decision] = {}  # by stamp, so that one sent twice does not confirm itself
+        self._newest: Decision | None = None
+        self._dropped = ""
+
+    def add(self, message: Any) -> None:
+        try:
+            self._newest, self._dropped = from_decision(message), ""
+        except InputError as error:
+            self._newest, self._dropped = None, str(error)
+            return
+        self._kept[self._newest.stamp_ns] = self._newest
+        if len(self._kept) > _MOST_KEPT:
+            del self._kept[next(iter(self._kept))]
+
+    def reset(self) -> None:
+        """After a jump in time or place."""
+        self._kept.clear()
+
+    def at(self, stamp_ns: int) -> Heard | None:
+        """For the frames with this stamp. Nothing, if no decision has ever come."""
+        if not (self._newest or self._dropped):
+            return None
+        ages = {stamp: (stamp_ns - stamp) * 1e-9 for stamp in sorted(self._kept)}
+        self._kept = {stamp: self._kept[stamp] for stamp, age in ages.items() if -MAX_LEAD_S <= age <= MEMORY_S}
+        fresh = any(ages[stamp] <= MAX_AGE_S for stamp in self._kept)
+        dropped = self._dropped
+        if self._newest and not dropped:
+            age = (stamp_ns - self._newest.stamp_ns) * 1e-9
+            if age > MAX_AGE_S:
+                dropped = f"it is {age:.1f} s old"
+            elif age < -MAX_LEAD_S:
+                dropped = self._dropped = f"its stamp was {-age:.1f} s ahead of the cameras'; use their clock"
+            elif not fresh:
+                dropped = "time or place has jumped since"
+        return Heard(tuple(self._kept.values()) if fresh else (), self._newest, dropped)

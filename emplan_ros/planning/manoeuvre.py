@@ -1,0 +1,100 @@
+"""Which lane the car is to be in: when a change begins, and when it is finished or abandoned."""
+
+import math
+from collections import deque
+from collections.abc import Sequence
+
+import numpy as np
+
+from emplan_ros.core.decision import ROOM_TO_LEAVE_M, ROOM_TO_RETURN_M, Decision, PathState
+from emplan_ros.planning.inbox import MEMORY_S
+from emplan_ros.planning.road import Road
+
+CONFIRM_S, WITHDRAW_S = 0.3, 0.9  # for which decisions must agree to begin a change, and to call one off
+LATE_M = 15.0  # the room that a car uses up while a decision is made and confirmed
+HAND_OVER_M = 12.0  # of room. Nearer to the turn, the planner alone takes the route
+RETURN_AFTER_M = 25.0  # driven since a borrow was last said
+GIVE_UP_S, REST_S = 1.0, 1.0  # of veto that abandons a change, and until the next may begin
+# In lane widths from a lane's centre: the car has arrived in it; it is still wholly inside it.
+ARRIVED, INSIDE = 0.2, 0.25
+ALIGNED_RAD = 0.06
+
+
+class Manoeuvre:
+    """Lanes are counted to the left of the route's, from -1 to 1."""
+
+    def __init__(self, lane_width_m: float) -> None:
+        self.lane_width_m = lane_width_m
+        self.lane = 0  # that the car is in or moving to
+        self.origin: int | None = None  # the lane that it is leaving, during a change
+        self.borrowed = False
+        self.pending, self.refusal = False, ""  # about the newest decision
+        self._asked = False  # whether decisions began this change, and so may call it off
+        self._unsaid_m = 0.0
+        self._veto, self._veto_since_s, self._rest_until_s = "", math.inf, -math.inf
+        self._track: deque[tuple[float, float]] = deque()  # seconds, and the car's offset in lane widths
+
+    def update(self, stamp_ns: int, road: Road, speed: float, decisions: Sequence[Decision]) -> None:
+        now, across = stamp_ns * 1e-9, road.offset_m / self.lane_width_m
+        self._unsaid_m += speed * (now - self._track[-1][0]) if self._track else 0.0
+        self._track.append((now, across))
+        while self._track[0][0] < now - MEMORY_S:
+            self._track.popleft()
+        self._notice(across, road)
+        self._listen(now, across, road.room_m, decisions)
+        if self.lane and (road.room_m < ROOM_TO_RETURN_M or (self.borrowed and self._unsaid_m > RETURN_AFTER_M)):
+            self._begin(0)
+
+    def vetoed(self, reason: str) -> None:
+        """Whether the planner objects to the change at this moment. One that has not crossed the line is given up."""
+        now, across = self._track[-1]
+        self._veto_since_s = min(self._veto_since_s, now) if reason else math.inf
+        if self._asked and round(across) == self.origin and now - self._veto_since_s >= GIVE_UP_S:
+            self._veto, self._rest_until_s = reason, now + REST_S
+            self._begin(round(across))
+
+    def _notice(self, across: float, road: Road) -> None:
+        if abs(across) > 1.75 or road.room_m < HAND_OVER_M:
+            self.lane, self.origin = 0, None
+        elif self.origin is None and self.lane and round(across) == 0:
+            self.lane = 0  # The planner has left the lane by itself, as where it ends.
+        elif abs(self.lane - across) < ARRIVED and abs(road.heading) < ALIGNED_RAD:
+            self.origin = None
+
+    def _listen(self, now: float, across: float, room_m: float, decisions: Sequence[Decision]) -> None:
+        self.pending, self.refusal = False, ""
+        goals = [self._goal(decision) for decision in decisions]
+        goal = goals[-1] if goals else None
+        first = next((at + 1 for at in reversed(range(len(goals))) if goals[at] != goal), 0)
+        agreed_s = (decisions[-1].stamp_ns - decisions[first].stamp_ns) * 1e-9 if decisions else math.inf
+        if goal is None:
+            withdrawn = self._asked and agreed_s >= WITHDRAW_S
+            if withdrawn and self.origin is not None and abs(across - self.origin) < INSIDE:
+                self._begin(self.origin)
+        elif goal == self.lane:
+            if decisions[-1].path.borrows:
+                self._unsaid_m = 0.0
+            if self.origin is None and abs(round(across) - goal) == 1 and room_m >= ROOM_TO_RETURN_M:
+                self.origin, self._asked = round(across), False  # The car has strayed from its lane.
+        elif abs(goal) > 1 or abs(across) > 1.5:
+            self.refusal = "the car would be more than one lane from the route"
+        elif room_m < (ROOM_TO_LEAVE_M - LATE_M if goal else HAND_OVER_M):
+            self.refusal = "the route is about to turn, change lane or end"
+        elif now < self._rest_until_s:
+            self.refusal = self._veto
+        elif agreed_s < CONFIRM_S:
+            self.pending = True
+        else:
+            self._begin(self.lane + int(np.sign(goal - self.lane)), asked=True)
+            self.borrowed = decisions[-1].path.borrows
+
+    def _goal(self, decision: Decision) -> int | None:
+        """A change counts from where the car was in its images, so one that comes late is not a second change."""
+        if decision.path == PathState.FOLLOW or decision.path.borrows:
+            return decision.path.side or None
+        across = float(np.interp(decision.stamp_ns * 1e-9, *zip(*self._track, strict=True)))
+        return round(across - decision.path.side * (0.5 - ARRIVED)) + decision.path.side
+
+    def _begin(self, lane: int, asked: bool = False) -> None:
+        self.origin, self.lane, self._asked = self.lane, lane, asked
+        self._unsaid_m, self._veto_since_s = 0.0, math.inf
