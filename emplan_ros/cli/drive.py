@@ -1,25 +1,27 @@
-from enum import Enum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Option
 
 from emplan_ros.core.errors import InputError
 
 
-class Towns(str, Enum):
-    test = "test"
-    val = "val"
-    train = "train"
-
-
 def drive(
     output: Annotated[Path, Option("--output", "-o", help="The folder for the summary, the report and videos.")],
     weights: Annotated[str | None, Option(help="A checkpoint, or `sim` for the bundled one.")] = None,
     expert: Annotated[bool, Option("--expert", help="Let the expert, which sees the truth, drive instead.")] = False,
+    behavior: Annotated[
+        str | None, Option(help="A behaviour checkpoint, `sim` for the bundled one, or `expert` for its teacher.")
+    ] = None,
+    say: Annotated[str | None, Option(help="What the passenger asks for, throughout.")] = None,
+    scenarios: Annotated[
+        Literal["standard", "all"], Option(help="`all` adds blocked lanes, emergency vehicles and cars to overtake.")
+    ] = "standard",
     routes: Annotated[int | None, Option(min=1, help="How many. [default: 20, or all of a route file]")] = None,
     seed: Annotated[int, Option(min=0, help="Chooses the routes, the traffic and the light.")] = 0,
-    split: Annotated[Towns, Option(help="Which towns. Tune on val, and keep test for the end.")] = Towns.test,
+    split: Annotated[
+        Literal["test", "val", "train"], Option(help="Which towns. Tune on val, and keep test for the end.")
+    ] = "test",
     map_path: Annotated[Path | None, Option("--map", help="An OpenDRIVE or SUMO map to drive in instead.")] = None,
     route_file: Annotated[Path | None, Option(help="The CARLA leaderboard's routes (XML) on that map.")] = None,
     videos: Annotated[int, Option(min=0, help="Film this many routes; filming is slower than driving.")] = 1,
@@ -40,5 +42,6 @@ def drive(
     from emplan_ros.sim.routes import DRIVES_A_SEED
 
     routes = routes or (DRIVES_A_SEED if route_file else 20)
-    settings = Settings(weights or None, split.value, seed, map_path, route_file, blocked_after, rig, look)
+    deciding = "all" if scenarios == "all" else None, behavior or None, say or None
+    settings = Settings(weights or None, split, seed, map_path, route_file, blocked_after, rig, look, *deciding)
     print(closing_words(output, drive_routes(output, settings, routes, videos, device, workers, record)))

@@ -9,7 +9,7 @@ from emplan_ros.planning.route import MAX_ROOM_M, Route
 from emplan_ros.sim.course import Stretch
 from emplan_ros.sim.scenarios import Script, Stage, with_car
 from emplan_ros.sim.state import Kind
-from emplan_ros.sim.sumo import libsumo
+from emplan_ros.sim.sumo import EGO, libsumo
 from emplan_ros.sim.traffic import Car
 
 _BLOCKED_AT_M, _SIREN_AT_M = 52.0, 36.0  # along the road: of the truck's front, and of the ego
@@ -65,6 +65,8 @@ def _emergency_vehicle(stage: Stage, stretch: Stretch) -> Script:
         stage.note("emergency vehicle")
         libsumo.vehicle.setMaxSpeed(str(ambulance.id), _AMBULANCE_SPEED)
         libsumo.vehicle.setSpeedFactor(str(ambulance.id), _SPEEDING)
+        # SUMO would keep it behind an ego that has moved over. `give_way` still heeds the ego's real outline.
+        libsumo.vehicle.setParameter(str(ambulance.id), "carFollowModel.ignoreIDs", EGO)
         end = stretch.place + stretch.exit.length + 20
         yield from _clear_lane(stage, stretch, ambulance, lambda car: stage.gap(car) < 0, end)
         if ambulance.present:

@@ -1,5 +1,6 @@
 """Who plans: a policy that gets only messages, or the expert that sees the truth."""
 
+from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeAlias
@@ -7,12 +8,15 @@ from typing import TypeAlias
 import numpy as np
 
 from emplan_ros.core.camera import Camera
+from emplan_ros.core.decision import Decision
+from emplan_ros.core.explanation import Explanation
 from emplan_ros.core.geometry import to_world
 from emplan_ros.core.observation import EgoState
 from emplan_ros.core.plan import Plan
 from emplan_ros.core.rig import Rig
 from emplan_ros.logs.bags.types import typestore
 from emplan_ros.messages.car import CarMessages
+from emplan_ros.messages.decisions import to_decision
 from emplan_ros.messages.factory import bag_factory
 from emplan_ros.planning.follower import Follower
 from emplan_ros.planning.guard import NO_CANDIDATES
@@ -20,9 +24,16 @@ from emplan_ros.planning.pace import speeds_along
 from emplan_ros.planning.pilot import Pilot
 from emplan_ros.planning.planner import Planner
 from emplan_ros.planning.route import Route
+from emplan_ros.reports.caption import caption
+from emplan_ros.runs.drive.advisers import Adviser
 from emplan_ros.runs.drive.trial import Trial
 from emplan_ros.sim.expert import Expert
+from emplan_ros.sim.instructions import Intent
+from emplan_ros.sim.lidar import POSITION
+from emplan_ros.sim.rig import rear_camera
+from emplan_ros.sim.tactician import Tactician
 
+DELAY_NS = 300_000_000  # from the images of a decision to its arrival, as with the behavior node on a CPU
 Driver: TypeAlias = Callable[[], Plan | None]  # the plan for the trial's present moment, if there is a new one
 
 
@@ -48,26 +59,46 @@ def mounted(rig: Rig) -> tuple[Camera, ...]:
     )
 
 
-def policy_driver(trial: Trial, planner: Planner) -> Driver:
-    """The planner node's `Pilot`, fed the simulator node's messages."""
-    messages = CarMessages(bag_factory(typestore()), trial.cameras)
-    pilot = Pilot(planner, messages.image_topics)
-    for topic, message in messages.constants(trial.stamp_ns, trial.course.line):
-        pilot.step(topic, message, trial.stamp_ns)
+def policy_driver(trial: Trial, planner: Planner, adviser: Adviser | None = None) -> Driver:
+    """The planner node's `Pilot`, fed the simulator node's messages, and an adviser's decisions after a delay."""
+    new = bag_factory(typestore())
+    messages = CarMessages(new, trial.cameras, POSITION if adviser and adviser.needs_lidar else None)
+    fronts = [camera for camera in trial.cameras if camera.name != rear_camera().name]
+    pilot = Pilot(planner, CarMessages(new, fronts).image_topics)
+    waiting = messages.constants(trial.stamp_ns, trial.course.line)
+    under_way = deque[Decision]()
+    explanation: Explanation | None = None
 
     def driver() -> Plan | None:
-        plans = [pilot.step(topic, message, trial.stamp_ns) for topic, message in trial.readings(messages)]
-        return next(filter(None, reversed(plans)), None)
+        nonlocal waiting, explanation
+        readings, waiting = [*waiting, *trial.readings(messages)], []
+        if adviser and (decision := adviser.decide(readings)):
+            under_way.append(decision)
+            explained = explanation and (explanation.decision.path, explanation.decision.speed)
+            if trial.video and explained != (decision.path, decision.speed):
+                explanation = adviser.explain()
+        while under_way and trial.stamp_ns - under_way[0].stamp_ns >= DELAY_NS:
+            readings.insert(0, ("decision", to_decision(new, under_way.popleft())))
+        plans = [pilot.step(topic, message, trial.stamp_ns) for topic, message in readings]
+        plan = next(filter(None, reversed(plans)), None)
+        if adviser and plan:
+            trial.caption = caption(
+                adviser.instruction, plan.verdict and plan.verdict.decision, plan.verdict, explanation
+            )
+        return plan
 
     return driver
 
 
-def expert_driver(trial: Trial) -> Driver:
+def expert_driver(trial: Trial, intent: Intent | None = None) -> Driver:
+    """Given an intent, even NONE, the expert takes the lane and the pace that the tactician chooses."""
     expert, route = Expert(trial.course, trial.vehicle), Route(trial.course.line)
+    tactician = Tactician(trial.course, trial.vehicle)
 
     def driver() -> Plan:
         state = trial.world.state
-        poses = to_world(state.pose, np.vstack([np.zeros(3), expert.plan(state)]))
+        planned = expert.plan(state) if intent is None else tactician.advise(state, intent).plan
+        poses = to_world(state.pose, np.vstack([np.zeros(3), planned]))
         ego = EgoState(state.pose, np.array([state.ego.speed, 0]), np.array([state.ego.acceleration, 0]))
         speeds = speeds_along(poses, state.ego.speed)
         return Plan(trial.stamp_ns, ego, route.command(state.pose), poses, speeds, NO_CANDIDATES, 0)

@@ -9,9 +9,10 @@ from emplan_ros.core.geometry import Array
 from emplan_ros.sim.render.chase import CAMERA
 
 _WHITE, _AMBER = (255, 255, 255), (255, 190, 60)
+_LINE = 26  # pixels
 
 
-def compose(chase: Array, images: Sequence[Array], figures: str, alert: str) -> Array:
+def compose(chase: Array, images: Sequence[Array], figures: str, alert: str, caption: Sequence[str] = ()) -> Array:
     tallest = max(len(image) for image in images)
     strip = np.hstack([np.pad(image, ((0, tallest - len(image)), (0, 0), (0, 0))) for image in images])
     scale = CAMERA.width / strip.shape[1]
@@ -20,13 +21,15 @@ def compose(chase: Array, images: Sequence[Array], figures: str, alert: str) -> 
     picture[len(chase) - 1 : len(chase) + 1] = 0
     _label(picture, figures, len(chase) - 34, _WHITE)
     _label(picture, "the car's cameras", len(picture) - 34, _WHITE)
+    for row, line in enumerate(caption):
+        _label(picture, line, 8 + _LINE * row, _WHITE)
     if alert:
-        _label(picture, alert[:80], 8, _AMBER)
+        _label(picture, alert[:80], 8 + _LINE * len(caption), _AMBER)
     return picture
 
 
 def _label(picture: Array, text: str, top: int, colour: tuple[int, int, int]) -> None:
     font, size = cv2.FONT_HERSHEY_SIMPLEX, 0.5
     width = cv2.getTextSize(text, font, size, 1)[0][0]
-    picture[top : top + 26, 8 : width + 24] //= 3
+    picture[top : top + _LINE, 8 : width + 24] //= 3
     cv2.putText(picture, text, (16, top + 18), font, size, colour, 1, cv2.LINE_AA)

@@ -1,34 +1,41 @@
 """`emplan drive`: many routes, in parallel, resumable."""
 
 import hashlib
-import json
-import shutil
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import cv2
 import joblib
 import msgspec
 import torch
 
+from emplan_ros.behavior.prompt import check_instruction
 from emplan_ros.core.device import WORKERS_A_GPU, choose_device
 from emplan_ros.core.errors import InputError
-from emplan_ros.core.files import atomic_path
+from emplan_ros.core.files import remove_partials
+from emplan_ros.core.folder import claim_folder, keep_settings
 from emplan_ros.core.progress import progress
 from emplan_ros.dataset.sample import Split
 from emplan_ros.planning.planner import Planner
 from emplan_ros.policy.checkpoint import BUNDLED, Checkpoint
+from emplan_ros.runs.drive.advisers import Adviser, Model, Teacher
 from emplan_ros.runs.drive.drivers import expert_driver, follow, mounted, policy_driver
 from emplan_ros.runs.drive.equipment import load_cameras, recording
 from emplan_ros.runs.drive.report import write_report
 from emplan_ros.runs.drive.trial import Outcome, Trial
 from emplan_ros.sim.course import Course
+from emplan_ros.sim.instructions import Intent, intent_of
 from emplan_ros.sim.render.grading import LOOKS
-from emplan_ros.sim.rig import sim_rig
+from emplan_ros.sim.rig import rear_camera, sim_rig
 from emplan_ros.sim.routes import courses
+
+if TYPE_CHECKING:
+    from emplan_ros.behavior.advisor import Advisor
+
+TEACHER = "expert"  # as `behavior`
 
 
 @dataclass(frozen=True)
@@ -43,11 +50,26 @@ class Settings:
     blocked_after_s: float
     rig: Path | None = None  # by default, the cameras that the weights were trained on
     look: str = "day"
+    scenarios: Literal["all"] | None = None
+    behavior: str | None = None  # a behaviour checkpoint, or TEACHER
+    say: str | None = None
+
+    @property
+    def model(self) -> str | None:
+        return None if self.behavior == TEACHER else self.behavior
+
+    @property
+    def intent(self) -> Intent:
+        return intent_of(self.say or "") or Intent.NONE
 
     def identity(self) -> dict[str, object]:
         """With a digest of each file, since training writes new weights under the old name."""
         weights = BUNDLED.get(self.weights, Path(self.weights).expanduser()) if self.weights else None
         files = {"weights": weights, "map": self.map, "route_file": self.route_file, "rig": self.rig}
+        if self.model:
+            from emplan_ros.behavior.checkpoint import BUNDLED as MODELS
+
+            files["behavior"] = MODELS.get(self.model, Path(self.model).expanduser())
         named = {
             name: f"{getattr(self, name)} (sha256 {hashlib.sha256(path.read_bytes()).hexdigest()[:12]})"
             for name, path in files.items()
@@ -70,19 +92,22 @@ def drive_routes(
         Checkpoint.load(settings.weights)  # A bad file is refused before any town is built.
         if choose_device(device).type == "cuda":
             workers = workers or WORKERS_A_GPU
+    _check_behavior(settings)
     if settings.rig:
         load_cameras(settings.rig)
     if settings.look not in LOOKS:
         raise InputError(f"There is no look {settings.look!r}. Give one of {', '.join(LOOKS)}.")
     chosen = courses(settings.split, settings.seed, count, settings.map, settings.route_file)
     identity = settings.identity()
-    _claim(folder, identity)
+    claim_folder(folder, "drive")
+    keep_settings(folder, folder / "routes" / "settings.json", identity, begun=any(folder.glob("routes/route_*.json")))
+    remove_partials(folder)
     names = [f"route_{number + 1:02d}" for number in range(len(chosen))]
     results = [folder / "routes" / f"{name}.json" for name in names]
     films = [folder / f"{name}.mp4" if number < videos else None for number, name in enumerate(names)]
     bags = [folder / "bags" / name if record and not (folder / "bags" / name).exists() else None for name in names]
     tasks = [
-        joblib.delayed(_drive)(course, settings, str(identity["weights"]), device, result, film, bag)
+        joblib.delayed(_drive)(course, settings, str(identity), device, result, film, bag)
         for course, result, film, bag in zip(chosen, results, films, bags, strict=True)
         if not result.exists() or (film and not film.exists()) or bag
     ]
@@ -98,25 +123,21 @@ def drive_routes(
     return write_report(folder, identity, [_load(result) for result in results])
 
 
-def _claim(folder: Path, identity: dict[str, object]) -> None:
-    """Make sure that the folder is new, or holds routes driven with these very settings."""
-    record = folder / "routes" / "settings.json"
-    if any(record.parent.glob("route_*.json")):
-        try:
-            before = json.loads(record.read_bytes())
-        except ValueError:
-            before = {}
-        if changed := [name for name, value in identity.items() if before.get(name) != value]:
-            raise InputError(
-                f"{folder} holds routes driven with other settings ({', '.join(changed)}). "
-                "Choose another folder, or delete this one."
-            )
-    elif not record.exists() and folder.exists() and any(folder.iterdir()):
-        raise InputError(f"{folder} is not empty, and is not the output of `emplan drive`. Choose another folder.")
-    for partial in list(folder.rglob(".partial-*")):
-        (shutil.rmtree if partial.is_dir() else Path.unlink)(partial)
-    with atomic_path(record) as partial:
-        partial.write_text(json.dumps(identity), encoding="utf-8")
+def _check_behavior(settings: Settings) -> None:
+    if settings.behavior and not settings.weights:
+        raise InputError("--behavior decides for a policy, so give --weights too. --expert decides for itself.")
+    if settings.say and settings.weights and not settings.behavior:
+        raise InputError("The planner takes no words. Give --behavior sim as well, or leave out --say.")
+    if settings.model:
+        from emplan_ros.behavior.checkpoint import BehaviorCheckpoint
+
+        check_instruction(settings.say or "")
+        BehaviorCheckpoint.load(settings.model)
+    elif settings.say and intent_of(settings.say) is None:
+        raise InputError(
+            f"The expert does not know {settings.say!r}: it only looks wordings up. "
+            "Give one from emplan_ros/sim/instructions.yaml, such as 'overtake when you can'."
+        )
 
 
 def _load(result: Path) -> Outcome:
@@ -131,6 +152,20 @@ def _planner(weights: str, version: str, device: str) -> Planner:
     return Planner(Checkpoint.load(weights), device, threads=1)
 
 
+@lru_cache(maxsize=1)
+def _advisor(weights: str, version: str, device: str) -> "Advisor":
+    from emplan_ros.behavior.advisor import Advisor
+    from emplan_ros.behavior.checkpoint import BehaviorCheckpoint
+
+    return Advisor(BehaviorCheckpoint.load(weights), device, threads=1)
+
+
+def _adviser(trial: Trial, settings: Settings, version: str, device: str) -> Adviser | None:
+    if settings.model:
+        return Model(trial, settings.say or "", _advisor(settings.model, version, device))
+    return Teacher(trial, settings.say or "", settings.intent) if settings.behavior else None
+
+
 def _drive(
     course: Course, settings: Settings, version: str, device: str, result: Path, film: Path | None, bag: Path | None
 ) -> None:
@@ -139,9 +174,15 @@ def _drive(
     torch.set_num_threads(1)
     planner = _planner(settings.weights, version, device) if settings.weights else None
     cameras = load_cameras(settings.rig) if settings.rig else mounted(planner.checkpoint.rig if planner else sim_rig())
+    cameras += (rear_camera(),) * bool(settings.behavior)
+    extra = settings.scenarios == "all"
     with (
-        Trial(course, cameras, film, settings.blocked_after_s, settings.look) as trial,
+        Trial(course, cameras, film, settings.blocked_after_s, settings.look, extra, settings.intent) as trial,
         recording(trial, bag) if bag else nullcontext() as record,
     ):
-        follow(trial, policy_driver(trial, planner) if planner else expert_driver(trial), record)
+        if planner:
+            driver = policy_driver(trial, planner, _adviser(trial, settings, version, device))
+        else:
+            driver = expert_driver(trial, settings.intent if extra or settings.say else None)
+        follow(trial, driver, record)
     trial.outcome().save(result)

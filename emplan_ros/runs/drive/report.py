@@ -1,7 +1,7 @@
 """`summary.json` and `report.html` of a set of drives."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import simplejpeg
 
 from emplan_ros.core.files import write_summary
 from emplan_ros.reports.page import write_page
+from emplan_ros.runs.drive.cases import tally
 from emplan_ros.runs.drive.trial import Outcome
 from emplan_ros.sim.score import summarise
 
@@ -19,12 +20,14 @@ def write_report(folder: Path, settings: Mapping[str, object], outcomes: Sequenc
     routes = [
         {"name": outcome.name, "length_m": outcome.length_m, "driving_score": outcome.score.driving_score}
         | msgspec.to_builtins(outcome.score)
-        | {"stops": outcome.stops, "video": outcome.video}
+        | {"stops": outcome.stops, "vetoes": outcome.vetoes, "cases": msgspec.to_builtins(outcome.cases)}
+        | {"video": outcome.video}
         for outcome in outcomes
     ]
-    stops = dict(sum((Counter(outcome.stops) for outcome in outcomes), Counter[str]()))
+    stops, vetoes = _total(each.stops for each in outcomes), _total(each.vetoes for each in outcomes)
+    cases = tally([case for outcome in outcomes for case in outcome.cases])
     scores = summarise([outcome.score for outcome in outcomes])
-    summary = scores | {"stops": stops, "settings": settings, "routes": routes}
+    summary = scores | {"stops": stops, "vetoes": vetoes, "cases": cases, "settings": settings, "routes": routes}
     incidents = [
         (outcome.name, infraction, simplejpeg.decode_jpeg(jpeg))
         for outcome in outcomes
@@ -33,6 +36,10 @@ def write_report(folder: Path, settings: Mapping[str, object], outcomes: Sequenc
     write_page(folder / "report.html", "drive.html", incidents=incidents, **summary)
     write_summary(folder, summary)
     return summary
+
+
+def _total(counts: Iterable[dict[str, int]]) -> dict[str, int]:
+    return dict(sum(map(Counter, counts), Counter[str]()))
 
 
 def closing_words(folder: Path, summary: Mapping[str, Any]) -> str:
@@ -44,6 +51,11 @@ def closing_words(folder: Path, summary: Mapping[str, Any]) -> str:
         f"{bound}{summary['miles_per_intervention']:.2f} miles per intervention.",
         *(f"  {kind}: {count}" for kind, count in summary["infractions"].items()),
         *(f"  {steps / 10:.1f} s of safe stop: {cause}" for cause, steps in summary["stops"].items()),
+        *(
+            "  {}: {done} done of {safe} safe, {refused} refused of {unsafe} not safe".format(demand, **counts)
+            for demand, counts in summary["cases"].items()
+        ),
+        *(f"  {steps / 10:.1f} s of veto: {reason}" for reason, steps in summary["vetoes"].items()),
         f"Report: {folder / 'report.html'}",
         *(f"Video: {folder / route['video']}" for route in summary["routes"] if route["video"]),
     ]

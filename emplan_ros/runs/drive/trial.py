@@ -4,7 +4,7 @@ import math
 import re
 from collections import Counter
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -17,13 +17,16 @@ from emplan_ros.core.files import atomic_path
 from emplan_ros.core.geometry import Array
 from emplan_ros.core.plan import Plan
 from emplan_ros.core.vehicle import Vehicle
+from emplan_ros.core.verdict import Outcome as Ruling
 from emplan_ros.messages.car import POINTS, CarMessages
 from emplan_ros.messages.factory import Message
 from emplan_ros.planning.follower import Control
 from emplan_ros.reports.video import video_writer
+from emplan_ros.runs.drive.cases import Case, Judge
 from emplan_ros.runs.drive.film import compose
 from emplan_ros.scoring.scene import DT
 from emplan_ros.sim.course import Course
+from emplan_ros.sim.instructions import Intent
 from emplan_ros.sim.lidar import PERIOD_STEPS, Lidar
 from emplan_ros.sim.render.chase import ChaseView
 from emplan_ros.sim.render.grading import LOOKS
@@ -45,6 +48,8 @@ class Outcome:
     pictures: list[bytes]  # a JPEG for each infraction
     stops: dict[str, int]  # steps driven under a safe stop, by cause
     video: str | None  # its file name
+    vetoes: dict[str, int] = field(default_factory=dict)  # steps driven under one, by reason
+    cases: list[Case] = field(default_factory=list)
 
     def save(self, path: Path) -> None:
         with atomic_path(path) as partial:
@@ -61,17 +66,23 @@ class Trial(ExitStack):
         video: Path | None = None,
         blocked_s: float = BLOCKED_S,
         look: str = "day",
+        extra_scenarios: bool = False,
+        intent: Intent = Intent.NONE,
     ) -> None:
         super().__init__()
         self.course, self.vehicle, self.cameras, self._grade = course, Vehicle(), cameras, LOOKS[look]
         self.referee = Referee(course.town, course.line, self.vehicle, scenery(course.town).obstacles, blocked_s)
-        self._renderer, self._video = Renderer(course.town, cameras), video
+        overtaking = intent == Intent.OVERTAKE
+        self.judge = Judge(course, self.vehicle, overtaking) if extra_scenarios or overtaking else None
+        self.caption: list[str] = []  # lines to show in the picture
+        self._renderer, self.video = Renderer(course.town, cameras), video
         self._images: list[Array] = []
         self._pictures: list[bytes] = []
         self._stops: Counter[str] = Counter()
+        self._vetoes: Counter[str] = Counter()
         self._alert = "", -math.inf
         self._frames = self._steps_at_rest = 0
-        self.world = self.enter_context(World(course, self.vehicle))
+        self.world = self.enter_context(World(course, self.vehicle, extra_scenarios))
         self._write = self.enter_context(video_writer(video)) if video else None
 
     @property
@@ -98,19 +109,25 @@ class Trial(ExitStack):
         self._steps_at_rest = self._steps_at_rest + 1 if ego.speed < 0.1 else 0
         if plan and plan.stop:
             self._stops[re.sub(r"\d+\.\d+", "…", plan.stop)] += 1
+        if plan and plan.verdict and plan.verdict.outcome == Ruling.VETOED:
+            self._vetoes[plan.verdict.reason] += 1
         if self._write and (self._steps_at_rest < WAIT_SHOWN_STEPS or self._steps_at_rest % TIME_LAPSE == 0):
             self._write(self.picture(plan), self._frames * DT)
             self._frames += 1
         state = self.world.step(control.acceleration, (control.steering_angle - ego.steering) / DT)
         self._images = []
-        for infraction in self.referee.watch(state, self.world.contacts()):
+        contacts = self.world.contacts()
+        if self.judge:
+            self.judge.watch(state, crashed=len(contacts) > 0)
+        for infraction in self.referee.watch(state, contacts):
             self._alert = infraction.kind, state.time + ALERT_S
             self._pictures.append(cv2.imencode(".jpg", self.picture(plan)[..., ::-1])[1].tobytes())
 
     def outcome(self) -> Outcome:
-        video = self._video.name if self._video and self._frames else None
+        video = self.video.name if self.video and self._frames else None
         course, score = self.course, self.referee.score()
-        return Outcome(course.name, float(course.length), score, self._pictures, dict(self._stops), video)
+        stops, vetoes, cases = dict(self._stops), dict(self._vetoes), self.judge.cases() if self.judge else []
+        return Outcome(course.name, float(course.length), score, self._pictures, stops, video, vetoes, cases)
 
     @cached_property
     def _lidar(self) -> Lidar:
@@ -127,4 +144,5 @@ class Trial(ExitStack):
         figures += [f"waiting, {TIME_LAPSE}x"] * (self._steps_at_rest >= WAIT_SHOWN_STEPS)
         alert = self._alert[0] if state.time < self._alert[1] else f"stop: {plan.stop}" if plan and plan.stop else ""
         drawable = plan.poses if plan and np.isfinite(plan.poses).all() else None
-        return compose(self._chase.render(state, self.course.seed, drawable), self.images(), "   ".join(figures), alert)
+        chase = self._chase.render(state, self.course.seed, drawable)
+        return compose(chase, self.images(), "   ".join(figures), alert, self.caption)

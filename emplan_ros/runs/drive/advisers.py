@@ -1,0 +1,68 @@
+"""Who decides: the behaviour model, which gets only messages, or its teacher, which sees the truth."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Protocol
+
+from emplan_ros.core.decision import Decision
+from emplan_ros.core.explanation import Explanation
+from emplan_ros.logs.bags.types import typestore
+from emplan_ros.messages.car import CarMessages
+from emplan_ros.messages.factory import Message, bag_factory
+from emplan_ros.runs.drive.trial import Trial
+from emplan_ros.sim.explanations import explain
+from emplan_ros.sim.instructions import Intent
+from emplan_ros.sim.tactician import Tactician
+
+if TYPE_CHECKING:
+    from emplan_ros.behavior.advisor import Advisor
+
+PERIOD_NS = 500_000_000
+
+
+class Adviser(Protocol):
+    instruction: str
+    needs_lidar: bool
+
+    def decide(self, readings: Sequence[tuple[str, Message]]) -> Decision | None:
+        """Given the messages of the trial's present moment."""
+
+    def explain(self) -> Explanation:
+        """Why the last decision was made."""
+
+
+class Teacher:
+    needs_lidar = False
+
+    def __init__(self, trial: Trial, instruction: str, intent: Intent) -> None:
+        self.instruction, self._trial, self._intent = instruction, trial, intent
+        self._tactician = Tactician(trial.course, trial.vehicle)
+
+    def decide(self, readings: Sequence[tuple[str, Message]]) -> Decision | None:
+        if self._trial.stamp_ns % PERIOD_NS:
+            return None
+        advice = self._tactician.advise(self._trial.world.state, self._intent)
+        text = explain(advice.cause, advice.path, advice.speed, None if advice.granted else self._intent)
+        self._explanation = Explanation(Decision(self._trial.stamp_ns, advice.path, advice.speed), text)
+        return self._explanation.decision
+
+    def explain(self) -> Explanation:
+        return self._explanation
+
+
+class Model:
+    """The behavior node's `Copilot`."""
+
+    def __init__(self, trial: Trial, instruction: str, advisor: "Advisor") -> None:
+        from emplan_ros.behavior.copilot import Copilot
+
+        self.instruction, self.needs_lidar = instruction, bool(advisor.checkpoint.config.lidar)
+        cameras = CarMessages(bag_factory(typestore()), trial.cameras).image_topics
+        self._trial, self._copilot = trial, Copilot(advisor, cameras)
+        self._copilot.instruct(instruction)
+
+    def decide(self, readings: Sequence[tuple[str, Message]]) -> Decision | None:
+        decisions = [self._copilot.step(topic, message, self._trial.stamp_ns) for topic, message in readings]
+        return next(filter(None, decisions), None)
+
+    def explain(self) -> Explanation:
+        return self._copilot.explain()
