@@ -31,7 +31,7 @@ def evaluate(
     folder: Path, weights: str, output: Path, split: str | None = None, device: str = "auto", team: Team | None = None
 ) -> Evaluation:
     """Write summary.json, scenes.csv and report.html; with a `team`, submission.pkl too."""
-    dataset = _open(folder, split or ("all" if team else None))
+    dataset = open_split(folder, split or ("all" if team else None))
     checkpoint = Checkpoint.load(weights)
     dataset.require_strip_size(checkpoint.policy.config.strip_size)
     if dataset.manifest.kind == "bag" and not same_view(dataset.manifest.rig, checkpoint.rig):
@@ -43,7 +43,7 @@ def evaluate(
     if not team and not labelled:
         raise InputError(f"{folder} has no labels, so only the leaderboard can score it. Add --submission.")
     seen = _seen_in_training(dataset, checkpoint)
-    notes = _left_out(dataset, must_be_whole=team is not None) + _caveats(dataset, checkpoint, int(seen.sum()))
+    notes = left_out(dataset, must_be_whole=team is not None) + _caveats(dataset, checkpoint, int(seen.sum()))
 
     claim_folder(output, "evaluate", ("scenes.csv", "report.html", "submission.pkl"))
     proposer = Proposer(checkpoint).fold().to(choose_device(device))
@@ -68,7 +68,7 @@ def evaluate(
     return evaluation
 
 
-def _open(folder: Path, split: str | None) -> Dataset:
+def open_split(folder: Path, split: str | None) -> Dataset:
     """By default, the split that is furthest from training."""
     splits = [name for name in get_args(Split) if len(Dataset(folder, name))]
     if split == "all":
@@ -105,7 +105,7 @@ def _seen_in_training(dataset: Dataset, checkpoint: Checkpoint) -> Array:
     return np.array([log in trained for log in dataset.logs])
 
 
-def _left_out(dataset: Dataset, must_be_whole: bool) -> list[str]:
+def left_out(dataset: Dataset, must_be_whole: bool) -> list[str]:
     path = dataset.folder / "summary.json"
     problems = read_json(path).get("problems")
     if problems is None:

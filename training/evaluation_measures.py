@@ -86,13 +86,14 @@ def measure(
     return found
 
 
-def estimate(values: Array, logs: Array) -> Estimate | None:
+def estimate(values: Array, logs: Array, weights: Array | None = None) -> Estimate | None:
     """The mean of the values that are not NaN. Its interval resamples whole logs, whose scenes are much alike."""
     known = ~np.isnan(values)
     if not known.any():
         return None
     _, log = np.unique(logs[known], return_inverse=True)
-    sums, counts = np.bincount(log, values[known]), np.bincount(log)
+    weights = np.ones(len(log)) if weights is None else weights[known]
+    sums, counts = np.bincount(log, weights * values[known]), np.bincount(log, weights)
     mean = float(sums.sum() / counts.sum())
     if len(sums) < 2:
         return Estimate(mean, None)

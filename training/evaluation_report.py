@@ -2,7 +2,7 @@
 
 import csv
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -127,8 +127,7 @@ class Evaluation:
                 ].tolist()
         if self.scored:
             columns["cause"] = self.measures["planner.cause"].tolist()
-        with atomic_path(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
-            csv.writer(file).writerows([columns, *(map(_cell, row) for row in zip(*columns.values(), strict=True))])
+        write_csv(path, columns)
 
     def write_page(self, path: Path) -> None:
         labels = self.labels
@@ -192,6 +191,11 @@ class Evaluation:
             "above": above,
             "camera": draw_paths(sample.strip, manifest.rig, [ribbon], lines),
         }
+
+
+def write_csv(path: Path, columns: Mapping[str, Sequence[object]]) -> None:
+    with atomic_path(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([columns, *(map(_cell, row) for row in zip(*columns.values(), strict=True))])
 
 
 def _cell(value: object) -> object:

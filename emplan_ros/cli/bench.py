@@ -3,14 +3,17 @@ from typing import Annotated
 
 from typer import Option
 
+from emplan_ros.core.errors import InputError
+
 
 def bench(
     output: Annotated[Path, Option("--output", "-o", help="The folder for summary.json.")],
     device: Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
     preset: Annotated[str | None, Option(help="With random weights. [default: paper on CUDA, else small]")] = None,
     weights: Annotated[str | None, Option(help="A checkpoint to time instead of a preset.")] = None,
+    behavior: Annotated[str | None, Option(help="A behaviour model, or `sim`, to time instead of the planner.")] = None,
     frame: Annotated[list[Path] | None, Option(help="A JPEG for each camera, from the left. [default: noise]")] = None,
-    dataset: Annotated[Path | None, Option(help="Scenes to time the scorer on. [default: generated ones]")] = None,
+    dataset: Annotated[Path | None, Option(help="Scenes for the scorer or --behavior. [default: generated]")] = None,
     seconds: Annotated[float, Option(min=0, help="Spent timing each path.")] = 2.0,
     stock_compile: Annotated[bool, Option(help="Also time stock torch.compile, which needs a C++ compiler.")] = True,
 ) -> None:
@@ -29,22 +32,36 @@ def bench(
     from emplan_ros.runs.bench import bench_planner
     from emplan_ros.runs.bench_scorer import bench_scorer
 
-    preset = preset or ("paper" if choose_device(device).type == "cuda" else "small")
+    if behavior and (weights or preset or frame):
+        raise InputError("--behavior times only the behaviour model. Leave out --weights, --preset and --frame.")
+    chosen = choose_device(device)
+    preset = preset or ("paper" if chosen.type == "cuda" else "small")
     claim_folder(output, "bench", writes=())
-    if weights:
-        checkpoint = Checkpoint.load(weights)
+    if behavior:
+        from emplan_ros.runs.bench_behavior import bench_behavior
+
+        summary = bench_behavior(behavior, device, dataset, seconds)
+        closing = (
+            "That is {decisions_per_s} decisions a second. "
+            "The two paths answer {answered_alike} of {questions} questions alike."
+        )
     else:
-        checkpoint = Checkpoint(Policy(config.preset(preset)), standard_rig(), HEADS)
-    summary = bench_planner(checkpoint, device, frame or [], seconds, stock_compile)
-    summary |= bench_scorer(choose_device(device), dataset) | {"model": weights or preset}
+        checkpoint = (
+            Checkpoint.load(weights) if weights else Checkpoint(Policy(config.preset(preset)), standard_rig(), HEADS)
+        )
+        summary = bench_planner(checkpoint, device, frame or [], seconds, stock_compile)
+        summary |= bench_scorer(chosen, dataset) | {"model": weights or preset}
+        closing = (
+            "The scorer takes {scorer_trajectories_per_s:,.0f} trajectories a second. Frames are JPEGs unless raw."
+        )
     write_summary(output, summary)
 
-    paths = ("plain", "stock_compile", "tuned")
+    paths = ("plain", "tuned") if behavior else ("plain", "stock_compile", "tuned")
     table = Table("median (99th percentile), ms", *paths, "speed-up", box=None)
     for task, times in summary["milliseconds"].items():
         cells = [f"{times[path]['median']:.1f} ({times[path]['p99']:.1f})" if path in times else "" for path in paths]
         speedup = summary.get(f"{task}_speedup")
         table.add_row(task.replace("_", " "), *cells, f"{speedup}x" if speedup else "")
     Console().print(table)
-    print(f"The scorer takes {summary['scorer_trajectories_per_s']:,.0f} trajectories a second.")
-    print(f"Frames are JPEGs unless raw. Wrote {output / 'summary.json'}.")
+    print(closing.format(**summary))
+    print(f"Wrote {output / 'summary.json'}.")

@@ -16,6 +16,8 @@ def evaluate(
         str | None, Option(help="test, val, train or all. By default the first that exists, or all for a submission.")
     ] = None,
     device: Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    questions: Annotated[int, Option(min=1, help="How many to ask a behaviour model, at most.")] = 1600,
+    explanations: Annotated[int, Option(min=0, help="For how many of those it is asked why.")] = 128,
     submission: Annotated[bool, Option("--submission", help="Also write NAVSIM's submission.pkl.")] = False,
     team_name: TeamField = "",
     authors: TeamField = "",
@@ -26,6 +28,7 @@ def evaluate(
     """Score a checkpoint on a dataset, beside baselines, and show its worst scenes.
 
     It writes summary.json, scenes.csv and report.html. A dataset from bags has no maps, and gets displacement only.
+    A behaviour model is scored on its decisions and explanations, and gets questions.csv.
     """
     from emplan_ros.logs.navsim.submission import Team
 
@@ -36,6 +39,18 @@ def evaluate(
         team = Team(*details) if submission else None
     except InputError as error:
         raise InputError(f"{error} Give --team-name, --authors, --email, --institution and --country.") from error
+
+    from emplan_ros.dataset import Dataset
+    from emplan_ros.policy.weights_file import BEHAVIOR
+
+    if BEHAVIOR.holds(Path(weights).expanduser()) or Dataset(dataset).has("lesson").any():
+        if team:
+            raise InputError("A behaviour model's decisions give no submission. Leave out --submission.")
+        from emplan_ros.training.behavior.evaluation import evaluate as evaluate_behavior
+
+        print(evaluate_behavior(dataset, weights, output, split, device, questions, explanations))
+        print(f"Report: {output / 'report.html'}")
+        return
 
     from emplan_ros.training import evaluation
 

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,12 @@ class Format:
         metadata |= {self.key: str(self.version), "crc32": _checksum(stored)}
         with atomic_path(path) as partial:
             partial.write_bytes(safetensors.torch.save(stored, metadata))
+
+    def holds(self, path: Path) -> bool:
+        """Whether the file says that it has this format. `read` names what is wrong with one that does not."""
+        with suppress(OSError, safetensors.SafetensorError), safetensors.safe_open(path, "pt") as file:
+            return self.key in (file.metadata() or {})
+        return False
 
     def read(self, path: Path) -> tuple[dict[str, str], dict[str, Tensor]]:
         cure = "Give the weights.safetensors that `emplan train` wrote"

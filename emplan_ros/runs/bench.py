@@ -66,7 +66,7 @@ def bench_planner(
     planner = Planner(checkpoint, device)
     builder = StripBuilder(rig, size, rig.cameras, str(planner.device))
     planner.plan(_observe(builder(jpegs)))
-    summary = _machine(planner.device)  # before the other paths take memory
+    summary = machine_facts(planner.device)  # before the other paths take memory
     raws = [np.ascontiguousarray(Picture.from_file_bytes(jpeg).rgb()[..., ::-1]) for jpeg in jpegs]
     pictures = [Picture(raw, raw.shape[1], raw.shape[0], "bgr") for raw in raws]
     plain = PlainPath(checkpoint, planner.device)
@@ -94,7 +94,7 @@ def bench_planner(
         ("frames_to_plan", "plain"): lambda: partial(plain.plan, jpegs),
         ("frames_to_plan", "tuned"): tuned(jpegs),
     }
-    summary["milliseconds"] = times = _time(trials, seconds)
+    summary["milliseconds"] = times = time_in_turns(trials, seconds)
     for task, paths in times.items():
         if "plain" in paths:
             summary[f"{task}_speedup"] = round(paths["plain"]["median"] / paths["tuned"]["median"], 2)
@@ -139,7 +139,7 @@ def _stock_compile(checkpoint: Checkpoint, device: torch.device) -> Inference:
     return path.infer
 
 
-def _time(trials: dict[tuple[str, str], Trial], seconds: float) -> dict[str, dict[str, dict[str, float]]]:
+def time_in_turns(trials: dict[tuple[str, str], Trial], seconds: float) -> dict[str, dict[str, dict[str, float]]]:
     """The paths take turns, so that a change in the machine's load or clock rate falls on all of them."""
     samples: dict[tuple[str, str], list[float]] = {key: [] for key in trials}
     for key in progress([*trials] * ROUNDS, "Timing"):
@@ -158,7 +158,7 @@ def _time(trials: dict[tuple[str, str], Trial], seconds: float) -> dict[str, dic
     return times
 
 
-def _machine(device: torch.device) -> dict[str, Any]:
+def machine_facts(device: torch.device) -> dict[str, Any]:
     facts = {"device": str(device), "processor": platform.machine(), "threads": torch.get_num_threads()}
     if device.type == "cuda":
         facts["processor"] = torch.cuda.get_device_name(device)
