@@ -30,7 +30,7 @@ BASE = [
     "simplejpeg>=1.7",
     "torch>=2.5.0a0",  # NVIDIA numbers its builds as pre-releases
     "transforms3d>=0.4.2",
-    "typer>=0.19",
+    "typer>=0.26",
     "zstandard>=0.23",
 ]
 EXTRAS = {

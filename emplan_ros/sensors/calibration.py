@@ -63,7 +63,7 @@ class Calibration(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             return Calibration()
         try:
             # Unlike PyYAML, this reads 1e-3 as a number and refuses a key that comes twice.
-            fields = YAML(typ="safe").load(Path(path).expanduser())  # no shell expands `calibration:=~/...`
+            fields = YAML(typ="safe", pure=True).load(Path(path).expanduser())  # no shell expands `calibration:=~/...`
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}. Name a calibration file.") from None
         except (YAMLError, ValueError) as error:

@@ -16,7 +16,7 @@ def test_the_exported_model_gives_the_same_plan(emplan, untrained_weights, tmp_p
 
     assert emplan("export", "--weights", untrained_weights, "-o", tmp_path / "m.onnx") == 0
 
-    session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
+    session = onnxruntime.InferenceSession(str(tmp_path / "m.onnx"))
     poses, rewards = session.run(["poses", "rewards"], {"strip": strip.numpy(), "status": status.numpy()})
     np.testing.assert_allclose(poses, expected.poses, atol=1e-4)
     np.testing.assert_allclose(rewards, reward(log_scores(expected.logits), checkpoint.reward_weights), atol=1e-5)
