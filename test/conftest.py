@@ -10,6 +10,11 @@ TEST_DATA = Path(os.environ.get("EMPLAN_TEST_DATA", Path(__file__).resolve().par
 os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_model_cache(tmp_path_factory):
+    os.environ["EMPLAN_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture(scope="session")
 def shared():
     """A function from a relative path to third-party test data, which the repository may not hold."""
@@ -61,3 +66,27 @@ def untrained_weights(tmp_path_factory):
     path = tmp_path_factory.mktemp("weights") / "untrained.safetensors"
     Checkpoint(policy, standard_rig(), HEADS).save(path)
     return path
+
+
+@pytest.fixture(scope="session")
+def tiny_behavior_recipe(tmp_path_factory):
+    from test.behavior.tiny import tiny_recipe
+
+    return tiny_recipe(tmp_path_factory.mktemp("base models"))
+
+
+@pytest.fixture(scope="session")
+def sim_lessons(emplan, tmp_path_factory):
+    """Folders by split, each with a few decisions recorded in the simulator, point clouds included."""
+    folders = {split: tmp_path_factory.mktemp("lessons") / split for split in ("train", "val")}
+    for split, folder in folders.items():
+        assert emplan("prepare", "sim", "--behavior", "--lidar", "--samples", 24, "--split", split, "-o", folder) == 0
+    return folders
+
+
+@pytest.fixture(scope="session")
+def tiny_behavior(emplan, tiny_behavior_recipe, sim_lessons, tmp_path_factory):
+    """The weights of a behaviour model for the simulator's cameras, trained for two steps."""
+    run = tmp_path_factory.mktemp("behavior") / "run"
+    assert emplan("train", *sim_lessons.values(), "--recipe", tiny_behavior_recipe, "-o", run) == 0
+    return run / "weights.safetensors"

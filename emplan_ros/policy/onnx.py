@@ -13,11 +13,9 @@ INPUTS = ["strip", "status"]
 OUTPUTS = ["poses", "scores", "rewards"]
 
 
-def to_onnx(checkpoint: Checkpoint) -> bytes:
-    """`Proposer` for one observation, with the trained heads, the rig and the sources of training as metadata."""
-    import onnx
-
-    proposer, file = Proposer(checkpoint).fold(), io.BytesIO()
+def trace(proposer: Proposer) -> bytes:
+    """The model for one observation."""
+    file = io.BytesIO()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         # The tracing exporter is several times quicker than the one built on torch.export, and this runs at start-up.
@@ -30,7 +28,14 @@ def to_onnx(checkpoint: Checkpoint) -> bytes:
             opset_version=17,
             dynamo=False,
         )
-    model = onnx.load_from_string(file.getvalue())
+    return file.getvalue()
+
+
+def to_onnx(checkpoint: Checkpoint) -> bytes:
+    """For any runtime, with the trained heads, the rig and the sources of training as metadata."""
+    import onnx
+
+    model = onnx.load_from_string(trace(Proposer(checkpoint).fold()))
     facts = {"heads": checkpoint.heads, "rig": checkpoint.rig, "sources": [run.source for run in checkpoint.trained_on]}
     onnx.helper.set_model_props(model, {name: msgspec.json.encode(value).decode() for name, value in facts.items()})
     return bytes(model.SerializeToString())

@@ -1,0 +1,33 @@
+"""Exported models, kept from one start to the next. The cache may be missing, damaged or read-only."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from zipfile import ZipFile
+
+from emplan_ros.core.files import atomic_path
+
+KEPT = 4  # the most recently used; one of the `paper` preset takes 300 MB
+
+
+def cached(key: str, export: Callable[[], bytes]) -> bytes:
+    """What `export` gives. It is called only if no whole model is kept under the key."""
+    # Whatever is wrong with a file, exporting again is the cure. A zip file has a checksum, which ONNX has not.
+    with suppress(Exception), ZipFile(path := _folder() / f"model-{key}.zip") as archive:
+        with suppress(OSError):
+            os.utime(path)
+        return archive.read("model.onnx")
+    model = export()
+    with suppress(OSError, RuntimeError):  # the latter, where there is no home
+        with atomic_path(_folder() / f"model-{key}.zip") as partial, ZipFile(partial, "w") as archive:
+            archive.writestr("model.onnx", model)
+        for old in sorted(_folder().glob("model-*.zip"), key=os.path.getmtime)[:-KEPT]:
+            old.unlink()
+    return model
+
+
+def _folder() -> Path:
+    if named := os.environ.get("EMPLAN_CACHE"):
+        return Path(named).expanduser()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "emplan")
