@@ -3,6 +3,8 @@
 A verb imports its work inside its function, so that `--help` stays instant.
 """
 
+import atexit
+import gc
 import importlib
 import pkgutil
 import re
@@ -59,6 +61,10 @@ def _verbs(package: ModuleType, description: str | None) -> typer.Typer:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if arguments is None:  # the process is ours
+        # Full collections walk all of torch's objects to no gain, several times during the imports and again at exit.
+        gc.set_threshold(2000, 10, 100)
+        atexit.register(gc.freeze)
     arguments = [_at_home(each) for each in (sys.argv[1:] if arguments is None else arguments)]
     threading.excepthook = _on_thread_error
     try:

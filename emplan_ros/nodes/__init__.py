@@ -1,5 +1,6 @@
 """The ROS nodes: the only code that imports rclpy. A node converts and wires; decisions live beneath it."""
 
+import gc
 import signal
 import sys
 from types import TracebackType
@@ -33,3 +34,4 @@ def _explain(kind: type[BaseException], error: BaseException, traceback: Traceba
 if sys.argv[:1] == ["-m"]:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     sys.excepthook = _explain
+    gc.set_threshold(2000, 10, 100)  # full collections would walk all that is imported so far, again and again

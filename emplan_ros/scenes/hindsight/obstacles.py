@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from emplan_ros.core.geometry import Array, interpolate, rotate, to_local
 from emplan_ros.scenes.hindsight.grid import Grid
@@ -79,6 +78,8 @@ def _standing(sweeps: Sequence[tuple[float, Sweep]], cells: list[Array], grid: G
 
 def _follow(tracks: list[_Track], time: float, clusters: list[Array], eye: Array) -> None:
     """Give each cluster to the track that expects it, or to a new one."""
+    from scipy.optimize import linear_sum_assignment  # half a second, which a bag with no LiDAR need not wait
+
     if not clusters:
         return
     live = [track for track in tracks if time - track.times[-1] < LOST_S]
