@@ -99,7 +99,8 @@ class Navigator:
         command, source, goal_distance = Command.FORWARD, "no route and no command, so forward", math.inf
         if self._route and (pose := self._pose(ego)) is not None:
             command, source, goal_distance = self._route.command(pose), "route", self._route.remaining(pose)
-            if (away := math.sqrt(((self._route.points - pose[:2]) ** 2).sum(1).min())) > OFF_ROUTE_M:
+            away = math.sqrt(((self._route.points - pose[:2]) ** 2).sum(1).min()) if self._route.lost else 0
+            if away > OFF_ROUTE_M:
                 source = f"route, which is {away:.0f} m away"
         if self._override is not None:
             command, source = self._override, "command topic"

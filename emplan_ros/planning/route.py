@@ -33,7 +33,9 @@ class Route:
             raise InputError(f"The route is {self.length:.0f} m long; it must be over 0 and at most {MAX_LENGTH_M} m.")
         # A vertex at least every metre, so that a window of the route is as short as it is meant to be.
         self._arcs = np.union1d(arcs, np.arange(0, self.length))
-        self.points = interpolate(self._arcs, arcs, line[:, :2])
+        # By columns, or each interpolation would copy the whole route.
+        self.points = np.asfortranarray(interpolate(self._arcs, arcs, line[:, :2]))
+        self.lost = False  # whether `locate` last had to search the whole route
         self._place: float | None = None
 
     def locate(self, pose: Array) -> float:
@@ -41,7 +43,8 @@ class Route:
         distance = np.inf
         if self._place is not None:
             place, distance = self._project(pose, self._place)
-        if distance > LOST_M:
+        self.lost = distance > LOST_M
+        if self.lost:
             place, _ = self._project(pose, self._best_pass(pose))
         self._place = place
         return place
