@@ -30,8 +30,7 @@ def replay(
 ) -> None:
     """Plan over a bag, without ROS, and hold the plans against where the car drove."""
     from emplan_ros.logs.bags.inputs import Choices
-    from emplan_ros.runs.replay import run
-    from emplan_ros.runs.replay.summary import as_text, objections
+    from emplan_ros.logs.bags.reader import Bag
     from emplan_ros.sensors.calibration import Calibration
 
     if len(weights) > 2:
@@ -40,8 +39,13 @@ def replay(
         raise InputError(f"--fail-above is {fail_above}. Give a distance in metres, zero or more.")
     window = (start, math.inf if duration is None else start + duration)
     choices = Choices(cameras or (), odometry, route, lidar)
-    settings = run.Settings(choices, Calibration.load(calibration), device, rate, window, hindsight, video)
-    summary = run.replay(bag, weights, output, settings)
+    mounting, opened = Calibration.load(calibration), Bag.open(bag)
+    # These take seconds to import, so a bad file is named first.
+    from emplan_ros.runs.replay import run
+    from emplan_ros.runs.replay.summary import as_text, objections
+
+    settings = run.Settings(choices, mounting, device, rate, window, hindsight, video)
+    summary = run.replay(opened, weights, output, settings)
     print(f"{as_text(summary)}\nReport: {output / 'report.html'}")
     if not summary["complete"]:
         raise Exit(130)

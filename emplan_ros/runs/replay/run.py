@@ -53,9 +53,8 @@ class Settings:
     video: bool = True
 
 
-def replay(path: Path, weights: Sequence[str], output: Path, settings: Settings) -> Summary:
+def replay(bag: Bag, weights: Sequence[str], output: Path, settings: Settings) -> Summary:
     """Plan with one checkpoint, or compare two."""
-    bag = Bag.open(path)
     inputs = find_inputs(bag, settings.choices)
     try:
         lidar, doubts = find_lidar(bag, settings.choices.lidar), []
