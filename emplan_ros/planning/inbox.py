@@ -8,6 +8,7 @@ from emplan_ros.messages.decisions import from_decision
 
 MAX_AGE_S = 1.5  # from the images of a decision to those of a plan
 MAX_LEAD_S = 0.5  # a behaviour layer may have seen frames that the planner has not
+CONFIRM_S = 0.3  # two decisions that are closer in time are no second opinion
 MEMORY_S = 3.0
 _MOST_KEPT = 1000
 
@@ -16,6 +17,12 @@ class Heard(NamedTuple):
     decisions: tuple[Decision, ...]  # those of the last seconds, oldest first; none if the newest is stale
     newest: Decision | None  # the last to come, unless it was invalid
     dropped: str  # why that one is not acted on
+
+    @property
+    def confirming(self) -> tuple[Decision, ...]:
+        """The last decision, after the one before it that counts as a second opinion, if there is one."""
+        before = [each for each in self.decisions if self.decisions[-1].stamp_ns - each.stamp_ns >= CONFIRM_S * 1e9]
+        return (*before[-1:], *self.decisions[-1:])
 
 
 class Inbox:

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from emplan_ros.core.decision import ROOM_TO_LEAVE_M, ROOM_TO_RETURN_M, Decision, PathState
-from emplan_ros.planning.inbox import MEMORY_S
+from emplan_ros.planning.inbox import CONFIRM_S, MEMORY_S
 from emplan_ros.planning.road import Road
 
-CONFIRM_S, WITHDRAW_S = 0.3, 0.9  # for which decisions must agree to begin a change, and to call one off
+WITHDRAW_S = 0.9  # for which FOLLOW must be said to call off a change
 LATE_M = 15.0  # the room that a car uses up while a decision is made and confirmed
 HAND_OVER_M = 12.0  # of room. Nearer to the turn, the planner alone takes the route
 RETURN_AFTER_M = 25.0  # driven since a borrow was last said
@@ -34,14 +34,15 @@ class Manoeuvre:
         self._veto, self._veto_since_s, self._rest_until_s = "", math.inf, -math.inf
         self._track: deque[tuple[float, float]] = deque()  # seconds, and the car's offset in lane widths
 
-    def update(self, stamp_ns: int, road: Road, speed: float, decisions: Sequence[Decision]) -> None:
+    def update(self, stamp_ns: int, road: Road, speed: float, decisions: Sequence[Decision], objection: str) -> None:
+        """`objection` is a reason to begin no change."""
         now, across = stamp_ns * 1e-9, road.offset_m / self.lane_width_m
         self._unsaid_m += speed * (now - self._track[-1][0]) if self._track else 0.0
         self._track.append((now, across))
         while self._track[0][0] < now - MEMORY_S:
             self._track.popleft()
         self._notice(across, road)
-        self._listen(now, across, road.room_m, decisions)
+        self._listen(now, across, road.room_m, decisions, objection)
         if self.lane and (road.room_m < ROOM_TO_RETURN_M or (self.borrowed and self._unsaid_m > RETURN_AFTER_M)):
             self._begin(0)
 
@@ -61,7 +62,7 @@ class Manoeuvre:
         elif abs(self.lane - across) < ARRIVED and abs(road.heading) < ALIGNED_RAD:
             self.origin = None
 
-    def _listen(self, now: float, across: float, room_m: float, decisions: Sequence[Decision]) -> None:
+    def _listen(self, now: float, across: float, room_m: float, decisions: Sequence[Decision], objection: str) -> None:
         self.pending, self.refusal = False, ""
         goals = [self._goal(decision) for decision in decisions]
         goal = goals[-1] if goals else None
@@ -74,8 +75,10 @@ class Manoeuvre:
         elif goal == self.lane:
             if decisions[-1].path.borrows:
                 self._unsaid_m = 0.0
-            if self.origin is None and abs(round(across) - goal) == 1 and room_m >= ROOM_TO_RETURN_M:
+            if self.origin is None and abs(round(across) - goal) == 1 and room_m >= ROOM_TO_RETURN_M and not objection:
                 self.origin, self._asked = round(across), False  # The car has strayed from its lane.
+        elif objection:
+            self.refusal = objection
         elif abs(goal) > 1 or abs(across) > 1.5:
             self.refusal = "the car would be more than one lane from the route"
         elif room_m < (ROOM_TO_LEAVE_M - LATE_M if goal else HAND_OVER_M):

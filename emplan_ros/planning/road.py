@@ -11,7 +11,7 @@ from emplan_ros.planning.route import LOOKAHEAD_M, command_towards
 
 STATIONS_M = np.arange(0.0, 64.0, 4.0)
 # A candidate carries out a change if it makes this share of an ideal one's way across, give or take the slack.
-_LEAST_SHARE, _SLACK_M, _SLACK_PER_M, _OVERSHOOT_M = 0.55, 0.2, 0.015, 0.6
+_LEAST_SHARE, _SLACK_M, _SLACK_PER_M = 0.5, 0.2, 0.015
 MAX_DRAWN_M = 0.75  # about the clearance of a car in its lane, so that a candidate's scores still hold
 
 
@@ -46,7 +46,7 @@ class Road:
         to_go, ideal = side * (self.offsets(poses) - shift_m), side * self._merge(ahead, error, speed)
         slack = _SLACK_M + _SLACK_PER_M * ahead
         laziest = ideal + (1 - _LEAST_SHARE) * np.maximum(abs(error) - ideal, 0)
-        within = (to_go <= laziest + slack) & (to_go >= np.minimum(ideal, 0) - _OVERSHOOT_M - slack)
+        within = (to_go <= np.maximum(laziest + slack, ideal + MAX_DRAWN_M)) & (to_go >= -MAX_DRAWN_M - slack)
         return np.asarray((within | (ahead > self.room_m)).all(-1))
 
     def draw_in(self, path: Array, shift_m: float, speed: float) -> Array:
@@ -62,5 +62,5 @@ class Road:
 
     def _merge(self, ahead: Array, error_m: float, speed: float) -> Array:
         """What is left of a sideways error so far ahead, on a cubic that leaves the car's pose."""
-        length = 6 + 1.5 * abs(error_m) + (1.3 + 0.2 * abs(error_m)) * speed
+        length = 5 + 1.2 * abs(error_m) + (1.2 + 0.15 * abs(error_m)) * speed
         return rejoin(error_m, float(np.clip(math.tan(self.heading), -1, 1)), length, ahead)[0]

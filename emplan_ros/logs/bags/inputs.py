@@ -35,6 +35,7 @@ class Inputs:
     commands: tuple[str, ...]
     speed_limits: tuple[str, ...]
     transforms: tuple[str, ...]  # moving ones, read only to bring a route into the odometry's frame
+    decisions: tuple[str, ...]
 
     @property
     def guidance(self) -> tuple[str, ...]:
@@ -47,11 +48,11 @@ class Inputs:
 
     @property
     def topics(self) -> tuple[str, ...]:
-        return (*self.sensors, *self.guidance, *self.speed_limits, *self.transforms)
+        return (*self.sensors, *self.guidance, *self.speed_limits, *self.transforms, *self.decisions)
 
 
 def find_inputs(bag: Bag, choices: Choices, guided: bool = True) -> Inputs:
-    """Unless `guided`, routes, commands and speed limits are left alone."""
+    """Unless `guided`, routes, commands, decisions and speed limits are left alone."""
     if not bag.topics:
         raise InputError(f"{bag.path}: {'; '.join(['the bag has no messages', *bag.notes])}. Record it again.")
     encodings = {topic.encoding for topic in bag.topics.values()}
@@ -72,6 +73,7 @@ def find_inputs(bag: Bag, choices: Choices, guided: bool = True) -> Inputs:
         tuple(_of_type(bag, "emplan_ros/msg/Command") if guided else ()),
         tuple(name for name in _of_type(bag, "std_msgs/msg/Float64") if guided and name.endswith("input/speed_limit")),
         tuple(name for name in transforms if route and name.rpartition("/")[2] == "tf"),
+        tuple(_of_type(bag, "emplan_ros/msg/Decision") if guided else ()),
     )
 
 
