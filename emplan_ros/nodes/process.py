@@ -29,7 +29,7 @@ def run(make_node: Callable[[], Node]) -> None:
     ROS outlives the signal, so `destroy_node` can still publish.
     """
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)
+        signal.signal(number, _interrupt_once)
     node = None
     try:
         _init()
@@ -55,6 +55,12 @@ def run(make_node: Callable[[], Node]) -> None:
         if node is not None:
             node.destroy_node()
         rclpy.try_shutdown()
+
+
+def _interrupt_once(*_: object) -> None:
+    """A second Ctrl-C could come before the first has been handled."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    raise KeyboardInterrupt
 
 
 def _init() -> None:
