@@ -8,6 +8,8 @@ from rclpy.node import Node
 from std_msgs.msg import String
 
 from emplan_ros import msg
+from emplan_ros.core.verdict import Verdict
+from emplan_ros.messages.decisions import from_verdict
 from emplan_ros.nodes.subscriptions import Subscriptions
 from emplan_ros.runs.drive.trial import Trial
 from emplan_ros.sensors.pulse import SECOND
@@ -21,11 +23,13 @@ class BehaviorWatch:
     """Time that ran ahead of a behaviour layer would make its decisions stale, so the simulator waits for them."""
 
     def __init__(self, node: Node, trial: Trial, heard: Callable[[str, Any], None]) -> None:
-        """`heard` is given each decision and explanation, with its topic."""
+        """`heard` is given each decision, verdict and explanation, with its topic."""
         self._node, self._trial, self._heard = node, trial, heard
         self._due_ns: int | None = trial.stamp_ns + FIRST_DUE_NS
+        self.verdict: Verdict | None = None  # the newest
         subscriptions = Subscriptions(node)
         self.topic = subscriptions.add(msg.Decision, "~/input/decision", self._on_decision)
+        self._verdicts = subscriptions.add(msg.Verdict, "~/input/verdict", self._on_verdict)
         explanations = node.resolve_topic_name("~/input/explanation")
         subscriptions.add(msg.Explanation, "~/input/explanation", partial(heard, explanations))
         subscriptions.add(String, "~/input/caption", self._on_caption, depth=1)
@@ -42,6 +46,10 @@ class BehaviorWatch:
     def _on_decision(self, message: Any) -> None:
         self._due_ns = stamp_ns(message) + DECISION_DUE_NS
         self._heard(self.topic, message)
+
+    def _on_verdict(self, message: Any) -> None:
+        self.verdict = from_verdict(message)
+        self._heard(self._verdicts, message)
 
     def _on_caption(self, message: Any) -> None:
         self._trial.caption = message.data.splitlines()

@@ -25,6 +25,7 @@ _ODOMETRY = ("~/input/odometry", "/sim/odometry")
 _ROUTE = ("~/input/route", "/sim/route")
 _PLAN = ("~/input/plan", "/planner/output/plan")
 _DECISION = ("~/input/decision", "/behavior/output/decision")
+_VERDICT = ("~/input/verdict", "/planner/output/verdict")
 _DOWNLOAD_S = 900.0  # the behaviour layer's first start fetches its base models
 
 
@@ -45,14 +46,14 @@ def sim_graph(simulator: dict[str, Any], weights: str = "", behavior: str = "", 
     }
     if behavior or say:
         own = {"weights": behavior or "sim", "cameras": [*cameras, "/sim/rear/image"], "instruction": say}
-        inputs = [("~/input/points", "/sim/lidar/points"), ("~/input/verdict", "/planner/output/verdict")]
+        inputs = [("~/input/points", "/sim/lidar/points"), _VERDICT]
         shown = [
             ("~/input/explanation", "/behavior/output/explanation"),
             ("~/input/caption", "/behavior/debug/caption"),
         ]
         graph["behavior"] = Wiring(common | own | {"device": "auto"}, [_ODOMETRY, _ROUTE, *inputs])
         graph["planner"].remappings.append(_DECISION)
-        graph["simulator"].remappings.extend([_DECISION, *shown])
+        graph["simulator"].remappings.extend([_DECISION, _VERDICT, *shown])
         graph["simulator"].parameters.update(behavior=True, start_timeout=_DOWNLOAD_S)
     return graph
 

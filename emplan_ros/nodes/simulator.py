@@ -162,8 +162,8 @@ class SimulatorNode(Node):  # type: ignore[misc]
         self._step(control)
 
     def _step(self, control: Control) -> None:
-        trial = self._trial
-        trial.step(control, self._plan)
+        trial, plan = self._trial, self._plan
+        trial.step(control, replace(plan, verdict=self._behavior.verdict) if plan and self._behavior else plan)
         if trial.referee.ending:
             sys.exit()
         trial.images()  # before the pause, not after it
