@@ -29,17 +29,17 @@ def test_package_xml_names_every_ros_package_that_nodes_and_launch_files_import(
 
 
 @pytest.mark.parametrize(
-    ("module", "cure"),
+    ("sourced", "module", "cure"),
     [
-        ("rclpy", "none is sourced"),
-        ("emplan_ros.msg", "colcon build"),
-        ("ackermann_msgs", "apt install ros-$ROS_DISTRO-ackermann-msgs"),
-        ("libsumo", "libsumo=="),
-        ("torch", "EMPLAN_PYTHON"),
+        (False, "diagnostic_msgs", "none is sourced"),
+        (True, "emplan_ros.msg", "colcon build"),
+        (True, "ackermann_msgs", "apt install ros-$ROS_DISTRO-ackermann-msgs"),
+        (True, "libsumo", "libsumo=="),
+        (True, "torch", "EMPLAN_PYTHON"),
     ],
 )
-def test_a_node_that_lacks_a_module_names_the_cure(module, cure):
-    as_a_node = "import sys; sys.argv = ['-m']; import emplan_ros.nodes"
-    program = f"{as_a_node}; sys.modules[{module!r}] = None; import {module}"
+def test_a_node_that_lacks_a_module_names_the_cure(sourced, module, cure):
+    modules = f"sys.modules.update({{'rclpy': {'sys' if sourced else None}, {module!r}: None}})"
+    program = f"import sys; sys.argv = ['-m']; import emplan_ros.nodes; {modules}; import {module}"
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, cwd=ROOT)
     assert result.returncode == 2 and cure in result.stderr and "Traceback" not in result.stderr

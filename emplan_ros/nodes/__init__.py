@@ -3,6 +3,7 @@
 import gc
 import signal
 import sys
+from importlib.util import find_spec
 from types import TracebackType
 
 from emplan_ros.core.requirements import missing_extra
@@ -10,7 +11,7 @@ from emplan_ros.core.requirements import missing_extra
 
 def _lack(error: ModuleNotFoundError) -> str:
     module = error.name or ""
-    if module == "rclpy":
+    if not find_spec("rclpy"):
         return "The nodes need ROS 2, and none is sourced. Source it, or run `make setup` in a clone of emplan_ros."
     if module == "emplan_ros.msg":
         return "pip does not build the nodes' messages. Run `make setup` or `colcon build` on a clone of emplan_ros."
