@@ -20,6 +20,7 @@ class RunFolder:
         self.weights = path / "weights.safetensors"
         self.latest = path / "latest.safetensors"
         self.state = path / "resume.safetensors"
+        self.phases = path / "phases"  # of a behaviour model's run, each like a run
         self.summary = path / "summary.json"
 
     @property
@@ -28,8 +29,12 @@ class RunFolder:
 
     def claim(self, settings: Mapping[str, Any]) -> None:
         """Refuse a folder that holds other work than these flat settings make."""
-        claim_folder(self.path, "train", [path.name for path in (self.settings, self.weights, self.latest, self.state)])
-        begun = any(path.exists() for path in (self.weights, self.state, self.summary))
+        claim_folder(
+            self.path,
+            "train",
+            [path.name for path in (self.settings, self.weights, self.latest, self.state, self.phases)],
+        )
+        begun = any(path.exists() for path in (self.weights, self.state, self.summary, *self.phases.glob("*/resume.*")))
         keep_settings(self.path, self.settings, settings, begun)
 
     def save_state(self, step: int, policy: nn.Module, optimizer: torch.optim.Optimizer) -> None:

@@ -14,12 +14,15 @@ MIN_SIDE = 9  # a thinner matrix reads raw inputs or gives final outputs, whose 
 
 
 class Muon(torch.optim.AdamW):
-    """Weight matrices step along their orthogonalised momentum, scaled to AdamW's size. The rest is AdamW's."""
+    """Weight matrices step along their orthogonalised momentum, scaled to AdamW's size. The rest is AdamW's.
+
+    So is a group with `adam` set.
+    """
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         loss = closure() if closure else None
         for group in self.param_groups:
-            for weight in group["params"]:
+            for weight in () if group.get("adam") else group["params"]:
                 if weight.grad is not None and min(len(weight), weight[0].numel()) >= MIN_SIDE:
                     self._step_matrix(weight, weight.grad, group["lr"], group["weight_decay"])
                     weight.grad = None  # so that AdamW passes over it

@@ -26,6 +26,7 @@ class BehaviorConfig:
     width: Count = 768
     heads: Count = 12
     layers: Count = 6  # of the QFormer
+    token_width: Count = 1024
     fusion_layers: Count = 2
     lidar: bool = False
     sparse_transformer: LidarConfig = field(default_factory=LidarConfig)

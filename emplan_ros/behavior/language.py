@@ -1,5 +1,6 @@
 """The causal language model with LoRA. Each state is a token of its own, and only those can be its answer."""
 
+import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -23,8 +24,12 @@ class LanguageModel(nn.Module):
         lora = peft.LoraConfig(r=config.lora_rank, lora_alpha=2 * config.lora_rank, target_modules="all-linear")
         self._adapted: list[Any] = [peft.get_peft_model(base, lora)]  # in a list, or its weights would count twice
         self.model: Any = base
+        renamed = (
+            "cache" in inspect.signature(base.get_decoder().forward).parameters
+        )  # since Python 3.10's last release
+        self._cache_name = "cache" if renamed else "past_key_values"
         width = base.get_input_embeddings().embedding_dim
-        self.projector = nn.Sequential(nn.Linear(config.width, width), nn.GELU(), nn.Linear(width, width))
+        self.projector = nn.Sequential(nn.Linear(config.token_width, width), nn.GELU(), nn.Linear(width, width))
         # A state's token, as it is read and as it is said, starts as the mean of the words in its name.
         names = ([state.name.replace("_", " ").lower() for state in states] for states in (PathState, SpeedState))
         self.paths, self.speeds = (
@@ -76,8 +81,8 @@ class LanguageModel(nn.Module):
             inputs_embeds=torch.cat([trunk, *branches])[None].to(self.model.dtype),
             attention_mask=sees[None, None],
             position_ids=sees.sum(1)[None] - 1,
-            cache=cache,
             use_cache=cache is not None,
+            **{self._cache_name: cache},
         ).last_hidden_state
         return list(hidden[0].float().split(lengths))
 

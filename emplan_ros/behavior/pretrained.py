@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import transformers
+from huggingface_hub import try_to_load_from_cache
 
 from emplan_ros.core.errors import InputError
 
@@ -21,6 +22,14 @@ def load(kind: Any, name: str, **options: Any) -> Any:
             f"The base model {source} cannot be loaded ({cause}).\n"
             "It is downloaded once. Without a network, copy the Hugging Face cache here, and set HF_HUB_OFFLINE=1."
         ) from error
+
+
+def pinned(name: str) -> str:
+    """With today's revision: trained parts fit no other, and a pinned model starts without asking the network."""
+    if _is_pinned(name) or Path(name).is_dir():
+        return name
+    load(transformers.AutoConfig, name)
+    return f"{name}@{Path(str(try_to_load_from_cache(name, 'config.json'))).parent.name}"
 
 
 def _is_pinned(name: str) -> bool:

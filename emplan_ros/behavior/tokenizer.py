@@ -4,14 +4,16 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from emplan_ros.behavior.config import BehaviorConfig
 from emplan_ros.behavior.lidar import SparseTransformer
 from emplan_ros.core.geometry import Array
 from emplan_ros.core.percept import STATUS_SIZE
 from emplan_ros.policy.config import PolicyConfig
-from emplan_ros.policy.model import Glance
 from emplan_ros.policy.transformer import Decoder, mlp
+
+_CARRIED = 0.3  # so that what the queries bring from the frame before does not drown the present one
 
 
 class Whitening(nn.Module):
@@ -30,7 +32,7 @@ class Whitening(nn.Module):
         self.mean.copy_(features.mean(0))
         variances, directions = torch.linalg.eigh(torch.cov((features - self.mean).flatten(0, 1).T))
         variances, directions = (each.flip(-1)[..., : self.basis.shape[1]] for each in (variances, directions))
-        self.basis.copy_(directions / (variances + variances.median().clamp(min=1e-8)).sqrt())
+        self.basis.copy_(directions / (variances + variances[-1].clamp(min=1e-8) / 2).sqrt())
 
     def forward(self, features: Tensor) -> Tensor:
         with torch.autocast(features.device.type, enabled=False):
@@ -42,43 +44,56 @@ class Tokenizer(nn.Module):
         super().__init__()
         self.config, self.views, width = config, list(config.views or range(config.panels)), config.width
         sizes = PolicyConfig(width=width, attention_heads=config.heads, feedforward=2 * width)
+        groups = len(self.views) * (1 if config.temporal else config.frames) + config.lidar
         self.whitening = Whitening(patches, channels, config.components)
-        self.patches = mlp(self.whitening.basis.shape[1], 2 * width, width)
-        self.places = nn.Parameter(0.1 * torch.randn(len(self.views), patches, width))
-        self.queries = nn.Parameter(0.1 * torch.randn(len(self.views), config.queries, width))
-        self.glances = nn.ModuleList(Glance(width, patches, width) for _ in self.views)
+        self.patches, self.placed = mlp(self.whitening.basis.shape[1], width, width), mlp(width, width, width)
+        self.places = nn.Parameter(0.3 * torch.randn(len(self.views), patches, width))
+        self.glance = nn.Linear(2 * width, width)
+        self.queries = nn.Parameter(0.1 * torch.randn(config.queries, width))
         self.qformer = Decoder(sizes, config.layers)
-        self.times = None if config.temporal else nn.Parameter(0.1 * torch.randn(config.frames, width))
-        self.status_scale = nn.Buffer(torch.tensor([1.0] * (STATUS_SIZE - 3) + [3.0, 1.0, 30.0]))
-        self.status = mlp(STATUS_SIZE, 2 * width, width)
-        self.fusion = Decoder(sizes, config.fusion_layers)
         self.lidar = LidarTokenizer(config, sizes) if config.lidar else None
-        self.length = config.queries * (len(self.views) * (1 if config.temporal else config.frames) + config.lidar) + 1
+        self.widen = nn.Linear(width, config.token_width)
+        self.sources = nn.Parameter(torch.zeros(groups, 1, config.token_width))
+        self.fusion = Fusion(groups * width, config)
 
     def forward(self, features: Tensor, status: Tensor, clouds: Sequence[Array] | None = None) -> Tensor:
-        """Whitened [B, frames, views, patches, components], oldest first, to [B, tokens, width].
+        """Whitened [B, frames, views, patches, components], oldest first, to [B, tokens, token_width].
 
         The queries read one frame after the other, so the count of tokens does not grow with the frames.
-        The last token is the status's, and has read all the others.
+        The last token is of the status and of all the others.
         """
         seen = self.patches(features if self.config.views is None else features[:, :, self.views])
-        queries, tokens = self.queries, []
-        for time, frame in enumerate(seen.unbind(1)):
-            glances = torch.stack([glance(view) for glance, view in zip(self.glances, frame.unbind(1), strict=True)], 1)
-            read = self.qformer((queries + glances).flatten(0, 1), (frame + self.places).flatten(0, 1))
-            read = read.unflatten(0, frame.shape[:2])
-            if self.times is None:
-                queries, tokens = read, [(read + self.queries).flatten(1, 2)]
-            else:
-                tokens.append((read + self.queries).flatten(1, 2) + self.times[time])
+        queries, groups = self.queries, []
+        for frame in self.placed(seen + self.places).unbind(1):
+            # Attention takes long to find a light of a few pixels. The maximum holds it from the first step.
+            glance = self.glance(torch.cat([frame.amax(2), frame.mean(2)], -1))[:, :, None]
+            read = self.qformer((queries + glance).flatten(0, 1), frame.flatten(0, 1)).unflatten(0, frame.shape[:2])
+            if self.config.temporal:
+                queries, groups = _CARRIED * read, []
+            groups.append(read)
         if self.lidar:
             assert clouds is not None
-            tokens.append(self.lidar(clouds))
-        own = self.status(status / self.status_scale)[:, None]
-        scene = torch.cat(tokens, 1)
-        joined = torch.cat([scene + own, own + scene.mean(1, keepdim=True)], 1)
-        fused: Tensor = self.fusion(joined, joined)
-        return fused
+            groups.append(self.lidar(clouds)[:, None])
+        scene = torch.cat(groups, 1)
+        fused = self.fusion(scene.mean(2).flatten(1), status)
+        return torch.cat([(self.widen(scene) + self.sources).flatten(1, 2), fused[:, None]], 1)
+
+
+class Fusion(nn.Module):
+    """Each layer gets the status anew, since most rules compare something seen with the speed."""
+
+    def __init__(self, inputs: int, config: BehaviorConfig) -> None:
+        super().__init__()
+        width = config.token_width
+        self.status_scale = nn.Buffer(torch.tensor([1.0] * (STATUS_SIZE - 3) + [3.0, 1.0, 30.0]))
+        self.scene = nn.Linear(inputs, width)
+        self.layers = nn.ModuleList(mlp(width + STATUS_SIZE, width, width) for _ in range(config.fusion_layers))
+
+    def forward(self, scene: Tensor, status: Tensor) -> Tensor:
+        token, status = self.scene(scene), status / self.status_scale
+        for layer in self.layers:
+            token = token + layer(torch.cat([F.layer_norm(token, token.shape[1:]), status], 1))
+        return F.layer_norm(token, token.shape[1:])
 
 
 class LidarTokenizer(nn.Module):

@@ -22,7 +22,7 @@ from emplan_ros.sim.routes import drive_seeds, seeded_course
 
 # Training takes many variations of each moment; the other splits take moments a few seconds apart.
 SAMPLES_A_DRIVE: dict[Split, int] = {"train": 500, "val": 50, "test": 50}
-LESSONS_A_DRIVE: dict[Split, int] = {"train": 400, "val": 100, "test": 100}
+LESSONS_A_DRIVE: dict[Split, int] = {"train": 400, "val": 100, "test": 50}
 
 
 def prepare_sim(

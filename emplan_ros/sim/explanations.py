@@ -44,7 +44,8 @@ _REQUESTS = {
 
 
 def explain(cause: Cause, path: PathState, speed: SpeedState, refused: Intent | None = None) -> str:
-    action = f"cannot {_REQUESTS[refused]}" if refused else _PATHS[path] or _SPEEDS[speed]
+    beside_the_point = path == PathState.FOLLOW or (path.borrows and cause == Cause.REQUEST)  # nobody asks to borrow
+    action = f"cannot {_REQUESTS[refused]}" if refused else _SPEEDS[speed] if beside_the_point else _PATHS[path]
     return f"{cause.value}, so I {action}."
 
 

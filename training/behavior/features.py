@@ -71,6 +71,20 @@ class Features:
         return torch.cat([whitening(features) for features in _passes(self._encoder, strips)])
 
 
+class Noise:
+    """Without it the tokenizer learns each picture by heart. Fresh numbers would cost more than the step itself."""
+
+    def __init__(self, size: float) -> None:
+        self._size, self._pool = size, torch.empty(0)
+
+    def add_to(self, features: Tensor, random: np.random.Generator) -> None:
+        count = features[0].numel()
+        if len(self._pool) == 0:
+            self._pool = torch.randn(8 * count, generator=torch.Generator().manual_seed(0)).to(features.device)
+        for row, first in zip(features, random.integers(7 * count, size=len(features)), strict=True):
+            row.add_(self._pool[first : first + count].view_as(row), alpha=self._size)
+
+
 def fit_whitening(whitening: Whitening, encoder: ImageEncoder, dataset: Dataset, folder: Path) -> None:
     """It is kept with the features, since another machine may give its components other signs."""
     path = folder / f"{_key(encoder, dataset.digest())}.safetensors"

@@ -1,7 +1,7 @@
 """The three things that are learnt, one after the other. Each gives the mean losses of a batch."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,7 +15,7 @@ from emplan_ros.behavior.tokenizer import Tokenizer
 from emplan_ros.core.decision import PathState, SpeedState
 from emplan_ros.core.geometry import Array
 from emplan_ros.core.rig import Rig
-from emplan_ros.training.behavior.features import Batch, Features
+from emplan_ros.training.behavior.features import Batch, Features, Noise
 from emplan_ros.training.behavior.recipe import BehaviorRecipe
 
 _FACTS, _CAUSES, _WORDS = 3.0, 0.5, 0.3  # the weights of these losses; that of the states is 1
@@ -23,8 +23,6 @@ _STATE_RATE = 0.1  # a state's token meets hidden states far longer than itself,
 
 
 class Objective(nn.Module, ABC):
-    """Its parameters that need a gradient are what is trained."""
-
     def __init__(self, features: Features, shares: Array) -> None:
         super().__init__()
         self.features, self.shares = features, shares / shares.sum()  # how often each lesson is drawn
@@ -32,9 +30,9 @@ class Objective(nn.Module, ABC):
     @abstractmethod
     def forward(self, batch: Batch, random: np.random.Generator) -> dict[str, Tensor]: ...
 
-    def groups(self) -> Iterable[tuple[list[Tensor], float]]:
-        """Parameters, each with its multiple of the learning rate."""
-        return [([value for value in self.parameters() if value.requires_grad], 1.0)]
+    def groups(self) -> list[dict[str, Any]]:
+        """For the optimiser, each with its multiple of the learning rate."""
+        return [{"params": list(self.parameters()), "multiple": 1.0}]
 
 
 class Distilling(Objective):
@@ -52,7 +50,7 @@ class Distilling(Objective):
 
 
 class Tokenizing(Objective):
-    """A linear head answers every request at once from the last token, and another measures the scene from all.
+    """A linear head answers every request at once from the last token, and another measures the scene.
 
     That is a hundred targets a lesson for a hundredth of the language model's cost.
     """
@@ -61,21 +59,19 @@ class Tokenizing(Objective):
         lessons = features.lessons
         weights = lessons.weights(recipe.balance)
         super().__init__(features, np.sqrt(weights.mean(1, dtype=np.float64)))
-        self.tokenizer, self._noise = tokenizer, recipe.feature_noise
+        self.tokenizer, self._noise = tokenizer, Noise(recipe.feature_noise)
         self._weights = weights / (len(lessons) * self.shares[:, None])
         names, causes = np.unique(lessons.causes, return_inverse=True)
         self._labels = np.stack([lessons.paths, lessons.speeds, lessons.granted, causes.reshape(weights.shape)], -1)
         self._classes = [len(PathState), len(SpeedState), 2, len(names)]
         facts = np.ma.masked_invalid(lessons.facts)
         self._facts = ((facts - facts.mean(0)) / (facts.std(0) + 1e-6)).filled(np.nan)
-        self.answers = nn.Linear(tokenizer.config.width, weights.shape[1] * sum(self._classes))
-        self.measures = nn.Linear(tokenizer.length * tokenizer.config.width, self._facts.shape[1])
+        self.answers = nn.Linear(tokenizer.config.token_width, weights.shape[1] * sum(self._classes))
+        self.measures = nn.Linear(tokenizer.config.token_width, self._facts.shape[1])
 
     def forward(self, batch: Batch, random: np.random.Generator) -> dict[str, Tensor]:
         images, status, clouds = self.features(batch)
-        if self._noise:  # one draw for the whole batch costs far less than one for each lesson
-            noise = random.standard_normal(images.shape[1:], np.float32)
-            images += self._noise * torch.from_numpy(noise).to(images.device)
+        self._noise.add_to(images, random)
         tokens = self.tokenizer(images, status, clouds)
         labels, weights, facts = (
             torch.from_numpy(each[batch.indices]).to(tokens.device)
@@ -85,10 +81,17 @@ class Tokenizing(Objective):
             (F.cross_entropy(logits.transpose(1, 2), label, reduction="none") * weights.float()).mean()
             for logits, label in zip(self.logits(tokens), labels.unbind(-1), strict=True)
         )
-        errors = F.smooth_l1_loss(self.measures(tokens.flatten(1)), facts.nan_to_num(), reduction="none", beta=0.3)
+        errors = F.smooth_l1_loss(
+            self.measures(tokens.mean(1) + tokens[:, -1]), facts.nan_to_num(), reduction="none", beta=0.3
+        )
         measured = (errors * facts.isfinite()).mean()
         loss = path + speed + _CAUSES * (granted + cause) + _FACTS * measured
         return {"loss": loss, "path": path, "speed": speed, "cause": cause, "facts": measured}
+
+    def groups(self) -> list[dict[str, Any]]:
+        trained = [value for value in self.tokenizer.parameters() if value.requires_grad]
+        heads = [*self.answers.parameters(), *self.measures.parameters()]
+        return [{"params": trained, "multiple": 1.0}, {"params": heads, "multiple": 0.5, "adam": True}]
 
     def logits(self, tokens: Tensor) -> tuple[Tensor, ...]:
         """[B, intents, classes] of the path, the speed, whether it is granted, and the cause."""
@@ -105,13 +108,15 @@ class Answering(Objective):
         self._weights = features.lessons.weights(recipe.balance).astype(np.float64)
         super().__init__(features, self._weights.sum(1))
         self.tokenizer, self.language = tokenizer.requires_grad_(False), language
-        self._opening, self._explained = opening, recipe.explained
+        self._opening, self._explained, self._noise = opening, recipe.explained, Noise(recipe.feature_noise)
 
     def forward(self, batch: Batch, random: np.random.Generator) -> dict[str, Tensor]:
         language, weights = self.language, self._weights[batch.indices]
         intents = [random.choice(len(row), p=row / row.sum()) for row in weights]
         answers = [self.features.lessons.answers[at][intent] for at, intent in zip(batch.indices, intents, strict=True)]
-        scenes = language.projector(self.tokenizer(*self.features(batch)))
+        images, status, clouds = self.features(batch)
+        self._noise.add_to(images, random)
+        scenes = language.projector(self.tokenizer(images, status, clouds))
         turns, asked, words = [], [], []
         for answer, scene in zip(answers, scenes, strict=True):
             parts = [language.embed(language.ids(check_instruction(answer.instruction))), scene]
@@ -135,7 +140,7 @@ class Answering(Objective):
         explanation = loss(language.word_logits(explaining), [word for said in words for word in said])
         return {"loss": path + speed + _WORDS * explanation, "path": path, "speed": speed, "explanation": explanation}
 
-    def groups(self) -> Iterable[tuple[list[Tensor], float]]:
-        trained: dict[str, Tensor] = dict(self.language.trained())
+    def groups(self) -> list[dict[str, Any]]:
+        trained = self.language.trained()
         states = [trained.pop("paths"), trained.pop("speeds")]
-        return [(list(trained.values()), 1.0), (states, _STATE_RATE)]
+        return [{"params": list(trained.values()), "multiple": 1.0}, {"params": states, "multiple": _STATE_RATE}]

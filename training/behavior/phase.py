@@ -40,7 +40,7 @@ class Phase(lightning.LightningModule):
         super().__init__()
         self.name, self.objective, self.hardware, self.say = name, objective, hardware, say
         self.schedule: Schedule = getattr(recipe, name)
-        self.folder, self.seed = RunFolder(run.path / "phases" / name), [recipe.seed, *name.encode()]
+        self.folder, self.seed = RunFolder(run.phases / name), [recipe.seed, *name.encode()]
         self.first_step, self.processes = self.folder.saved_step(), hardware.hosts * hardware.processes
         if (size := self.schedule.batch_size) < self.processes:
             raise InputError(f"{name}.batch_size={size} leaves some of the {self.processes} processes no sample.")
@@ -48,7 +48,7 @@ class Phase(lightning.LightningModule):
         self.losses: dict[str, float] = {}  # of the last steps
         self._logs, self._records = run.path / "tensorboard" / name, list[dict[str, Tensor]]()
         # Only what is trained is saved.
-        self._saved = [nn.ParameterList(value for values, _ in objective.groups() for value in values)]
+        self._saved = [nn.ParameterList(value for group in objective.groups() for value in group["params"])]
 
     def run(self) -> None:
         """The objective then holds the weights after the last step, also if that was taken by an earlier call."""
@@ -73,8 +73,9 @@ class Phase(lightning.LightningModule):
         return batch
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        groups = [{"params": values, "multiple": multiple} for values, multiple in self.objective.groups()]
-        optimizer = Muon(groups, betas=(0.9, 0.98), weight_decay=self.schedule.weight_decay, fused=True)
+        optimizer = Muon(
+            self.objective.groups(), betas=(0.9, 0.98), weight_decay=self.schedule.weight_decay, fused=True
+        )
         if self.first_step:
             self.folder.restore(self._saved[0], optimizer)
         return optimizer

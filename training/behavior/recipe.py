@@ -9,7 +9,7 @@ from msgspec import Meta
 from emplan_ros.behavior.config import BehaviorConfig
 from emplan_ros.behavior.prompt import SYSTEM_MESSAGE
 from emplan_ros.core.settings import require_known, typed
-from emplan_ros.training.recipe import Count, Fraction, Machine, Positive, Whole, read_recipe
+from emplan_ros.training.recipe import Amount, Count, Fraction, Machine, Positive, Whole, read_recipe
 
 
 @dataclass(frozen=True)
@@ -30,12 +30,12 @@ class Cache(Machine):
 class BehaviorRecipe:
     behavior: BehaviorConfig = field(default_factory=BehaviorConfig)
     system_message: str = SYSTEM_MESSAGE
-    weights: str | None = None  # a behaviour model to train on from, which brings its own sizes
+    weights: str | None = None  # a behaviour model to train on from
     seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
     lidar: Schedule = Schedule()  # distilling the image encoder into the sparse transformer
     tokenizer: Schedule = Schedule()  # teaching the tokens through a small head
     language: Schedule = Schedule()  # LoRA and the projector, on next tokens
-    feature_noise: Fraction = 0.0  # added to the whitened features while the tokenizer learns
+    feature_noise: Amount = 0.0  # the standard deviation of what is added to the whitened features
     balance: Fraction = 0.5  # 0 draws answers as they occur, and 1 each pair of states equally often
     explained: Fraction = 0.25  # the share of the answers that are followed by the question why
     machine: Cache = Cache()

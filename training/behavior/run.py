@@ -13,14 +13,15 @@ from emplan_ros.behavior.checkpoint import BehaviorCheckpoint
 from emplan_ros.behavior.config import BehaviorConfig
 from emplan_ros.behavior.encoder import ImageEncoder
 from emplan_ros.behavior.language import LanguageModel
+from emplan_ros.behavior.pretrained import pinned
 from emplan_ros.behavior.tokenizer import Tokenizer
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.files import write_summary
 from emplan_ros.core.settings import flatten
 from emplan_ros.policy.checkpoint import TrainingRun
 from emplan_ros.policy.model import digest
-from emplan_ros.training.batches import same_view
 from emplan_ros.training.behavior.features import Features, fit_whitening
+from emplan_ros.training.behavior.fit import require_fit
 from emplan_ros.training.behavior.lessons import Lessons, percept_of
 from emplan_ros.training.behavior.objectives import Answering, Distilling, Objective, Tokenizing
 from emplan_ros.training.behavior.phase import Phase
@@ -36,14 +37,14 @@ def train(datasets: Sequence[Path], recipe: BehaviorRecipe, output: Path, say: C
     if not len(lessons):
         raise InputError(f"{datasets[0]} has no training sample. Prepare a training split.")
     start = BehaviorCheckpoint.load(recipe.weights) if recipe.weights else None
-    config = start.config if start else _sized(recipe.behavior, lessons)
+    config = _sized(recipe.behavior, lessons)
+    if start:
+        config = _continued(start, config, recipe.system_message)
+    else:
+        config = replace(config, encoder=pinned(config.encoder), language_model=pinned(config.language_model))
     rig = start.rig if start else lessons.datasets[0].manifest.rig
     for dataset in (*lessons.datasets, *held_out.datasets):
-        dataset.require_strip_size(config.strip_size)
-        if not same_view(dataset.manifest.rig, rig):
-            raise InputError(f"{dataset.folder} has other views than the model. Prepare it again.")
-        if config.lidar and not dataset.has("cloud").all():
-            raise InputError(f"{dataset.folder} has no point clouds. Prepare it with --lidar.")
+        require_fit(dataset, config, rig)
 
     folder = RunFolder(output)
     flat = flatten(asdict(replace(recipe, behavior=config)))
@@ -56,7 +57,7 @@ def train(datasets: Sequence[Path], recipe: BehaviorRecipe, output: Path, say: C
 
     torch.manual_seed(recipe.seed)
     encoder = ImageEncoder(config, hardware.local_device)
-    cache = Path(recipe.machine.cache).expanduser() if recipe.machine.cache else output / "phases" / "features"
+    cache = Path(recipe.machine.cache).expanduser() if recipe.machine.cache else folder.phases / "features"
     if start is None:
         start = BehaviorCheckpoint(Tokenizer(config, encoder.patches, encoder.channels), rig, recipe.system_message)
         fit_whitening(start.tokenizer.whitening, encoder, lessons.datasets[0], cache)
@@ -98,7 +99,7 @@ def train(datasets: Sequence[Path], recipe: BehaviorRecipe, output: Path, say: C
     ]
     replace(start, adapters=adapters, trained_on=(*start.trained_on, *runs)).save(folder.weights)
     write_summary(output, summary)
-    shutil.rmtree(output / "phases", ignore_errors=True)
+    shutil.rmtree(folder.phases, ignore_errors=True)
     say(f"Wrote {folder.weights}.")
 
 
@@ -109,6 +110,14 @@ def _sized(config: BehaviorConfig, lessons: Lessons) -> BehaviorConfig:
         raise InputError(f"behavior.views must name some of the dataset's views, 0 to {panels - 1}.")
     period = manifest.settings["frame_period_s"]
     return replace(config, strip_size=manifest.strip_size, panels=panels, frames=frames, frame_period_s=period)
+
+
+def _continued(start: BehaviorCheckpoint, config: BehaviorConfig, system_message: str) -> BehaviorConfig:
+    own, asked = (dict(flatten(asdict(each))) for each in (start.config, config))
+    changed = [key for key in own if asked[key] not in (own[key], str(own[key]).rpartition("@")[0])]
+    if changed := changed + ["system_message"] * (system_message != start.system_message):
+        raise InputError(f"The weights differ from the recipe or the data in {', '.join(changed)}. Make them agree.")
+    return start.config
 
 
 @torch.no_grad()

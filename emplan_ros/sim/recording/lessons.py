@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import islice, repeat
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from emplan_ros.scoring.scene import DT
 from emplan_ros.sensors.strip import StripBuilder
 from emplan_ros.sim import lidar
 from emplan_ros.sim.course import Course
-from emplan_ros.sim.explanations import explain
+from emplan_ros.sim.explanations import Cause, explain
 from emplan_ros.sim.facts import Facts
 from emplan_ros.sim.instructions import Intent, wordings
 from emplan_ros.sim.recording.drivers import EXPERT_PLANS_EVERY, LONGEST_S
@@ -37,6 +38,7 @@ _REQUESTS = {Intent.NONE: 0.4, Intent.OVERTAKE: 0.25, Intent.LEFT: 0.12, Intent.
 _REQUESTS[Intent.STOP] = 1 - sum(_REQUESTS.values())
 _REQUEST_S = 8.0  # for which the passenger of a recorded drive wants one thing
 _STAGED = {False: 0.15, True: 0.75}  # shares of the training samples, on roads with one lane and with more
+_DISPLACED, _ORDINARY = 0.6, 0.12
 _SILENT = 0.4  # of the answers to no request have no instruction at all
 _FAR_M = 50.0
 
@@ -51,18 +53,32 @@ class LessonRecorder:
 
     def record(self, split: Split, count: int) -> Iterator[Sample]:
         """Training moments are displaced and staged, each in a look of its own. Others are as they were driven."""
-        course, random, states = self._course, self._random, self._drive()
+        course, states = self._course, self._drive()
         steps = np.arange(_PERIOD, len(states) - 10)
-        weights = np.array([self._weight(states[step], states[step + 10], split) for step in steps])
-        chosen = steps[np.searchsorted(weights.cumsum(), (np.arange(count) + 0.5) / count * weights.sum())]
-        for number, step in enumerate(chosen if split == "train" else np.unique(chosen)):
-            frames, look = (states[step - _PERIOD], states[step]), course.seed
-            if split == "train":
-                state, look = displace(states[step], course, self._vehicle, random), int(random.integers(10**9))
-                if random.random() < _STAGED[bool(other_lane(course, state.place))]:
-                    state = stage(state, course, self._vehicle, random)
-                frames = before(state, FRAME_PERIOD_S, self._vehicle, random), state
+        shares = np.cumsum([self._weight(states[step], states[step + 10], split) for step in steps])
+        if split == "train":
+            drawn = (states[steps[np.searchsorted(shares, shares[-1] * self._random.random())]] for _ in repeat(0))
+            varied = sorted(islice(filter(self._is_kept, map(self._vary, drawn)), count), key=lambda each: each.place)
+            pairs = [(before(state, FRAME_PERIOD_S, self._vehicle, self._random), state) for state in varied]
+            looks = self._random.integers(10**9, size=count).tolist()
+        else:
+            even = np.unique(steps[np.searchsorted(shares, (np.arange(count) + 0.5) / count * shares[-1])])
+            pairs, looks = [(states[step - _PERIOD], states[step]) for step in even], [course.seed] * len(even)
+        for number, (frames, look) in enumerate(zip(pairs, looks, strict=True)):
             yield self._sample(f"{course.name}-{number:03d}", split, frames, look)
+
+    def _vary(self, state: State) -> State:
+        if self._random.random() < _DISPLACED:
+            state = displace(state, self._course, self._vehicle, self._random)
+        if self._random.random() < _STAGED[bool(other_lane(self._course, state.place))]:
+            state = stage(state, self._course, self._vehicle, self._random)
+        return state
+
+    def _is_kept(self, state: State) -> bool:
+        """Every moment at which a lane matters, and some of the others."""
+        advice = self._teacher.advise(state, Intent.HURRY)
+        matters = advice.path != PathState.FOLLOW or advice.cause in (Cause.BLOCKED_LANE, Cause.EMERGENCY)
+        return matters or self._random.random() < _ORDINARY * (1 + (len(self._teacher.facts.lanes) > 1))
 
     def _drive(self) -> list[State]:
         """With a passenger who keeps asking for something else."""
@@ -80,12 +96,11 @@ class LessonRecorder:
         return states
 
     def _weight(self, state: State, later: State, split: Split) -> float:
-        """More of the moments that allow a choice of lane, and in held-out drives of those that call for one."""
+        """More of the moments that allow a choice of lane, and most of those that call for one."""
         choice = bool(other_lane(self._course, state.place)) and self._route.room(state.pose) > 30
         weight = (1 + choice) * (1 if state.ego.speed > 0.3 or later.ego.speed > 0.3 else 0.3)
-        if split == "train":
-            return weight * math.sqrt(interest(state, later, self._course) * (1 + 2 * (state.ego.speed < 0.3)))
-        return weight * (1 + 4 * (choice and self._teacher.advise(state).path != PathState.FOLLOW))
+        weight *= 1 + 4 * (choice and self._teacher.advise(state).path != PathState.FOLLOW)
+        return weight * (math.sqrt(interest(state, later, self._course)) if split == "train" else 1)
 
     def _sample(self, token: str, split: Split, frames: Sequence[State], look: int) -> Sample:
         state, teacher, route = frames[-1], self._teacher, self._route

@@ -13,7 +13,7 @@ from emplan_ros.sim.state import Actors, Kind, Row, State
 from emplan_ros.sim.sumo import SIZES
 
 _ORDINARY = (Kind.CAR, Kind.CAR, Kind.CAR, Kind.VAN, Kind.TRUCK, Kind.BUS)
-_FIRST_ID = 10**6  # above any of a drive's
+_FIRST_ID = 10**7  # above any of a drive's
 
 
 def other_lane(course: Course, place: float) -> int:
@@ -44,6 +44,8 @@ def stage(state: State, course: Course, vehicle: Vehicle, random: np.random.Gene
     if event < 0.36 and side:
         rows.append(car(Kind.WORKS, 0, random.uniform(-16, 62), 0.0))
     elif event < 0.62 and side:
+        if random.random() < 0.35:  # as it is while it gives way
+            ego = ego._replace(speed=random.uniform(3, 6.5))
         rows.append(car(Kind.AMBULANCE, 0, random.uniform(-52, 22), ego.speed + random.uniform(0, 5)))
     elif event < 0.88:
         rows.append(car(random.choice(_ORDINARY), 0, random.uniform(2, 48), max(random.uniform(-1, 7), 0)))
