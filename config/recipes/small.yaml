@@ -17,4 +17,5 @@ lidar: {steps: 200, batch_size: 32, learning_rate: 5e-3}
 tokenizer: {steps: 4000, batch_size: 64, learning_rate: 8e-3, weight_decay: 0.1}
 language: {steps: 600, batch_size: 32, learning_rate: 1.5e-3}
 feature_noise: 0.6
+explained: 0.2
 machine: {micro_batch: 64, cache_features: true}

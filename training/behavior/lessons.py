@@ -37,12 +37,16 @@ class Lessons:
         which, row = self.places[index]
         return self.datasets[which][row]
 
-    def weights(self, balance: float) -> Array:
-        """[lessons, intents] with a mean of 1, which lift rare pairs of states."""
-        pairs = self.paths * len(SpeedState) + self.speeds
-        # The rarest pairs are too few to learn from, and would be drawn until they were known by heart.
-        weights = np.maximum(np.bincount(pairs.ravel()), pairs.size / 100)[pairs] ** -balance
+    def weights(self, for_states: float, for_causes: float = 0.0) -> Array:
+        """[lessons, intents] with a mean of 1, which lift rare pairs of states and rare causes by these powers."""
+        weights = _rarity(self.paths * len(SpeedState) + self.speeds) ** for_states * _rarity(self.causes) ** for_causes
         return np.asarray(weights / weights.mean(), np.float32)
+
+
+def _rarity(labels: Array) -> Array:
+    """It has a cap, or the rarest would be drawn until they were known by heart."""
+    _, which, counts = np.unique(labels.ravel(), return_inverse=True, return_counts=True)
+    return np.asarray(np.minimum(labels.size / counts, 100)[which].reshape(labels.shape))
 
 
 def percept_of(sample: Sample) -> Percept:

@@ -57,7 +57,7 @@ class Tokenizing(Objective):
 
     def __init__(self, features: Features, tokenizer: Tokenizer, recipe: BehaviorRecipe) -> None:
         lessons = features.lessons
-        weights = lessons.weights(recipe.balance)
+        weights = lessons.weights(recipe.balance, recipe.balance / 2)
         super().__init__(features, np.sqrt(weights.mean(1, dtype=np.float64)))
         self.tokenizer, self._noise = tokenizer, Noise(recipe.feature_noise)
         self._weights = weights / (len(lessons) * self.shares[:, None])
@@ -105,7 +105,7 @@ class Answering(Objective):
     def __init__(
         self, features: Features, tokenizer: Tokenizer, language: LanguageModel, recipe: BehaviorRecipe, opening: str
     ) -> None:
-        self._weights = features.lessons.weights(recipe.balance).astype(np.float64)
+        self._weights = features.lessons.weights(recipe.balance, recipe.balance).astype(np.float64)
         super().__init__(features, self._weights.sum(1))
         self.tokenizer, self.language = tokenizer.requires_grad_(False), language
         self._opening, self._explained, self._noise = opening, recipe.explained, Noise(recipe.feature_noise)

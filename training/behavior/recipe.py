@@ -36,7 +36,7 @@ class BehaviorRecipe:
     tokenizer: Schedule = Schedule()  # teaching the tokens through a small head
     language: Schedule = Schedule()  # LoRA and the projector, on next tokens
     feature_noise: Amount = 0.0  # the standard deviation of what is added to the whitened features
-    balance: Fraction = 0.5  # 0 draws answers as they occur, and 1 each pair of states equally often
+    balance: Fraction = 0.5  # 0 draws answers as they occur; more lifts rare pairs of states and rare causes
     explained: Fraction = 0.25  # the share of the answers that are followed by the question why
     machine: Cache = Cache()
 
