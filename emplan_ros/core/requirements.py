@@ -6,7 +6,6 @@ that pip would keep, so each library has a lower bound, at which the tests have 
 
 import shlex
 import sys
-from importlib.util import find_spec
 
 BASE = [
     "av>=14",
@@ -22,7 +21,7 @@ BASE = [
     "pyarrow>=17",
     "pyyaml>=6",
     "rich>=13.8",
-    "rosbags>=0.11",
+    "rosbags>=0.11.9",
     "ruamel.yaml>=0.18",
     "safetensors>=0.8",
     "scipy>=1.10",
@@ -58,11 +57,15 @@ _EXTRA_OF_MODULE = {
 }
 
 
-def kept() -> list[str]:
-    """Pins of the installed NumPy and torch, which pip must not replace: ROS needs the one, and a Jetson the other."""
+def _installed(name: str) -> str | None:
     from importlib.metadata import distributions  # too slow for `emplan --help`
 
-    return [f"{name}=={found.version}" for name in ("numpy", "torch") for found in list(distributions(name=name))[:1]]
+    return next((found.version for found in distributions(name=name)), None)
+
+
+def kept() -> list[str]:
+    """Pins of the installed NumPy and torch, which pip must not replace: ROS needs the one, and a Jetson the other."""
+    return [f"{name}=={version}" for name in ("numpy", "torch") if (version := _installed(name))]
 
 
 def install_command(extra: str) -> str:
@@ -71,7 +74,7 @@ def install_command(extra: str) -> str:
     It names the libraries, since the user may have no checkout and emplan_ros is in no index.
     """
     pip, uv = [sys.executable, "-m", "pip", "install"], ["uv", "pip", "install", "--python", sys.executable]
-    return shlex.join([*(pip if find_spec("pip") else uv), *EXTRAS[extra], *kept()])
+    return shlex.join([*(pip if _installed("pip") else uv), *EXTRAS[extra], *kept()])
 
 
 def missing_extra(error: ModuleNotFoundError) -> str | None:

@@ -32,7 +32,8 @@ def test_plain_pickle_restores_the_devkits_classes(tmp_path):
     for token, poses in POSES.items():
         assert isinstance(predictions[token], devkit.Trajectory)
         assert predictions[token].trajectory_sampling == devkit.TrajectorySampling(8, 4.0, 0.5)
-        np.testing.assert_array_equal(predictions[token].poses, poses, strict=True)
+        np.testing.assert_array_equal(predictions[token].poses, poses)
+        assert (predictions[token].poses.dtype, predictions[token].poses.shape) == (poses.dtype, poses.shape)
     named = {argument for _, argument, _ in pickletools.genops(data) if "numpy" in str(argument)}
     assert named == {"numpy array"}, "NumPy 1.23 lacks the private modules of NumPy 2"
     np.testing.assert_equal(read_submission(tmp_path / "submission.pkl"), POSES)
