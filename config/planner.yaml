@@ -4,7 +4,7 @@
     # The weights.safetensors that `emplan train` wrote. There is no default: `sim` is good only in the simulator.
     weights: ""
 
-    # One to eight image topics, in any order. A name that ends in `compressed` is a CompressedImage.
+    # One image topic or more, in any order. A name that ends in `compressed` is a CompressedImage.
     # Each one's camera_info lies beside it, as in image_transport.
     # cameras: [/camera/left/image_raw, /camera/front/image_raw, /camera/right/image_raw]
 
