@@ -76,7 +76,8 @@ class Copilot:
         self.instruction = ""
         self._history = deque[Moment](maxlen=config.frames)
         self._decided: Decision | None = None  # what the advisor would explain
-        self._no_job, self._no_decision = "waiting for a complete set of frames", "starting"  # why, the last time
+        self._no_job = "waiting for a complete set of frames"  # why the last set gave none
+        self._no_decision = "making the first decision"  # why the last job gave none
 
     def instruct(self, text: str) -> None:
         """It holds until the next; an empty one withdraws it. One that raises `InputError` changes nothing."""

@@ -5,7 +5,10 @@ Autoware and CARLA are not run: publishers here follow their contracts.
 
 import json
 import math
+import os
+import re
 import shutil
+import signal
 import subprocess
 from dataclasses import replace
 from pathlib import Path
@@ -13,12 +16,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 from ackermann_msgs.msg import AckermannDrive
-from emplan_ros.msg import Command, Plan
+from emplan_ros.msg import Command, Explanation, Plan, Verdict
 from nav_msgs.msg import Path as PathMessage
+from std_msgs.msg import String
 
 from emplan_ros.messages.basic import to_path
 from emplan_ros.messages.factory import rclpy_message
 from emplan_ros.nodes.subscriptions import LATCHED
+from emplan_ros.sensors.transforms import stamp_ns
 from test.nodes.car import EAST, NORTH, Car
 from test.sensors.messages import TOPICS, pinhole
 
@@ -126,6 +131,42 @@ def test_sim_ends_with_its_route_or_on_ctrl_c_and_keeps_its_report(launch, graph
     ending = json.loads((tmp_path / "out/summary.json").read_text())["routes"][0]["ending"]
     assert ending == (None if interrupted else "arrived")
     assert (tmp_path / "out/route.mp4").exists() and (tmp_path / "bag/metadata.yaml").exists()
+
+
+def end_behavior(graph, process):
+    os.kill(int(re.search(r"behavior-\d.*started with pid \[(\d+)", process.log.read_text())[1]), signal.SIGTERM)
+    graph.wait(lambda: "finished cleanly" in process.log.read_text(), "the behavior node to end")
+
+
+def test_sim_with_a_behaviour_layer_drives_on_without_it(launch, graph, tiny_behavior, tmp_path):
+    from test.sim.short_drive import write_weights
+
+    weights, words = write_weights(tmp_path / "w.safetensors", speed=2), "yes: go, s'il te plaît"
+    captions, verdicts = (
+        graph.listen(String, "/behavior/debug/caption"),
+        graph.listen(Verdict, "/planner/output/verdict"),
+    )
+    explanations = graph.listen(Explanation, "/behavior/output/explanation")
+    arguments = f"weights:={weights}", f"behavior:={tiny_behavior}", f"say:={words}", "scenarios:=all", "lidar:=true"
+    process = launch("sim", *arguments, "split:=val")
+    graph.wait(lambda: explanations and captions and verdicts, "a decision, a verdict and an explanation")
+    assert captions[-1].data.startswith('''told: "yes: go, s'il te plait"''')
+    end_behavior(graph, process)
+    graph.wait(
+        lambda: "s old" in verdicts[-1].reason and stamp_ns(verdicts[-1]) - stamp_ns(verdicts[-1].decision) > 3e9
+    )
+
+
+def test_the_planner_outlives_the_behavior_node(launch, graph, untrained_weights, tiny_behavior):
+    arguments = f"weights:={untrained_weights}", f"behavior:={tiny_behavior}", CAMERAS, "use_sim_time:=true", "say:=42"
+    process = launch("planner", *arguments)
+    car = Car(graph, odometry="/odom")
+    car.calibrate()
+    car.start()
+    graph.wait(lambda: "of the model's rear view" in process.log.read_text(), "its complaint", meanwhile=car.tick)
+    assert graph.node.count_subscribers("/behavior/output/decision") == 1
+    end_behavior(graph, process)
+    car.drive(5)
 
 
 def test_replay_finds_the_topics_and_plays_once_the_planner_listens(launch, graph, untrained_weights, tmp_path):
