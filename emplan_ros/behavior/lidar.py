@@ -29,9 +29,6 @@ class LidarConfig:
     layers: int = 12  # every second one shifts its windows by half
 
 
-SMALL = LidarConfig(pillar_m=4.0, window=4, width=32, heads=2, layers=2)
-
-
 class Pillars(NamedTuple):
     tokens: Tensor  # [B, P, width], which encode where they are
     mask: Tensor  # [B, P], false for padding. Every row has a pillar: the car's own

@@ -16,8 +16,8 @@ def evaluate(
         str | None, Option(help="test, val, train or all. By default the first that exists, or all for a submission.")
     ] = None,
     device: Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
-    questions: Annotated[int, Option(min=1, help="How many to ask a behaviour model, at most.")] = 1600,
-    explanations: Annotated[int, Option(min=0, help="For how many of those it is asked why.")] = 128,
+    questions: Annotated[int, Option(min=1, help="How many to ask a behaviour model, at most.")] = 900,
+    explanations: Annotated[int, Option(min=0, help="For how many of those it is asked why.")] = 90,
     submission: Annotated[bool, Option("--submission", help="Also write NAVSIM's submission.pkl.")] = False,
     team_name: TeamField = "",
     authors: TeamField = "",

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from emplan_ros.behavior.lidar import SMALL, Distillation, LidarConfig, Pillars, SparseTransformer, thin
+from emplan_ros.behavior.lidar import Distillation, LidarConfig, Pillars, SparseTransformer, thin
 from emplan_ros.sim.rig import sim_rig
+
+SMALL = LidarConfig(pillar_m=4.0, window=4, width=32, heads=2, layers=2)
 
 
 def scatter(seed, count=3000):
