@@ -5,6 +5,7 @@ from emplan_ros.core.errors import InputError
 from emplan_ros.core.verdict import Outcome, Verdict
 from emplan_ros.messages.basic import to_header
 from emplan_ros.messages.factory import Factory, Message
+from emplan_ros.sensors import transforms
 
 
 def to_decision(new: Factory, decision: Decision) -> Message:
@@ -13,9 +14,8 @@ def to_decision(new: Factory, decision: Decision) -> Message:
 
 
 def from_decision(message: Message) -> Decision:
-    stamp = message.header.stamp
     try:
-        return Decision(stamp.sec * 10**9 + stamp.nanosec, PathState(message.path), SpeedState(message.speed))
+        return Decision(transforms.stamp_ns(message), PathState(message.path), SpeedState(message.speed))
     except ValueError:
         raise InputError(f"path {message.path}, speed {message.speed} is no decision; see msg/Decision.msg") from None
 

@@ -4,10 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from emplan_ros.core.decision import LANE_WIDTH_M, ROOM_TO_RETURN_M, SpeedState, later_speeds, speed_states
+from emplan_ros.core.decision import (
+    AT_REST,
+    LANE_WIDTH_M,
+    ROOM_TO_RETURN_M,
+    PathState,
+    SpeedState,
+    later_speeds,
+    speed_states,
+)
 from emplan_ros.core.geometry import Array, to_local, to_world
 from emplan_ros.core.observation import Command, EgoState, Observation
-from emplan_ros.core.plan import Candidates, Plan
+from emplan_ros.core.plan import HEADS, Candidates, Plan
 from emplan_ros.core.verdict import Outcome, Verdict
 from emplan_ros.planning.governor import Governor
 from emplan_ros.planning.inbox import Heard
@@ -17,8 +25,9 @@ from emplan_ros.planning.planner import Planner
 from emplan_ros.planning.road import STATIONS_M, Road
 from emplan_ros.planning.route import MAX_ROOM_M
 
-LEAST_SAFETY = 0.75  # of the NC x DAC of the planner's own choice
+LEAST_SAFETY = 0.7  # of the safest candidate's score, since scores rank and are not probabilities
 PASSING_SPEED = 2.0  # m/s
+CLEARLY_SLOWER = 2.0  # m/s. A cruising policy's plans often ease off by less, and the car never does
 STRAIGHT = 1 / 300  # 1/m: the sharpest bend on which a lane is changed without a route
 UNSAFE, SLOWING = "no candidate reaches that lane safely", "the planner sees cause to slow down or wait"
 
@@ -37,7 +46,7 @@ class Coupling:
         planner, manoeuvre, speed = self._planner, self._manoeuvre, max(float(observation.ego.velocity[0]), 0.0)
         road = route or self._imagined_road(observation.ego, guidance.command)
         manoeuvre.update(observation.stamp_ns, road, speed, heard.decisions, self._objection(road, route))
-        state = self._governor.update(heard.confirming, speed)
+        state = self._speed_state(heard, speed)
         changing, target_m = manoeuvre.origin is not None, manoeuvre.lane * self._lane_width_m
         if changing or (route and manoeuvre.lane):
             observation = replace(observation, command=road.command(target_m))
@@ -50,26 +59,29 @@ class Coupling:
         states = speed_states(candidates.poses, speed)
         if state == SpeedState.ACCELERATE and states[chosen] < SpeedState.DECELERATE:
             chosen = planner.select(observation, candidates, among, states == SpeedState.ACCELERATE)
-        if not veto and self._is_passing(heard, road):
+        if not veto and self._is_urged(heard):
             # A policy that never learnt to pass may stop beside the obstacle, though it scores going on as safe.
             going = later_speeds(candidates.poses) >= PASSING_SPEED
-            onward = going & self._safe(candidates) & road.leads_to(candidates.poses, target_m, speed)
+            ttc = candidates.scores[:, HEADS.index("ttc")]
+            onward = going & (ttc >= LEAST_SAFETY * ttc.max()) & self._safe(candidates)
+            onward &= road.leads_to(candidates.poses, target_m, speed)
             if onward.any() and not going[chosen]:
                 chosen, shift_m = planner.select(observation, candidates, onward), target_m
 
         path = candidates.path(chosen)
         path = self._governor.pace(path if shift_m is None else road.draw_in(path, shift_m, speed), speed)
         plan = planner.adopt(observation, candidates, chosen, path, guidance.speed_limit, guidance.goal_distance)
-        slowing = state in (SpeedState.KEEP, SpeedState.ACCELERATE) and states[chosen] >= SpeedState.DECELERATE
+        slower = later_speeds(candidates.poses[chosen]) < max(speed - CLEARLY_SLOWER, AT_REST)
+        slowing = state in (SpeedState.KEEP, SpeedState.ACCELERATE) and slower
         return replace(
             plan, verdict=self._verdict(heard, manoeuvre.refusal or veto or SLOWING * int(slowing), changing)
         )
 
     def _safe(self, candidates: Candidates) -> Array:
-        own, threshold = candidates.safety[candidates.rewards.argmax()], self._planner.checkpoint.unsafe_threshold
-        return np.asarray(candidates.safety >= max(LEAST_SAFETY * own, threshold or 0))
+        safety, threshold = candidates.safety, self._planner.checkpoint.unsafe_threshold
+        return np.asarray(safety >= max(LEAST_SAFETY * safety.max(), threshold or 0))
 
-    def _narrow(self, candidates: Candidates, road: Road, speed: float) -> tuple[Array | None, float | None]:
+    def _narrow(self, candidates: Candidates, road: Road, speed: float) -> tuple[Array, float | None]:
         """The candidates to choose from during a change, and the shift of the route that they lead to, if any."""
         safe, poses, width = self._safe(candidates), candidates.poses, self._lane_width_m
         target_m, nearest_m = self._manoeuvre.lane * width, round(road.offset_m / width) * width
@@ -79,16 +91,22 @@ class Coupling:
         if (onward & arrives).any():
             return onward, target_m
         staying = safe & road.leads_to(poses, nearest_m, speed)
-        return (staying, nearest_m) if staying.any() else (None, None)
+        return (staying, nearest_m) if staying.any() else (candidates.safety == candidates.safety.max(), None)
 
-    def _is_passing(self, heard: Heard, road: Road) -> bool:
-        """Whether the car is in a borrowed lane, and two decisions tell it to get on there."""
-        lane = self._manoeuvre.lane
-        urged = [
-            each.path.borrows and each.path.side == lane and each.speed == SpeedState.ACCELERATE
-            for each in heard.confirming
-        ]
-        return sum(urged) == 2 and round(road.offset_m / self._lane_width_m) == lane
+    def _speed_state(self, heard: Heard, speed: float) -> SpeedState | None:
+        manoeuvre, governor = self._manoeuvre, self._governor
+        governor.update(heard.confirming, speed)
+        if governor.state == SpeedState.STOP and manoeuvre.blocking and heard.decisions[-1].path == PathState.FOLLOW:
+            governor.overrule(SpeedState.KEEP)
+        elif governor.state != SpeedState.STOP and not manoeuvre.lane and any(d.path.borrows for d in heard.confirming):
+            governor.overrule(SpeedState.DECELERATE)  # so as not to use up the room to pull out while it is confirmed
+        return governor.state
+
+    def _is_urged(self, heard: Heard) -> bool:
+        """Whether the car is to get on in a borrowed lane: since two decisions say so, or to clear the line."""
+        manoeuvre = self._manoeuvre
+        urging = [each.path.borrows and each.speed == SpeedState.ACCELERATE for each in heard.confirming]
+        return manoeuvre.passing and (sum(urging) == 2 or manoeuvre.blocking)
 
     def _objection(self, road: Road, route: Road | None) -> str:
         """To leaving the lane, whatever the candidates may be."""
@@ -97,7 +115,10 @@ class Coupling:
         return "there is no route, and the car is turning" * (not route and road.room_m == 0)
 
     def _verdict(self, heard: Heard, veto: str, changing: bool) -> Verdict:
-        pending = self._manoeuvre.pending or (heard.decisions and self._governor.state != heard.decisions[-1].speed)
+        said = heard.decisions[-1].speed if heard.decisions else None
+        if said == SpeedState.STOP != self._governor.state:
+            veto = "the car first clears the line that it stands across"
+        pending = self._manoeuvre.pending or self._governor.state != said
         outcome = Outcome.VETOED if veto else Outcome.PENDING if pending else Outcome.FOLLOWED
         outcome, reason = (Outcome.DROPPED, heard.dropped) if heard.dropped else (outcome, veto)
         return Verdict(heard.newest, outcome, reason, self._manoeuvre.lane, changing)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from emplan_ros.core.decision import SPEED_CHANGE, Decision, SpeedState
 from emplan_ros.core.geometry import Array
-from emplan_ros.planning.pace import slow_down
+from emplan_ros.planning.pace import COMFORTABLE_BRAKING, slow_down
 
-STOP_BRAKING = 2.5  # m/s²
+FIRM_BRAKING, STOP_BRAKING = 2.3, 3.0  # m/s²: for DECELERATE once it is said again, and for STOP
 CRAWL, LEAST_KEPT = 1.0, 3.0  # m/s: DECELERATE goes no lower, and KEEP holds the car to no less
 
 
@@ -14,20 +14,26 @@ class Governor:
     def __init__(self) -> None:
         self.state: SpeedState | None = None  # that is in force
         self._held = False  # by two STOPs in a row, until two in a row say otherwise
+        self._braking = COMFORTABLE_BRAKING
         self._kept = 0.0  # the speed when KEEP began
 
-    def update(self, confirming: Sequence[Decision], speed: float) -> SpeedState | None:
+    def update(self, confirming: Sequence[Decision], speed: float) -> None:
         stops = [each.speed == SpeedState.STOP for each in confirming]
         self._held = sum(stops) == 2 or (self._held and any(stops))
+        slowing = sum(each.speed >= SpeedState.DECELERATE for each in confirming) == 2
+        self._braking = FIRM_BRAKING if slowing else COMFORTABLE_BRAKING
         if self.state != SpeedState.KEEP:
             self._kept = speed
         self.state = SpeedState.STOP if self._held else confirming[-1].speed if confirming else None
-        return self.state
+
+    def overrule(self, state: SpeedState) -> None:
+        """Until the next update."""
+        self.state = state
 
     def pace(self, path: Array, speed: float) -> Array:
         """A [9, 3] path, slowed as the state demands."""
         if self.state == SpeedState.KEEP:
             return slow_down(path, speed, max(self._kept + SPEED_CHANGE / 2, LEAST_KEPT))
         if self.state == SpeedState.DECELERATE:
-            return slow_down(path, speed, min(speed, CRAWL))
+            return slow_down(path, speed, min(speed, CRAWL), braking=self._braking)
         return slow_down(path, speed, 0.0, braking=STOP_BRAKING) if self.state == SpeedState.STOP else path

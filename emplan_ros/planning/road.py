@@ -12,6 +12,7 @@ from emplan_ros.planning.route import LOOKAHEAD_M, command_towards
 STATIONS_M = np.arange(0.0, 64.0, 4.0)
 # A candidate carries out a change if it makes this share of an ideal one's way across, give or take the slack.
 _LEAST_SHARE, _SLACK_M, _SLACK_PER_M = 0.5, 0.2, 0.015
+_NOSE_M = 4.0  # ahead of the rear axle
 MAX_DRAWN_M = 0.75  # about the clearance of a car in its lane, so that a candidate's scores still hold
 
 
@@ -26,6 +27,10 @@ class Road:
         """Of the car, to the left of the route's."""
         dx, dy = self.line[1] - self.line[0]
         return -math.atan2(dy, dx)
+
+    @property
+    def nose_offset_m(self) -> float:
+        return self.offset_m + _NOSE_M * math.sin(self.heading)
 
     def command(self, shift_m: float) -> Command:
         """That of the shifted route, for a car that points along it. One that is pulling out is not sent back."""

@@ -11,9 +11,11 @@ from emplan_ros.logs.bags.types import typestore
 from emplan_ros.messages.car import CarMessages
 from emplan_ros.messages.factory import bag_factory
 from emplan_ros.policy.checkpoint import Checkpoint
+from emplan_ros.runs.drive import trial as trial_module
 from emplan_ros.runs.drive.drivers import expert_driver, follow, mounted, policy_driver
 from emplan_ros.runs.drive.trial import Trial
 from emplan_ros.sensors.observer import Observer
+from emplan_ros.sim.instructions import Intent, wordings
 from emplan_ros.sim.routes import courses
 from test.sim.short_drive import write_map, write_weights
 
@@ -49,6 +51,25 @@ def test_a_policy_drives_is_filmed_and_resumes(emplan, short_routes, tmp_path, c
     assert "other settings (weights)" in capsys.readouterr().err
 
 
+def test_a_behaviour_layer_is_obeyed_and_its_settings_are_kept(emplan, short_routes, tmp_path, capsys):
+    weights, folder = write_weights(tmp_path / "w.safetensors", speed=5), tmp_path / "out"
+    options = "--weights", weights, "--routes", 1, "--videos", 0, "--blocked-after", 2, *short_routes, "-o", folder
+    assert emplan("drive", *options, "--behavior", "expert", "--say", wordings(Intent.STOP, "val")[0]) == 0
+    assert summary(folder)["routes"][0]["ending"] == "blocked"
+    assert emplan("drive", *options) == 2
+    assert "other settings (behavior, say)" in capsys.readouterr().err
+
+
+def test_a_behaviour_model_decides_and_is_filmed(emplan, short_routes, tiny_behavior, tmp_path, monkeypatch):
+    captions, compose = [], trial_module.compose
+    monkeypatch.setattr(trial_module, "compose", lambda *parts: captions.append(parts) or compose(*parts))
+    options = "--weights", write_weights(tmp_path / "w.safetensors", speed=5), "--routes", 1, "--blocked-after", 2
+    told = "--behavior", tiny_behavior, "--say", "anything at all", "--scenarios", "all"
+    assert emplan("drive", *options, *told, *short_routes, "-o", tmp_path / "out") == 0
+    _, images, _, _, (instruction, decision, why, *_) = captions[15]
+    assert len(images) == 4 and "anything at all" in instruction and "none" not in decision and why.startswith("why")
+
+
 def test_a_policy_that_stands_is_blocked_and_pictured(emplan, short_routes, tmp_path):
     weights = write_weights(tmp_path / "w.safetensors", speed=-0.2)
     options = "--routes", 1, "--videos", 0, "--blocked-after", 1
@@ -66,7 +87,14 @@ def test_the_expert_drives(emplan, short_routes, tmp_path):
 
 @pytest.mark.parametrize(
     ("options", "complaint"),
-    [([], "one driver"), (["--weights", "missing"], "no such file"), (["--expert", "--routes", 1], "not empty")],
+    [
+        ([], "one driver"),
+        (["--weights", "missing"], "no such file"),
+        (["--expert", "--routes", 1], "not empty"),
+        (["--expert", "--behavior", "sim"], "give --weights"),
+        (["--weights", "sim", "--say", "stop"], "Give --behavior"),
+        (["--expert", "--say", "fly to the moon"], "does not know"),
+    ],
 )
 def test_bad_input_is_refused_and_loses_nothing(emplan, tmp_path, capsys, options, complaint):
     (tmp_path / "summary.json").write_text("mine")

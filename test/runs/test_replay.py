@@ -12,7 +12,7 @@ from emplan_ros.core.observation import Command
 from emplan_ros.core.plan import PLAN_TIMES, WAYPOINT_TIMES
 from emplan_ros.dataset import Dataset
 from emplan_ros.logs.bags.reader import Bag
-from emplan_ros.messages.basic import to_path
+from emplan_ros.messages.basic import to_header, to_path
 from emplan_ros.messages.plans import from_plan
 from emplan_ros.planning import cpu
 from emplan_ros.planning.pilot import Pilot
@@ -125,6 +125,14 @@ def test_a_route_and_commands_in_the_bag_are_followed(replay, network, tmp_path)
     summary = replay(write_bag(tmp_path / "bag", [*extra, *drive(1)]), "--no-video")
     assert network.commands == [Command.LEFT, Command.LEFT, Command.RIGHT]
     assert (summary["commands"], summary["caveats"]) == ("/route, /command", [])
+
+
+def test_decisions_in_the_bag_are_obeyed(replay, network, tmp_path):
+    stop = new("emplan_ros/Decision", header=to_header(new, at(0.5), ""), speed=3)
+    replay(write_bag(tmp_path / "bag", [("/decision", at(0.7), stop), *drive(3)]), "--no-video")
+    written = Bag.open(tmp_path / "out" / "plans.mcap").messages(["/planner/output/plan"])
+    stopping = [from_plan(message).speeds[-1] < 0.1 for _, _, message in written]
+    assert stopping == [False, False, True, True, True, False, False]
 
 
 def test_the_plans_are_those_of_the_nodes_pilot_stops_included(replay, tmp_path, untrained_weights):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from emplan_ros.core.decision import ROOM_TO_LEAVE_M
+from emplan_ros.core.decision import AT_REST, ROOM_TO_LEAVE_M
 from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.planning.route import Route
 from emplan_ros.sim.course import Course
@@ -16,7 +16,7 @@ from emplan_ros.sim.tactician import BLOCKAGE_SEEN_M, SIREN_HEARD_M, is_slow, ob
 Demand = Literal["blocked lane", "emergency vehicle", "requested overtake"]
 LASTING_S = 1.5  # a chance, or the lack of one, that is shorter makes no case
 REACTION_S = 3.0  # a car may leave its lane this long after it last was safe to
-IN_LANE_M = 0.9
+IN_LANE_M, CLEAR_M = 0.9, 2.8  # from the centre of the route's lane
 OVERTAKING_S = 8.0  # a slow vehicle that speeds away sooner leaves nothing to overtake
 
 
@@ -100,7 +100,10 @@ class Judge:
             each.watch(
                 state.time, _is_safe(each.demand, facts, room), offset_m, facts.lane * (facts.lane in facts.lanes)
             )
-            each.over = each.passed = (other.ahead if each.demand == "emergency vehicle" else other.behind) > 0
+            if each.demand == "emergency vehicle":  # It may itself have to stop, at a red light or in a queue.
+                each.over = each.passed = other.ahead > 0 or (other.speed < AT_REST and abs(offset_m) > CLEAR_M)
+            else:
+                each.over = each.passed = other.behind > 0
             if each.demand == "requested overtake" and not each.over and not (other.lane == 0 and is_slow(other)):
                 each.over = True
                 each.chance = each.chance if each.chance and state.time - each.chance > OVERTAKING_S else None
