@@ -4,7 +4,8 @@ behavior:
   encoder_layers: 1
   view_size: null
   language_model: HuggingFaceTB/SmolLM2-135M-Instruct
-  lora_rank: 8
+  language_layers: 12
+  lora_rank: 16
   components: 128
   queries: 1
   width: 64
@@ -15,7 +16,7 @@ behavior:
   sparse_transformer: {pillar_m: 4.0, window: 4, width: 32, heads: 2, layers: 2}
 lidar: {steps: 200, batch_size: 32, learning_rate: 5e-3}
 tokenizer: {steps: 4000, batch_size: 64, learning_rate: 8e-3, weight_decay: 0.1}
-language: {steps: 600, batch_size: 32, learning_rate: 1.5e-3}
+language: {steps: 400, batch_size: 32, learning_rate: 2.5e-3}
 feature_noise: 0.6
 explained: 0.2
 machine: {micro_batch: 64, cache_features: true}

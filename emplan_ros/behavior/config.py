@@ -17,6 +17,7 @@ class BehaviorConfig:
     encoder_layers: Count | None = None  # how many of its first blocks are used; by default all
     view_size: tuple[Count, Count] | None = (448, 448)  # to which each view is resized for it
     language_model: str = "huggyllama/llama-7b"
+    language_layers: Count | None = None  # likewise
     lora_rank: Count = 16
 
     components: Count = 1024  # principal components of the encoder's features that are kept

@@ -7,7 +7,7 @@ from torch.nn import functional as F
 from transformers.image_processing_base import ImageProcessingMixin
 
 from emplan_ros.behavior.config import BehaviorConfig
-from emplan_ros.behavior.pretrained import load
+from emplan_ros.behavior.pretrained import first_layers, load
 
 
 class _Preprocessing:
@@ -21,8 +21,7 @@ class ImageEncoder(nn.Module):
         super().__init__()
         self.config = config
         whole = load(transformers.AutoConfig, config.encoder)
-        tower = getattr(whole, "vision_config", whole)
-        tower.num_hidden_layers = min(config.encoder_layers or tower.num_hidden_layers, tower.num_hidden_layers)
+        tower = first_layers(getattr(whole, "vision_config", whole), config.encoder_layers)
         tower.vision_use_head = False  # SigLIP's pooling
         dtype = torch.bfloat16 if device.type == "cuda" else torch.float32
         self.tower = load(transformers.AutoModel, config.encoder, config=tower, dtype=dtype)

@@ -10,7 +10,7 @@ import transformers
 from torch import Tensor, nn
 
 from emplan_ros.behavior.config import BehaviorConfig
-from emplan_ros.behavior.pretrained import load
+from emplan_ros.behavior.pretrained import first_layers, load
 from emplan_ros.core.decision import PathState, SpeedState
 from emplan_ros.core.errors import InputError
 
@@ -20,7 +20,9 @@ class LanguageModel(nn.Module):
         super().__init__()
         self.vocabulary = load(transformers.AutoTokenizer, config.language_model)
         dtype = torch.bfloat16 if device.type == "cuda" else torch.float32
-        base = load(transformers.AutoModelForCausalLM, config.language_model, dtype=dtype, attn_implementation="sdpa")
+        sizes = first_layers(load(transformers.AutoConfig, config.language_model), config.language_layers)
+        options = {"config": sizes, "dtype": dtype, "attn_implementation": "sdpa"}
+        base = load(transformers.AutoModelForCausalLM, config.language_model, **options)
         lora = peft.LoraConfig(r=config.lora_rank, lora_alpha=2 * config.lora_rank, target_modules="all-linear")
         self._adapted: list[Any] = [peft.get_peft_model(base, lora)]  # in a list, or its weights would count twice
         self.model: Any = base

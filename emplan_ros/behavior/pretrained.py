@@ -24,6 +24,12 @@ def load(kind: Any, name: str, **options: Any) -> Any:
         ) from error
 
 
+def first_layers(sizes: Any, count: int | None) -> Any:
+    """A model's configuration, cut short."""
+    sizes.num_hidden_layers = min(count or sizes.num_hidden_layers, sizes.num_hidden_layers)
+    return sizes
+
+
 def pinned(name: str) -> str:
     """With today's revision: trained parts fit no other, and a pinned model starts without asking the network."""
     if _is_pinned(name) or Path(name).is_dir():

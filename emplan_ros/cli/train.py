@@ -28,19 +28,20 @@ def train(
     datasets = [Path(text) for text in arguments if text not in overrides]
     if not datasets:
         raise InputError("Name at least one dataset, as `emplan prepare` makes them.")
+    from emplan_ros.dataset import Manifest
+    from emplan_ros.training.behavior.recipe import BehaviorRecipe, load_behavior_recipe
     from emplan_ros.training.recipe import load_recipe, read_recipe
 
-    say = partial(print, flush=True)
-    # Each `run` takes seconds to import, so a misspelt setting is named first.
-    if "behavior" in read_recipe(recipe, []):
-        from emplan_ros.training.behavior.recipe import load_behavior_recipe
-
-        lessons = load_behavior_recipe(recipe, overrides)
+    # A `run` takes seconds to import, so a misspelt setting or folder is named first.
+    settings = (load_behavior_recipe if "behavior" in read_recipe(recipe, []) else load_recipe)(recipe, overrides)
+    settings, say = replace(settings, weights=weights or settings.weights), partial(print, flush=True)
+    for folder in datasets:
+        Manifest.load(folder)
+    if isinstance(settings, BehaviorRecipe):
         from emplan_ros.training.behavior.run import train as train_behavior
 
-        train_behavior(datasets, replace(lessons, weights=weights or lessons.weights), output, say)
+        train_behavior(datasets, settings, output, say)
     else:
-        settings = load_recipe(recipe, overrides)
         from emplan_ros.training.run import train as train_policy
 
-        train_policy(datasets, replace(settings, weights=weights or settings.weights), output, say)
+        train_policy(datasets, settings, output, say)

@@ -2,44 +2,19 @@ import numpy as np
 import pytest
 
 from emplan_ros.core.decision import PathState, SpeedState
-from emplan_ros.core.geometry import to_world
 from emplan_ros.dataset import Dataset
-from emplan_ros.scoring.bicycle import CarState
-from emplan_ros.sim.course import Course
 from emplan_ros.sim.explanations import Cause, cause_in, explain
 from emplan_ros.sim.instructions import Intent, wordings
-from emplan_ros.sim.maps import generate_town
 from emplan_ros.sim.rollout import roll_out
-from emplan_ros.sim.routes import SEEDS, seeded_course
-from emplan_ros.sim.state import Actors, Kind, Light, State
-from emplan_ros.sim.sumo import SIZES
+from emplan_ros.sim.routes import seeded_course
+from emplan_ros.sim.state import Light
 from emplan_ros.sim.tactician import Tactician
 from emplan_ros.sim.world import World
-
-FIRST = SEEDS["val"][0]
-WORKS, SLOW_CAR, AMBULANCE = (Kind.WORKS, 38, 0, 0), (Kind.CAR, 25, 0, 3), (Kind.AMBULANCE, -25, 0, 14)
-ALONGSIDE = (Kind.CAR, -3, 3.7, 9)
+from test.sim.avenue import ALONGSIDE, AMBULANCE, FIRST, SLOW_CAR, WORKS, avenue, moment
 
 
-@pytest.fixture(scope="module")
-def avenue():
-    """The right lane of a straight road of two, which goes straight on at its end."""
-    towns = (generate_town(FIRST + number) for number in range(9))
-    return next(
-        Course("avenue", FIRST, town, (link.source.edge, link.target.edge), 0, np.inf)
-        for town in towns
-        for links in town.links.values()
-        for link in links
-        if link.turn == "s" and link.source.has_left and len(link.source.centre) == 2 and link.source.length > 105
-    )
-
-
-def ask(course, intent, *actors, left=0.0, along=20.0, light=Light.GREEN):
-    """Actors are (kind, ahead, left, speed), from the place of the rear axle on its lane's centre."""
-    origin = course.stretches[0].exit.pose(along)
-    rows = [(1, kind, *to_world(origin, np.array([x, y, 0])), *SIZES[kind], v, 0, 1) for kind, x, y, v in actors]
-    ego, lights = CarState(*to_world(origin, np.array([0, left, 0])), 8.0), np.full(len(course.town.stop_lines), light)
-    return Tactician(course).advise(State(0.0, ego, along, Actors.from_rows(rows), lights, frozenset()), intent)
+def ask(intent, *actors, **where):
+    return Tactician(avenue()).advise(moment(*actors, **where), intent)
 
 
 @pytest.mark.parametrize(
@@ -63,18 +38,18 @@ def ask(course, intent, *actors, left=0.0, along=20.0, light=Light.GREEN):
         (Intent.STOP, [AMBULANCE, ALONGSIDE], 0, "FOLLOW", "EMERGENCY", False),
     ],
 )
-def test_the_rules(avenue, intent, actors, left, path, cause, granted):
-    advice = ask(avenue, intent, *actors, left=left)
+def test_the_rules(intent, actors, left, path, cause, granted):
+    advice = ask(intent, *actors, left=left)
     assert (advice.path.name, advice.cause.name, advice.granted) == (path, cause, granted)
     if advice.path.side and abs(left) < 1:
         assert advice.plan[-1, 1] * advice.path.side > 1.75  # the plan does what the label says
 
 
-def test_the_pace_is_the_passengers_unless_a_light_is_red(avenue):
-    speeds = {intent: ask(avenue, intent).speed for intent in (Intent.HURRY, Intent.SLOW, Intent.STOP)}
+def test_the_pace_is_the_passengers_unless_a_light_is_red():
+    speeds = {intent: ask(intent).speed for intent in (Intent.HURRY, Intent.SLOW, Intent.STOP)}
     assert list(speeds.values()) == [SpeedState.ACCELERATE, SpeedState.DECELERATE, SpeedState.DECELERATE]
-    assert np.hypot(*np.diff(ask(avenue, Intent.STOP).plan[-2:, :2], axis=0)[0]) < 0.1
-    advice = ask(avenue, Intent.HURRY, along=avenue.stretches[0].exit.length - 22, light=Light.RED)
+    assert np.hypot(*np.diff(ask(Intent.STOP).plan[-2:, :2], axis=0)[0]) < 0.1
+    advice = ask(Intent.HURRY, along=avenue().stretches[0].exit.length - 22, light=Light.RED)
     assert (advice.speed, advice.granted) == (SpeedState.DECELERATE, False)
 
 
