@@ -39,4 +39,4 @@ class ImageEncoder(nn.Module):
         if self.config.view_size:
             pixels = F.interpolate(pixels, self.config.view_size[::-1], mode="bilinear", antialias=True)
         tokens: Tensor = self.tower(pixels.to(self.tower.dtype), interpolate_pos_encoding=True).last_hidden_state
-        return tokens[:, -self.patches :].float().unflatten(0, views.shape[:-3])  # without any class token
+        return tokens[:, -self.patches :].float().reshape(*views.shape[:-3], self.patches, -1)  # less any class token

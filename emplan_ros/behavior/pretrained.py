@@ -11,8 +11,9 @@ from emplan_ros.core.errors import InputError
 
 def load(kind: Any, name: str, **options: Any) -> Any:
     """`name` is a folder or a name on Hugging Face, which `@REVISION` pins."""
-    transformers.logging.set_verbosity_error()  # or it lists each weight of the blocks that are left out
-    transformers.logging.disable_progress_bar()
+    logging: Any = transformers.logging
+    logging.set_verbosity_error()  # or it lists each weight of the layers that are left out
+    logging.disable_progress_bar()
     source, revision = name.rsplit("@", 1) if _is_pinned(name) else (name, None)
     try:
         return kind.from_pretrained(source, revision=revision, **options)

@@ -63,7 +63,7 @@ class Tokenizer(nn.Module):
         The last token is of the status and of all the others.
         """
         seen = self.patches(features if self.config.views is None else features[:, :, self.views])
-        queries, groups = self.queries, []
+        queries, groups = self.queries, list[Tensor]()
         for frame in self.placed(seen + self.places).unbind(1):
             # Attention takes long to find a light of a few pixels. The maximum holds it from the first step.
             glance = self.glance(torch.cat([frame.amax(2), frame.mean(2)], -1))[:, :, None]

@@ -50,7 +50,7 @@ def prepare_sim(
     if map_path:
         load_town(map_path)  # a bad map is refused before anything is written
     town = hashlib.sha256(map_path.read_bytes()).hexdigest()[:16] if map_path else None
-    settings = {"samples": samples, "split": split, "seed": seed, "weights": policy, "map": town}
+    settings: dict[str, object] = {"samples": samples, "split": split, "seed": seed, "weights": policy, "map": town}
     sources = (f"map {town}",) if town else tuple(f"town {each}" for each in drives)
     if behavior:
         settings |= {"lidar": lidar, "frame_period_s": lessons.FRAME_PERIOD_S}

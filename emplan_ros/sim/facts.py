@@ -64,8 +64,8 @@ class Facts:
         )
         gate = next((gate for gate in leg.gates if gate.at + OVERSHOOT_M > along + vehicle.front), None)
         to_gate = gate.at - along - vehicle.front if gate else math.inf
-        seen = gate and gate.stop_line is not None and to_gate < SIGHT_M
-        light = Light(state.lights[gate.stop_line]) if gate and seen else None
+        line = gate.stop_line if gate and to_gate < SIGHT_M else None
+        light = None if line is None else Light(state.lights[line])
         lanes = (-1,) * stretch.exit.has_right + (0,) + (1,) * stretch.exit.has_left
         inside = state.place + vehicle.front - OVERSHOOT_M > stretch.place + stretch.exit.length
         return cls(state.ego.speed, round(left / LANE_WIDTH_M), lanes, neighbours, to_gate, light, bool(inside))

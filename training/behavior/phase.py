@@ -62,7 +62,7 @@ class Phase(lightning.LightningModule):
         remaining: Any = range(self.first_step * self.per_step, self.schedule.steps * self.per_step)
         return DataLoader(remaining, batch_size=None, collate_fn=self._load, num_workers=self.hardware.workers)
 
-    def _load(self, index: int) -> Batch:
+    def _load(self, index: Any) -> Batch:
         step, part = divmod(index, self.per_step)
         shares = self.objective.shares
         drawn = np.random.default_rng([*self.seed, step]).choice(len(shares), self.schedule.batch_size, p=shares)
@@ -89,7 +89,8 @@ class Phase(lightning.LightningModule):
         with torch.autocast(self.device.type, torch.bfloat16, self.hardware.bf16):
             losses: dict[str, Tensor] = self.objective(batch, random)
         self._records.append({name: value.detach() for name, value in losses.items()})
-        return losses["loss"] * (len(batch.indices) * self.per_step * self.processes / self.schedule.batch_size)
+        share: float = len(batch.indices) * self.per_step * self.processes / self.schedule.batch_size
+        return losses["loss"] * share
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         factor = rate_factor(self.first_step + self.global_step, self.schedule.steps, _WARMUP)

@@ -89,7 +89,7 @@ def train(datasets: Sequence[Path], recipe: BehaviorRecipe, output: Path, say: C
         adapters = dict(language.trained())
     elif recipe.tokenizer.steps:
         adapters = {}  # they read other tokens
-    if rank_zero_only.rank:
+    if hardware.cluster.global_rank():
         return
 
     steps = recipe.tokenizer.steps + recipe.language.steps

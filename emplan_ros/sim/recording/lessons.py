@@ -115,7 +115,7 @@ class LessonRecorder:
         route.locate(state.pose)  # samples can lie further apart than one look along the route reaches
         command = route.command(state.pose)
         status = percept_status(speed, command, route.offset(state.pose), route.room(state.pose))
-        *past, strip = (self._strip(self._renderer.render(frame, look)) for frame in frames)
+        *past, strip = (np.asarray(self._strip(self._renderer.render(frame, look))) for frame in frames)
         cloud = thin(self._lidar.scan(state) + lidar.POSITION) if self._lidar else None
         lesson = Lesson(tuple(status.tolist()), _measures(teacher.facts) | changes, tuple(answers), tuple(past), cloud)
         motion = status_vector(command, np.array([speed, 0]), np.zeros(2))
