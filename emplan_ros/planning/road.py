@@ -12,6 +12,7 @@ from emplan_ros.planning.route import LOOKAHEAD_M, command_towards
 STATIONS_M = np.arange(0.0, 64.0, 4.0)
 # A candidate carries out a change if it makes this share of an ideal one's way across, give or take the slack.
 _LEAST_SHARE, _SLACK_M, _SLACK_PER_M = 0.5, 0.2, 0.015
+_MAX_TURNED = 0.17  # rad. Where a crawling path is drawn in, more would be tighter than full lock
 _NOSE_M = 4.0  # ahead of the rear axle
 MAX_DRAWN_M = 0.75  # about the clearance of a car in its lane, so that a candidate's scores still hold
 
@@ -62,7 +63,7 @@ class Road:
         ahead = np.maximum.accumulate(path[:, 0])
         wanted = shift_m + self._merge(ahead, self.offset_m - shift_m, speed) - self.offsets(path)
         moves = np.clip(wanted - wanted[0], -MAX_DRAWN_M, MAX_DRAWN_M) * (ahead <= self.room_m)
-        turns = np.arctan(np.gradient(moves) / np.maximum(np.gradient(ahead), 0.5))
+        turns = np.clip(np.gradient(moves) / np.maximum(np.gradient(ahead), 0.5), -_MAX_TURNED, _MAX_TURNED)
         return path + np.column_stack([0 * moves, moves, turns * (ahead > 0)])
 
     def _merge(self, ahead: Array, error_m: float, speed: float) -> Array:

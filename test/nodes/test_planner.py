@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import yaml
 from diagnostic_msgs.msg import DiagnosticStatus
-from emplan_ros.msg import Command
+from emplan_ros.msg import Command, Decision, Verdict
 from nav_msgs.msg import Path as PathMessage
 from rcl_interfaces.srv import SetParameters
 from rclpy.lifecycle import LifecycleNode
@@ -24,7 +24,7 @@ from transforms3d.euler import euler2mat
 from visualization_msgs.msg import MarkerArray
 
 from emplan_ros.core.errors import InputError
-from emplan_ros.messages.basic import to_path
+from emplan_ros.messages.basic import to_header, to_path
 from emplan_ros.messages.factory import rclpy_message
 from emplan_ros.nodes.planner import PlannerNode, Settings
 from emplan_ros.nodes.subscriptions import LATCHED
@@ -75,6 +75,30 @@ def test_a_route_in_another_frame_gives_the_command_once_tf_joins_it_and_ends_in
     assert car.status("command: route").level == DiagnosticStatus.OK
     route.publish(PathMessage())
     drive_until(car, lambda plan: plan.waypoints[-1].speed == pytest.approx(10))
+
+
+def test_decisions_are_obeyed_and_answered_and_the_car_drives_on_when_they_cease(car):
+    decisions = car.graph.publisher(Decision, "/planner/input/decision")
+    verdicts = car.graph.listen(Verdict, "/planner/output/verdict")
+    route = car.graph.publisher(PathMessage, "/planner/input/route", LATCHED)
+    route.publish(to_path(rclpy_message, 0, "map", np.array([[car.x, NORTH, 0], [car.x + 5000, NORTH, 0]])))
+
+    def decide(path, speed):
+        decisions.publish(Decision(header=to_header(rclpy_message, car.now_ns, ""), path=path, speed=speed))
+        car.drive(2)
+        return verdicts and verdicts[-1].decision.path == path and verdicts[-1]
+
+    car.graph.wait(lambda: decide(Decision.FOLLOW, Decision.STOP))
+    assert verdicts[-1].outcome == Verdict.FOLLOWED and car.plans[-1].waypoints[-1].speed < 1
+    # The scripted candidates bend away for good, so none ends in the next lane.
+    car.graph.wait(lambda: decide(Decision.LEFT_BORROW, Decision.STOP) and verdicts[-1].outcome == Verdict.VETOED)
+    assert "no candidate reaches that lane" in verdicts[-1].reason
+
+    plan = drive_until(car, lambda _: verdicts[-1].outcome == Verdict.DROPPED and not verdicts[-1].changing_lane)
+    assert (plan.stop, plan.command.value, plan.waypoints[-1].speed) == ("", Command.FORWARD, pytest.approx(10))
+    status = car.status("the last decision is dropped")
+    assert status.level == DiagnosticStatus.WARN
+    assert "LEFT_BORROW, STOP: dropped" in {pair.key: pair.value for pair in status.values}["decision"]
 
 
 def test_speed_limits_take_effect_while_running(car):

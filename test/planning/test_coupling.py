@@ -4,10 +4,12 @@ import pytest
 from emplan_ros.core.decision import PathState, SpeedState
 from emplan_ros.core.observation import Command
 from emplan_ros.core.plan import Candidates
+from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.core.verdict import Outcome
 from emplan_ros.messages.basic import to_path
 from emplan_ros.planning.coupling import UNSAFE
 from emplan_ros.planning.follower import due_distances
+from emplan_ros.planning.guard import undrivable
 from test.planning.lanes import CHECKPOINT, STRAIGHT, Drive, new
 
 
@@ -112,6 +114,7 @@ def test_no_decisions_make_the_plan_unsafe_or_faster_than_a_candidate(drive, see
         safety, own = candidates.scores[:, 1] * candidates.scores[:, 2], candidates.rewards.argmax()
         if plan.verdict.changing_lane or candidates.rewards[plan.chosen] < candidates.rewards[own] - 0.015:
             assert safety[plan.chosen] >= max(0.7 * safety.max(), CHECKPOINT.unsafe_threshold)
+        assert not undrivable(plan, Vehicle())
         assert (due_distances(plan.poses) <= due_distances(candidates.path(plan.chosen)) + 0.5).all()
 
 
