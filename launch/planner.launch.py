@@ -12,7 +12,7 @@ from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
 from emplan_ros.nodes.environment import large_message_environment
-from emplan_ros.nodes.launch_arguments import check_arguments, parameter_file
+from emplan_ros.nodes.launch_arguments import check_arguments, left_to_the_planner, parameter_file
 from launch import LaunchDescription
 
 CONFIG = Path(__file__).parents[1] / "config"
@@ -61,11 +61,12 @@ def nodes(context):
     own = {
         name: ParameterValue(LaunchConfiguration(word), value_type=str) for name, word in words.items() if given[word]
     }
+    shared = left_to_the_planner(parameter_file(given["params_file"])) | parameters
     heard = {"command": "planner/input/command", "verdict": "planner/output/verdict", "points": given["points"]}
     return [
         node("planner", parameters, inputs | {"decision": "behavior/output/decision"}, **ending),
         # Whatever becomes of this one, the planner carries on.
-        node("behavior", {name: parameters[name] for name in SHARED if name in parameters} | own, inputs | heard),
+        node("behavior", {name: shared[name] for name in SHARED if name in shared} | own, inputs | heard),
     ]
 
 

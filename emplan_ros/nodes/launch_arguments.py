@@ -21,3 +21,20 @@ def parameter_file(name: str) -> str:
     nodes = re.findall(r"^[\"']?(?:[\w*/]*/)?(\w+)[\"']?:", path.read_text("utf-8-sig", "replace"), re.MULTILINE)
     refuse_misspelt(nodes, ["planner", "behavior"], f"{path}: this launch file")
     return str(path)
+
+
+def left_to_the_planner(path: str) -> dict[str, Any]:
+    """The planner's parameters in a file, but for those that the behavior node's section sets to something.
+
+    Without them, a `control: true` or a calibration that was given once would hold for only one of the two.
+    """
+    import yaml  # which launch itself needs
+
+    found: dict[str, dict[str, Any]] = {"planner": {}, "behavior": {}}
+    sections = list((yaml.safe_load(Path(path).read_bytes()) or {}).items())
+    for name, section in sections:
+        if isinstance(section, dict) and "ros__parameters" in section:
+            found.get(name.rpartition("/")[2], {}).update(section["ros__parameters"] or {})
+        elif isinstance(section, dict):  # a namespace
+            sections += section.items()
+    return {name: value for name, value in found["planner"].items() if value and not found["behavior"].get(name)}

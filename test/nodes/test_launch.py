@@ -169,6 +169,17 @@ def test_the_planner_outlives_the_behavior_node(launch, graph, untrained_weights
     car.drive(5)
 
 
+def test_control_in_the_planners_section_holds_for_the_behavior_node(
+    launch, graph, scripted_weights, tiny_behavior, tmp_path
+):
+    text = (ROOT / "config/planner.yaml").read_text().replace("control: false", "control: true", 1)
+    (tmp_path / "car.yaml").write_text(text)
+    arguments = f"weights:={scripted_weights}", f"behavior:={tiny_behavior}", CAMERAS, "params_file:=car.yaml"
+    process = launch("planner", *arguments)
+    words = f"{tiny_behavior} were never trained on real data", "exit code 2", "not planning yet"
+    graph.wait(lambda: all(each in process.log.read_text() for each in words), "a refusal that the planner outlives")
+
+
 def test_replay_finds_the_topics_and_plays_once_the_planner_listens(launch, graph, untrained_weights, tmp_path):
     from tf2_msgs.msg import TFMessage
 
