@@ -15,7 +15,6 @@ from visualization_msgs.msg import MarkerArray
 
 from emplan_ros import msg
 from emplan_ros.behavior.copilot import Copilot, Job
-from emplan_ros.behavior.turns import Listener, Turns
 from emplan_ros.core.decision import Decision
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.explanation import Explanation
@@ -26,6 +25,7 @@ from emplan_ros.messages.factory import rclpy_message as new
 from emplan_ros.messages.markers import to_caption_markers
 from emplan_ros.nodes.inputs import Inputs
 from emplan_ros.nodes.process import wall_timer
+from emplan_ros.nodes.turns import Listener, Turns
 from emplan_ros.reports.caption import caption
 
 SHOW_PERIOD_S = 0.1

@@ -7,13 +7,13 @@ import pytest
 
 from emplan_ros.behavior.copilot import Copilot
 from emplan_ros.behavior.prompt import MAX_INSTRUCTION_CHARACTERS
-from emplan_ros.behavior.turns import Turns
 from emplan_ros.core.decision import PathState, SpeedState
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.observation import Command
 from emplan_ros.logs.bags.types import typestore
 from emplan_ros.messages.car import POINTS, CarMessages
 from emplan_ros.messages.factory import bag_factory
+from emplan_ros.nodes.turns import Turns
 from emplan_ros.sensors.picture import Picture
 from emplan_ros.sensors.strip import StripBuilder
 from emplan_ros.sim.rig import VIEW_HEIGHT, VIEW_TOP, behavior_rig, rear_camera, sim_rig
