@@ -15,6 +15,7 @@ SIMULATOR_ARGUMENTS: dict[str, tuple[type, str]] = {
     "lidar": (bool, "Whether to publish and record a LiDAR."),
     "blocked_after": (float, "Seconds at rest that end the route."),
     "real_time_factor": (float, "The fastest that simulated time may run."),
+    "decision_timeout": (float, "Wall seconds that time waits for a decision. Raise it for a slow model."),
 }
 MODEL_ARGUMENTS = {
     "weights": "The planner's checkpoint; by default the bundled `sim`.",
