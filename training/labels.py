@@ -20,11 +20,6 @@ class Labels(NamedTuple):
     pdms: Tensor  # [B, N], with those NC and DAC
     judged: Tensor  # bool [B, N, 5]; elsewhere the rule is 0. A scene from a bag judges only what was observed
 
-    @property
-    def known(self) -> Tensor:
-        """[B, N] whether all five are judged."""
-        return self.judged.all(-1)
-
 
 def choose(distances: Tensor, rewards: Tensor, draws: Tensor, count: int) -> Tensor:
     """[B, count] of the [B, N] candidates: a quarter nearest the expert, a quarter ranked best, the rest at random."""

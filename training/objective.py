@@ -116,17 +116,18 @@ class Objective(nn.Module):
         if map_logits is not None:
             values["map"] = losses.map_loss(map_logits, batch.bev) * batch.has_bev
         if labels is not None:
+            known = labels.judged.all(-1)
             rules = losses.rule_losses(logits[..., 1:], labels.rules, labels.judged, targets.focal_gamma)
-            values |= dict(zip(RULES, rules.unbind(1), strict=True))
+            values.update(dict(zip(RULES, rules.unbind(1), strict=True)))  # torch 2.5 cannot compile |=
             if "high_scoring" in self.terms:
                 count = min(targets.high_scoring, poses.shape[1])
-                values["high_scoring"] = losses.high_scoring_loss(poses, labels.pdms, labels.known, count)
+                values["high_scoring"] = losses.high_scoring_loss(poses, labels.pdms, known, count)
             if self.is_stage_two:
                 true = self._reward(torch.cat([log_imitation[..., None], labels.rules.log()], -1))
                 predicted = self._reward(log_scores(logits))
-                values["reward"] = losses.reward_loss(predicted, true, labels.known)
+                values["reward"] = losses.reward_loss(predicted, true, known)
                 if reference_logits is not None:
-                    sets = losses.preference_sets(true, distances, labels.known, self.recipe.kto)
+                    sets = losses.preference_sets(true, distances, known, self.recipe.kto)
                     reference = self._reward(log_scores(reference_logits))
                     values["kto"] = losses.kto_loss(predicted, reference, sets, self.recipe.kto)
                     for name, members in zip(("desirable", "undesirable", "reference"), sets, strict=True):

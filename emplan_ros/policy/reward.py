@@ -34,7 +34,7 @@ def reward(logs: Tensor, weights: RewardWeights, heads: Collection[str] = HEADS,
     """
     log = dict(zip(HEADS, logs.unbind(-1), strict=True))
     if floor:
-        log |= {head: (floor + (1 - floor) * log[head].exp()).log() for head in HEADS[1:]}
+        log.update({head: (floor + (1 - floor) * log[head].exp()).log() for head in HEADS[1:]})
     terms = [getattr(weights, head) * log[head] for head in HEADS[:3] if head in heads]
     if shares := {head: share for head, share in QUALITY_SHARES.items() if head in heads}:
         parts = [log[head] + math.log(share / sum(shares.values())) for head, share in shares.items()]

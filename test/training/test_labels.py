@@ -25,10 +25,10 @@ def test_only_chosen_candidates_in_samples_with_a_scene_are_labelled(batch):
     tensors, scenes = batch
     poses = torch.stack([STOP, CRUISE, CRUISE]).expand(3, -1, -1, -1)
     labels = label(poses, torch.tensor([[1, 0], [2, 0], [0, 1]]), tensors, [*scenes[:2], None], Labelling(), Vehicle())
-    assert labels.known.int().tolist() == [[1, 1, 0], [1, 0, 1], [0, 0, 0]]
+    assert labels.judged.all(-1).int().tolist() == [[1, 1, 0], [1, 0, 1], [0, 0, 0]]
     assert labels.rules[..., 0].tolist() == [[1, 1, 0], [1, 0, 0], [0, 0, 0]]
     assert labels.rules[0, :2, 2].tolist() == pytest.approx([7.5 / 20, 1], abs=0.1)
-    assert not label(poses, None, tensors, [None] * 3, Labelling(), Vehicle()).known.any()
+    assert not label(poses, None, tensors, [None] * 3, Labelling(), Vehicle()).judged.all(-1).any()
 
 
 @pytest.mark.parametrize(("rule", "setting"), [(0, "red_lights"), (1, "wrong_way")])

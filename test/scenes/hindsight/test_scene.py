@@ -68,7 +68,7 @@ def test_labels_mask_the_unknown_and_heed_where_the_driver_waited(blind_on_the_l
     poses, scene = torch.tensor(np.array([[path(4, 3.5), path(2.5)]])).float(), blind_on_the_left
     batch = Batch(*[None] * len(Batch._fields))._replace(expert=torch.zeros(1, 8, 3), simulated=torch.tensor([False]))
     lenient = label(poses, None, batch, [scene], Labelling(red_lights=False, wrong_way=False), Vehicle())
-    assert lenient.judged[0, 0].tolist() == [False] * 4 + [True] and not lenient.known[0, 0]
+    assert lenient.judged[0, 0].tolist() == [False] * 4 + [True]
     logits = torch.zeros(1, 2, 5, requires_grad=True)
     rule_losses(logits, lenient.rules, lenient.judged, 2.0).sum().backward()
     assert not logits.grad[0, 0, :4].any() and logits.grad[0, 1, 0] < 0
