@@ -54,7 +54,8 @@ def box(
     right, left = right + lean, left - lean
     high = [(top_front, right, z[1]), (top_front, left, z[1]), (top_back, left, z[1]), (top_back, right, z[1])]
     corners = np.array([[0, 1, 5, 4], [1, 2, 6, 5], [2, 3, 7, 6], [3, 0, 4, 7], [4, 5, 6, 7]])
-    return np.array(low + high, float)[corners]
+    faces: Array = np.array(low + high, float)[corners]
+    return faces
 
 
 def patch(sides: Array, across: Sequence[float], up: Sequence[float]) -> Array:
