@@ -42,6 +42,18 @@ def drive(
     from emplan_ros.sim.routes import DRIVES_A_SEED
 
     routes = routes or (DRIVES_A_SEED if route_file else 20)
-    deciding = "all" if scenarios == "all" else None, behavior or None, say or None
-    settings = Settings(weights or None, split, seed, map_path, route_file, blocked_after, rig, look, *deciding)
+    extra: Literal["all"] | None = "all" if scenarios == "all" else None
+    settings = Settings(
+        weights or None,
+        split,
+        seed,
+        map_path,
+        route_file,
+        blocked_after,
+        rig,
+        look,
+        extra,
+        behavior or None,
+        say or None,
+    )
     print(closing_words(output, drive_routes(output, settings, routes, videos, device, workers, record)))

@@ -119,7 +119,8 @@ class Manoeuvre:
         """A change counts from where the car was in its images, so one that comes late is not a second change."""
         if decision.path == PathState.FOLLOW or decision.path.borrows:
             return decision.path.side or None
-        across = float(np.interp(decision.stamp_ns * 1e-9, *zip(*self._track, strict=True)))
+        times, offsets = np.array(self._track).T
+        across = float(np.interp(decision.stamp_ns * 1e-9, times, offsets))
         return round(across - decision.path.side * (0.5 - ARRIVED)) + decision.path.side
 
     def _begin(self, lane: int, asked: bool = False) -> None:

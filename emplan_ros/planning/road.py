@@ -64,7 +64,7 @@ class Road:
         wanted = shift_m + self._merge(ahead, self.offset_m - shift_m, speed) - self.offsets(path)
         moves = np.clip(wanted - wanted[0], -MAX_DRAWN_M, MAX_DRAWN_M) * (ahead <= self.room_m)
         turns = np.clip(np.gradient(moves) / np.maximum(np.gradient(ahead), 0.5), -_MAX_TURNED, _MAX_TURNED)
-        return path + np.column_stack([0 * moves, moves, turns * (ahead > 0)])
+        return np.asarray(path + np.column_stack([0 * moves, moves, turns * (ahead > 0)]))
 
     def _merge(self, ahead: Array, error_m: float, speed: float) -> Array:
         """What is left of a sideways error so far ahead, on a cubic that leaves the car's pose."""

@@ -82,9 +82,8 @@ def policy_driver(trial: Trial, planner: Planner, adviser: Adviser | None = None
         plans = [pilot.step(topic, message, trial.stamp_ns) for topic, message in readings]
         plan = next(filter(None, reversed(plans)), None)
         if adviser and plan:
-            trial.caption = caption(
-                adviser.instruction, plan.verdict and plan.verdict.decision, plan.verdict, explanation
-            )
+            heard = plan.verdict.decision if plan.verdict else None
+            trial.caption = caption(adviser.instruction, heard, plan.verdict, explanation)
         return plan
 
     return driver
