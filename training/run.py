@@ -37,6 +37,8 @@ def train(datasets: Sequence[Path], recipe: Recipe, output: Path, say: Callable[
     hardware = Hardware.find(recipe.machine)
     teaching = [folder for folder in datasets if Dataset(folder, "train").has("expert").any()]
     for unused in (folder for folder in datasets if folder not in teaching):
+        if Dataset(unused).has("lesson").any():
+            raise InputError(f"{unused} teaches decisions, not paths. Train on it with --recipe small or paper.")
         if not teaching or not Dataset(unused, "val").has("expert").any():
             raise InputError(f"{unused} has no training sample with an expert's path. Prepare a training split.")
     samples, held_out = Samples(teaching, "train"), Samples(list(dict.fromkeys(datasets)), "val")

@@ -8,6 +8,7 @@ from transformers.image_processing_base import ImageProcessingMixin
 
 from emplan_ros.behavior.config import BehaviorConfig
 from emplan_ros.behavior.pretrained import first_layers, load
+from emplan_ros.core.errors import InputError
 
 
 class _Preprocessing:
@@ -29,6 +30,8 @@ class ImageEncoder(nn.Module):
         self.mean, self.std = (nn.Buffer(255 * torch.tensor(preprocessing[key])) for key in ("image_mean", "image_std"))
         width, height = config.view_size or (config.strip_size[0] // config.panels, config.strip_size[1])
         self.patches, self.channels = (width // tower.patch_size) * (height // tower.patch_size), tower.hidden_size
+        if not self.patches:
+            raise InputError(f"A view of {width}x{height} holds no patch of the encoder. Raise behavior.view_size.")
         self.requires_grad_(False).eval().to(device)
 
     @torch.no_grad()

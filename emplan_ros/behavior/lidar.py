@@ -28,6 +28,10 @@ class LidarConfig:
     heads: int = 8
     layers: int = 12  # every second one shifts its windows by half
 
+    def __post_init__(self) -> None:
+        if not all(size > 0 for size in vars(self).values()) or self.width % self.heads:
+            raise ValueError("every size must be positive, and width a multiple of heads")
+
 
 class Pillars(NamedTuple):
     tokens: Tensor  # [B, P, width], which encode where they are

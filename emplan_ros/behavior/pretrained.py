@@ -16,7 +16,7 @@ def load(kind: Any, name: str, **options: Any) -> Any:
     logging.disable_progress_bar()
     source, revision = name.rsplit("@", 1) if _is_pinned(name) else (name, None)
     try:
-        return kind.from_pretrained(source, revision=revision, **options)
+        return kind.from_pretrained(_folder(source) or source, revision=revision, **options)
     except (OSError, ValueError) as error:
         cause = " ".join(str(error).split())[:200]
         raise InputError(
@@ -33,11 +33,16 @@ def first_layers(sizes: Any, count: int | None) -> Any:
 
 def pinned(name: str) -> str:
     """With today's revision: trained parts fit no other, and a pinned model starts without asking the network."""
-    if _is_pinned(name) or Path(name).is_dir():
+    if _is_pinned(name) or _folder(name):
         return name
     load(transformers.AutoConfig, name)
     return f"{name}@{Path(str(try_to_load_from_cache(name, 'config.json'))).parent.name}"
 
 
 def _is_pinned(name: str) -> bool:
-    return "@" in name and not Path(name).is_dir()
+    return "@" in name and not _folder(name)
+
+
+def _folder(name: str) -> str | None:
+    path = Path(name).expanduser()
+    return str(path) if path.is_dir() else None

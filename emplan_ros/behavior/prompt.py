@@ -22,4 +22,6 @@ def check_instruction(text: str) -> str:
         raise InputError(
             f"The instruction has {len(text)} characters, and the limit is {MAX_INSTRUCTION_CHARACTERS}. Shorten it."
         )
+    if any("\ud800" <= character <= "\udfff" for character in text):  # Python's stand-ins for undecodable bytes
+        raise InputError("The instruction is not UTF-8. Type it in a terminal that is set to UTF-8.")
     return " ".join(text.split())

@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from emplan_ros.core.errors import InputError
+from emplan_ros.core.spelling import refuse_misspelt
 
 
 def train(
@@ -33,7 +34,9 @@ def train(
     from emplan_ros.training.recipe import load_recipe, read_recipe
 
     # A `run` takes seconds to import, so a misspelt setting or folder is named first.
-    settings = (load_behavior_recipe if "behavior" in read_recipe(recipe, []) else load_recipe)(recipe, overrides)
+    sections = [str(key) for key in read_recipe(recipe, [])]
+    refuse_misspelt(sections, ["behavior"], f"Recipe {recipe}: a recipe")
+    settings = (load_behavior_recipe if "behavior" in sections else load_recipe)(recipe, overrides)
     settings, say = replace(settings, weights=weights or settings.weights), partial(print, flush=True)
     for folder in datasets:
         Manifest.load(folder)

@@ -36,7 +36,9 @@ def train(datasets: Sequence[Path], recipe: BehaviorRecipe, output: Path, say: C
     lessons, held_out = Lessons(datasets, "train"), Lessons(datasets, "val")
     if not len(lessons):
         raise InputError(f"{datasets[0]} has no training sample. Prepare a training split.")
-    start = BehaviorCheckpoint.load(recipe.weights) if recipe.weights else None
+    if not (recipe.lidar.steps or recipe.tokenizer.steps or recipe.language.steps):
+        raise InputError("The recipe trains nothing. Set tokenizer.steps and language.steps, as the bundled ones do.")
+    start = BehaviorCheckpoint.load(recipe.weights) if recipe.weights and recipe.weights != "scratch" else None
     config = _sized(recipe.behavior, lessons)
     if start:
         config = _continued(start, config, recipe.system_message)
@@ -109,7 +111,11 @@ def _sized(config: BehaviorConfig, lessons: Lessons) -> BehaviorConfig:
     if config.views is not None and not 0 <= max(config.views, default=-1) < panels:
         raise InputError(f"behavior.views must name some of the dataset's views, 0 to {panels - 1}.")
     period = manifest.settings["frame_period_s"]
-    return replace(config, strip_size=manifest.strip_size, panels=panels, frames=frames, frame_period_s=period)
+    sizes = {"strip_size": manifest.strip_size, "panels": panels, "frames": frames, "frame_period_s": period}
+    for name, size in sizes.items():
+        if getattr(config, name) not in (size, getattr(BehaviorConfig(), name)):
+            raise InputError(f"behavior.{name} is the dataset's, which is {size}. Leave it out of the recipe.")
+    return replace(config, **sizes)
 
 
 def _continued(start: BehaviorCheckpoint, config: BehaviorConfig, system_message: str) -> BehaviorConfig:

@@ -135,6 +135,11 @@ def test_training_goes_on_from_weights(train, tmp_path):
     ("arguments", "message"),
     [
         (["language.step=3"], "Did you mean language.steps?"),
+        (["lidar.steps=0", "tokenizer.steps=0", "language.steps=0"], "trains nothing"),
+        (["behavior.frames=5"], "is the dataset's, which is 2"),
+        (["behavior.view_size=[8,8]"], "holds no patch"),
+        (["behavior.sparse_transformer.heads=3"], "a multiple of heads"),
+        (["--recipe", "sim"], "teaches decisions"),
         (["behavior.views=[7]"], "0 to 4"),
         (["--weights", "policy"], "is not a behaviour model, but an EMPlan checkpoint"),
         (["behavior.encoder=/no/such/model"], "cannot be loaded"),
@@ -143,6 +148,20 @@ def test_training_goes_on_from_weights(train, tmp_path):
 def test_bad_input_is_named(train, tmp_path, capsys, untrained_weights, arguments, message):
     assert train(tmp_path, *(untrained_weights if each == "policy" else each for each in arguments)) == 2
     assert message in capsys.readouterr().err
+
+
+def test_a_recipe_as_people_type_it(emplan, toy, tiny_behavior_recipe, tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("HOME", str(tiny_behavior_recipe.parent))
+    text = tiny_behavior_recipe.read_text().replace(str(tiny_behavior_recipe.parent), "~")
+    command = ["train", toy, "--recipe", tmp_path / "é.yaml", "--weights", "scratch", "-o", tmp_path / "run"]
+    (tmp_path / "é.yaml").write_text(text.replace('"behavior"', '"behaviour"'))
+    assert emplan(*command) == 2
+    assert "Did you mean behavior?" in capsys.readouterr().err
+    (tmp_path / "é.yaml").write_text(text, "utf-16")
+    assert emplan(*command) == 0
+    advisor = Advisor(BehaviorCheckpoint.load(tmp_path / "run/weights.safetensors"))
+    with pytest.raises(InputError, match="not UTF-8"):
+        advisor.decide(percept_of(Dataset(toy)[0]), b"caf\xe9".decode(errors="surrogateescape"))
 
 
 def test_rare_answers_are_drawn_more_often(toy):
