@@ -9,7 +9,7 @@ emplan prepare sim --behavior --split val --samples 1500 -o val
 emplan prepare sim --behavior --seed 1 --samples 30800 -o train
 set -- train val --recipe small machine.cache=features
 emplan train "$@" -o first
-emplan train "$@" --weights first/weights.safetensors -o second seed=1 balance=0.7 feature_noise=0.5 \
-    tokenizer.learning_rate=5e-3 language.learning_rate=2e-3
+emplan train "$@" --weights first/weights.safetensors -o second seed=1 feature_noise=0.5 explained=0.12 \
+    tokenizer.learning_rate=5e-3 language.steps=480
 
 echo "To bundle them: cp $PWD/second/weights.safetensors emplan_ros/behavior/sim.safetensors"

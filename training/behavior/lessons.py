@@ -42,6 +42,13 @@ class Lessons:
         weights = _rarity(self.paths * len(SpeedState) + self.speeds) ** for_states * _rarity(self.causes) ** for_causes
         return np.asarray(weights / weights.mean(), np.float32)
 
+    def contrasts(self, balance: float) -> Array:
+        """[lessons, intents] weights that lift the answers which the request changes. Most requests change nothing."""
+        pairs = self.paths * len(SpeedState) + self.speeds
+        unusual = (self.paths[:, :, None] == self.paths[:, None]).mean(-1) < 0.5
+        alike = (pairs[:, :, None] == pairs[:, None]).sum(-1)
+        return np.asarray(self.weights(balance, balance / 2) * (1 + 2 * unusual) / np.sqrt(alike), np.float64)
+
 
 def _rarity(labels: Array) -> Array:
     """It has a cap, or the rarest would be drawn until they were known by heart."""

@@ -18,7 +18,7 @@ from emplan_ros.core.rig import Rig
 from emplan_ros.training.behavior.features import Batch, Features, Noise
 from emplan_ros.training.behavior.recipe import BehaviorRecipe
 
-_FACTS, _CAUSES, _WORDS = 3.0, 0.5, 0.3  # the weights of these losses; that of the states is 1
+_FACTS, _CAUSES, _WORDS, _INTENTS = 3.0, 0.5, 0.3, 0.3  # the weights of these losses; that of the states is 1
 _STATE_RATE = 0.1  # a state's token meets hidden states far longer than itself, so it moves in smaller steps
 
 
@@ -100,14 +100,19 @@ class Tokenizing(Objective):
 
 
 class Answering(Objective):
-    """Next-token cross-entropy on the reply alone: the two states, and for some the explanation."""
+    """Next-token cross-entropy on the reply alone: the two states, and for some the explanation.
+
+    The words seldom change the reply, so a linear head also asks for their intent, where each state is said.
+    """
 
     def __init__(
         self, features: Features, tokenizer: Tokenizer, language: LanguageModel, recipe: BehaviorRecipe, opening: str
     ) -> None:
-        self._weights = features.lessons.weights(recipe.balance, recipe.balance).astype(np.float64)
+        self._weights = features.lessons.contrasts(recipe.balance)
         super().__init__(features, self._weights.sum(1))
         self.tokenizer, self.language = tokenizer.requires_grad_(False), language
+        self.intents = nn.Linear(language.paths.shape[1], self._weights.shape[1])
+        nn.init.zeros_(self.intents.weight)
         self._opening, self._explained, self._noise = opening, recipe.explained, Noise(recipe.feature_noise)
 
     def forward(self, batch: Batch, random: np.random.Generator) -> dict[str, Tensor]:
@@ -138,9 +143,11 @@ class Answering(Objective):
         speed = loss(states[:, 1] @ language.speeds.T, [answer.speed for answer in answers])
         explaining = torch.cat([turn[len(turn) - len(said) :] for turn, said in zip(hidden, words, strict=True)])
         explanation = loss(language.word_logits(explaining), [word for said in words for word in said])
-        return {"loss": path + speed + _WORDS * explanation, "path": path, "speed": speed, "explanation": explanation}
+        intent = loss(self.intents(states).flatten(0, 1), np.repeat(intents, 2).tolist())
+        total = path + speed + _WORDS * explanation + _INTENTS * intent
+        return {"loss": total, "path": path, "speed": speed, "explanation": explanation, "intent": intent}
 
     def groups(self) -> list[dict[str, Any]]:
         trained = self.language.trained()
-        states = [trained.pop("paths"), trained.pop("speeds")]
+        states = [trained.pop("paths"), trained.pop("speeds"), *self.intents.parameters()]
         return [{"params": list(trained.values()), "multiple": 1.0}, {"params": states, "multiple": _STATE_RATE}]
