@@ -21,6 +21,7 @@ class CpuInference:
         options.intra_op_num_threads = threads or torch.get_num_threads()
         # Otherwise its threads spin on after a run, on the cores that the next frames are decoded on.
         options.add_session_config_entry("session.force_spinning_stop", "1")
+        options.log_severity_level = 3  # The release for Humble's NumPy warns of each constant that it leaves unfolded.
         model = cached(_identity(checkpoint), lambda: _export(checkpoint))
         self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
 

@@ -122,7 +122,8 @@ def _boxed(track: _Track) -> tuple[Array, Array, bool]:
         courses = np.angle(velocities)[fast[abs(every[:, None] - fast).argmin(1)]]
     else:
         courses = np.full(len(times), np.nan_to_num(sides[counts.argmax()]))
-    headings = courses + np.nan_to_num((sides - courses + np.pi / 4) % (np.pi / 2) - np.pi / 4)
+    with np.errstate(invalid="ignore"):  # NumPy 1.21 warns of the remainder of NaN
+        headings = courses + np.nan_to_num((sides - courses + np.pi / 4) % (np.pi / 2) - np.pi / 4)
 
     low, high = bounds(headings)
     size = np.sort(high - low, axis=0)[int(0.8 * len(times))]
