@@ -61,11 +61,16 @@ def evaluate(
     if team:
         poses = dict(zip(dataset.tokens, measures["planner.poses"], strict=True))
         write_submission(output / "submission.pkl", poses, team)
-    unwritten = ["scenes.csv", "report.html"] * (not labelled) + ["submission.pkl"] * (not team)
-    notes += [f"{output / name} is from an earlier evaluation." for name in unwritten if (output / name).exists()]
+    notes += earlier_files(output, ["scenes.csv", "report.html"] * bool(labelled) + ["submission.pkl"] * bool(team))
     write_summary(output, evaluation.summary())
     shutil.rmtree(output / UNFINISHED)
     return evaluation
+
+
+def earlier_files(output: Path, written: list[str]) -> list[str]:
+    """A note for each result in the folder that this evaluation does not replace."""
+    others = (name for name in ("scenes.csv", "questions.csv", "report.html", "submission.pkl") if name not in written)
+    return [f"{output / name} is from an earlier evaluation." for name in others if (output / name).exists()]
 
 
 def open_split(folder: Path, split: str | None) -> Dataset:

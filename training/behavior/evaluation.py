@@ -21,7 +21,7 @@ from emplan_ros.training.behavior.evaluation_report import Evaluation
 from emplan_ros.training.behavior.evaluation_text import NO_METEOR, text_scores
 from emplan_ros.training.behavior.fit import require_fit
 from emplan_ros.training.behavior.lessons import percept_of
-from emplan_ros.training.evaluation import BATCH, UNFINISHED, left_out, open_split
+from emplan_ros.training.evaluation import BATCH, UNFINISHED, earlier_files, left_out, open_split
 
 Reply = tuple[int, str]  # the pair of states, and the explanation if it was asked for
 
@@ -38,7 +38,9 @@ def evaluate(
     seen = np.array([_town(log) in trained for log in logs[questions.frames]])
     notes = left_out(dataset, must_be_whole=False) + _caveats(questions, int(seen.sum()))
 
-    claim_folder(output, "evaluate", ("questions.csv", "report.html"))
+    written = ["questions.csv", "report.html"]
+    claim_folder(output, "evaluate", written)
+    notes += earlier_files(output, written)
     pairs, said = zip(*_ask_all(Advisor(checkpoint, device), dataset, questions, output / UNFINISHED), strict=True)
     answered, text = {"model": np.array(pairs)} | baselines(questions, lessons, logs), {}
     if len(rows := np.flatnonzero(questions.explained)):

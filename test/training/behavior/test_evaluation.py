@@ -125,6 +125,12 @@ def test_a_town_that_was_trained_on_is_flagged(evaluate, heedless, tiny_behavior
     assert summary["bleu_4"] is summary["cause_accuracy"] is None
 
 
+def test_a_planners_results_that_stay_in_the_folder_are_flagged(evaluate, heedless, tmp_path):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/scenes.csv").touch()
+    assert "scenes.csv is from an earlier evaluation" in evaluate("--questions", 9, "--explanations", 0)["notes"][-1]
+
+
 def test_it_goes_on_after_an_interruption(evaluate, heedless):
     heedless.patience = 35
     assert evaluate("--questions", 60) == 130
