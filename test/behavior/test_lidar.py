@@ -49,7 +49,7 @@ def test_a_pillar_sees_its_window_and_then_the_shifted_one(layers, x, reached):
 
 
 def test_each_view_is_matched_with_the_pillars_that_it_faces():
-    distil = Distillation(replace(SMALL, width=3), 3, sim_rig())
+    distil = Distillation(replace(SMALL, width=3, heads=1), 3, sim_rig())
     distil.head = torch.nn.Identity()
     left, ahead, behind, padding = [10.0, 10], [20, 0], [-20, 0], [20, 1]
     tokens = torch.tensor([[[1.0, 0, 0], [0, 1, 0], [0, 0, 1], [0, 0, 1]]], requires_grad=True)

@@ -43,17 +43,20 @@ class Lessons:
         return np.asarray(weights / weights.mean(), np.float32)
 
     def contrasts(self, balance: float) -> Array:
-        """[lessons, intents] weights that lift the answers which the request changes. Most requests change nothing."""
-        pairs = self.paths * len(SpeedState) + self.speeds
-        unusual = (self.paths[:, :, None] == self.paths[:, None]).mean(-1) < 0.5
-        alike = (pairs[:, :, None] == pairs[:, None]).sum(-1)
-        return np.asarray(self.weights(balance, balance / 2) * (1 + 2 * unusual) / np.sqrt(alike), np.float64)
+        """[lessons, intents] weights. A lesson is lifted by its rarest answer, and then its different answers alike.
+
+        Lifting a rare answer alone would teach the model to give it in that scene whatever was asked.
+        """
+        pairs, causes = self.paths * len(SpeedState) + self.speeds, self.causes
+        rarest = (_rarity(pairs) * _rarity(causes, 1000)).max(1, keepdims=True) ** (1.5 * balance)
+        shares = ((pairs[:, :, None] == pairs[:, None]) & (causes[:, :, None] == causes[:, None])).sum(-1) ** -0.5
+        return np.asarray(rarest * shares / shares.sum(1, keepdims=True))
 
 
-def _rarity(labels: Array) -> Array:
+def _rarity(labels: Array, most: float = 100) -> Array:
     """It has a cap, or the rarest would be drawn until they were known by heart."""
     _, which, counts = np.unique(labels.ravel(), return_inverse=True, return_counts=True)
-    return np.asarray(np.minimum(labels.size / counts, 100)[which].reshape(labels.shape))
+    return np.asarray(np.minimum(labels.size / counts, most)[which].reshape(labels.shape))
 
 
 def percept_of(sample: Sample) -> Percept:
