@@ -32,7 +32,7 @@ def first_layers(sizes: Any, count: int | None) -> Any:
 
 
 def pinned(name: str) -> str:
-    """With today's revision: trained parts fit no other, and a pinned model starts without asking the network."""
+    """With today's revision: trained parts fit no other."""
     if _is_pinned(name) or _folder(name):
         return name
     load(transformers.AutoConfig, name)
