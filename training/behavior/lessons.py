@@ -29,6 +29,7 @@ class Lessons:
             np.array([[getattr(answer, name) for answer in answers] for answers in self.answers])
             for name in ("path", "speed", "granted", "cause")
         )
+        self.pairs = self.paths * len(SpeedState) + self.speeds
 
     def __len__(self) -> int:
         return len(self.places)
@@ -39,7 +40,7 @@ class Lessons:
 
     def weights(self, for_states: float, for_causes: float = 0.0) -> Array:
         """[lessons, intents] with a mean of 1, which lift rare pairs of states and rare causes by these powers."""
-        weights = _rarity(self.paths * len(SpeedState) + self.speeds) ** for_states * _rarity(self.causes) ** for_causes
+        weights = _rarity(self.pairs) ** for_states * _rarity(self.causes) ** for_causes
         return np.asarray(weights / weights.mean(), np.float32)
 
     def contrasts(self, balance: float) -> Array:
@@ -47,7 +48,7 @@ class Lessons:
 
         Lifting a rare answer alone would teach the model to give it in that scene whatever was asked.
         """
-        pairs, causes = self.paths * len(SpeedState) + self.speeds, self.causes
+        pairs, causes = self.pairs, self.causes
         rarest = (_rarity(pairs) * _rarity(causes, 1000)).max(1, keepdims=True) ** (1.5 * balance)
         shares = ((pairs[:, :, None] == pairs[:, None]) & (causes[:, :, None] == causes[:, None])).sum(-1) ** -0.5
         return np.asarray(rarest * shares / shares.sum(1, keepdims=True))
