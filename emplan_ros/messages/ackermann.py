@@ -2,9 +2,9 @@
 
 import math
 
+from emplan_ros.control.follower import Control
 from emplan_ros.messages.basic import to_header
 from emplan_ros.messages.factory import Factory, Message
-from emplan_ros.planning.follower import Control
 
 
 def to_ackermann(new: Factory, stamp_ns: int, control: Control) -> Message:

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from emplan_ros.control.trajectory import densify
 from emplan_ros.core.geometry import Array, arc_lengths, project
 from emplan_ros.core.plan import Plan
 from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.messages.basic import to_duration, to_header, to_pose
 from emplan_ros.messages.factory import Factory, Message
-from emplan_ros.planning.trajectory import densify
 
 ROUTE_SPACING_M = 2.0
 

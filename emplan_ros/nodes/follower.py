@@ -14,12 +14,12 @@ from rclpy.node import Node
 from tf2_msgs.msg import TFMessage
 
 from emplan_ros import msg
+from emplan_ros.control.follower import Control, Follower, Limits
 from emplan_ros.messages.ackermann import to_ackermann
 from emplan_ros.messages.factory import rclpy_message as new
 from emplan_ros.messages.plans import from_plan
 from emplan_ros.nodes.process import declare_settings, run, wall_timer
 from emplan_ros.nodes.subscriptions import Subscriptions
-from emplan_ros.planning.follower import Control, Follower, Limits
 from emplan_ros.sensors.calibration import Calibration
 from emplan_ros.sensors.mounting import Mounting
 from emplan_ros.sensors.odometry import Odometry

@@ -15,7 +15,9 @@ from rclpy.node import Node
 from rclpy.serialization import serialize_message
 
 from emplan_ros import msg
+from emplan_ros.control.follower import Control
 from emplan_ros.core.errors import InputError
+from emplan_ros.core.pace import HARD_BRAKING
 from emplan_ros.core.plan import Plan
 from emplan_ros.dataset.sample import Split
 from emplan_ros.logs.bags.writer import BagWriter
@@ -27,8 +29,6 @@ from emplan_ros.messages.plans import from_plan
 from emplan_ros.nodes.process import declare_settings, run, wall_timer
 from emplan_ros.nodes.sim_behavior import BehaviorWatch
 from emplan_ros.nodes.subscriptions import LATCHED, Subscriptions
-from emplan_ros.planning.follower import Control
-from emplan_ros.planning.pace import HARD_BRAKING
 from emplan_ros.runs.drive.markers import street_markers, traffic_markers
 from emplan_ros.runs.drive.report import closing_words, write_report
 from emplan_ros.runs.drive.trial import Trial

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from emplan_ros.core.decision import SPEED_CHANGE, Decision, SpeedState
 from emplan_ros.core.geometry import Array
-from emplan_ros.planning.pace import COMFORTABLE_BRAKING, slow_down
+from emplan_ros.core.pace import COMFORTABLE_BRAKING, slow_down
 
 FIRM_BRAKING, STOP_BRAKING = 2.3, 3.0  # m/s²: for DECELERATE once it is said again, and for STOP
 CRAWL, LEAST_KEPT = 1.0, 3.0  # m/s: DECELERATE goes no lower, and KEEP holds the car to no less

@@ -7,9 +7,9 @@ import numpy as np
 
 from emplan_ros.core.geometry import Array, arc_lengths, interpolate, project, to_world
 from emplan_ros.core.observation import Command, EgoState
+from emplan_ros.core.pace import HARD_BRAKING, steps_along
 from emplan_ros.core.plan import HEADS, PLAN_TIMES, WAYPOINTS, Candidates, Plan
 from emplan_ros.core.vehicle import Vehicle
-from emplan_ros.planning.pace import HARD_BRAKING, steps_along
 
 HEALTHY_NS = 10**9
 EMERGENCY_BRAKING = 8.0  # m/s², where the last good path ends too soon for HARD_BRAKING

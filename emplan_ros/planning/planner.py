@@ -11,8 +11,8 @@ import torch
 from emplan_ros.core.device import choose_device
 from emplan_ros.core.geometry import Array, interpolate, to_local, to_world
 from emplan_ros.core.observation import Observation
+from emplan_ros.core.pace import slow_down, speeds_along
 from emplan_ros.core.plan import HEADS, PLAN_TIMES, WAYPOINT_TIMES, Candidates, Plan
-from emplan_ros.planning.pace import slow_down, speeds_along
 from emplan_ros.policy.checkpoint import Checkpoint
 
 Inference = Callable[[Array | torch.Tensor, Array], tuple[Array, Array, Array]]
@@ -39,11 +39,11 @@ class Planner:
         self.device = choose_device(device)
         self.infer: Inference
         if self.device.type == "cuda":
-            from emplan_ros.planning.cuda import CudaInference
+            from emplan_ros.inference.cuda import CudaInference
 
             self.infer = CudaInference(checkpoint, self.device, say)
         else:
-            from emplan_ros.planning.cpu import CpuInference
+            from emplan_ros.inference.cpu import CpuInference
 
             self.infer = CpuInference(checkpoint, threads)
         self._trained = np.isin(HEADS, checkpoint.heads)

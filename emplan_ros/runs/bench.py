@@ -124,7 +124,7 @@ def _observe(strip: Pixels) -> Observation:
 
 def _stock_compile(checkpoint: Checkpoint, device: torch.device) -> Inference:
     if device.type == "cuda":
-        from emplan_ros.planning.cuda import CudaInference
+        from emplan_ros.inference.cuda import CudaInference
 
         return CudaInference(checkpoint, device, announce, fused=False)
     announce("Compiling the network with torch.compile to compare with. That takes a few minutes.")

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from emplan_ros.control.follower import Follower
 from emplan_ros.core.geometry import Array, to_world
-from emplan_ros.planning.follower import Follower
 from emplan_ros.scoring.scene import DT
 from emplan_ros.sim.state import State
 from emplan_ros.sim.world import World

@@ -4,23 +4,23 @@ from dataclasses import replace
 
 import numpy as np
 
+from emplan_ros.control.follower import Follower
 from emplan_ros.core.decision import Decision, PathState, SpeedState
 from emplan_ros.core.geometry import rejoin
 from emplan_ros.core.observation import EgoState, Observation
 from emplan_ros.core.plan import WAYPOINT_TIMES
+from emplan_ros.inference import cpu
 from emplan_ros.logs.bags.types import typestore
 from emplan_ros.messages.basic import to_path
 from emplan_ros.messages.decisions import to_decision
 from emplan_ros.messages.factory import bag_factory
-from emplan_ros.planning import cpu
 from emplan_ros.planning.coupling import Coupling
-from emplan_ros.planning.follower import Follower
 from emplan_ros.planning.inbox import Inbox
 from emplan_ros.planning.navigator import Navigator
 from emplan_ros.planning.planner import Planner
 from emplan_ros.scoring.bicycle import CarState
+from test.control.test_follower import actuate
 from test.planning.scripted import checkpoint
-from test.planning.test_follower import actuate
 
 new = bag_factory(typestore())
 CHECKPOINT = checkpoint()

@@ -50,9 +50,9 @@ class ScriptedInference:
 
 
 if __name__ == "__main__":
+    from emplan_ros.inference import cpu
     from emplan_ros.nodes.planner import PlannerNode
     from emplan_ros.nodes.process import run
-    from emplan_ros.planning import cpu
 
     cpu.CpuInference = ScriptedInference
     run(PlannerNode)

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from emplan_ros.control.follower import due_distances
 from emplan_ros.core.decision import PathState, SpeedState
 from emplan_ros.core.observation import Command
 from emplan_ros.core.plan import Candidates
@@ -8,7 +9,6 @@ from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.core.verdict import Outcome
 from emplan_ros.messages.basic import to_path
 from emplan_ros.planning.coupling import UNSAFE
-from emplan_ros.planning.follower import due_distances
 from emplan_ros.planning.guard import undrivable
 from test.planning.lanes import CHECKPOINT, STRAIGHT, Drive, new
 

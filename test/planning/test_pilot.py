@@ -2,7 +2,7 @@
 
 import pytest
 
-from emplan_ros.planning import cpu
+from emplan_ros.inference import cpu
 from emplan_ros.planning.pilot import Pilot
 from emplan_ros.planning.planner import Planner
 from emplan_ros.planning.status import Monitor

@@ -11,10 +11,10 @@ from mcap.reader import make_reader
 from emplan_ros.core.observation import Command
 from emplan_ros.core.plan import PLAN_TIMES, WAYPOINT_TIMES
 from emplan_ros.dataset import Dataset
+from emplan_ros.inference import cpu
 from emplan_ros.logs.bags.reader import Bag
 from emplan_ros.messages.basic import to_header, to_path
 from emplan_ros.messages.plans import from_plan
-from emplan_ros.planning import cpu
 from emplan_ros.planning.pilot import Pilot
 from emplan_ros.planning.planner import Planner
 from emplan_ros.policy.checkpoint import Checkpoint, TrainingRun

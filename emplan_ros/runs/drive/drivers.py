@@ -7,20 +7,20 @@ from typing import TypeAlias
 
 import numpy as np
 
+from emplan_ros.control.follower import Follower
 from emplan_ros.core.camera import Camera
 from emplan_ros.core.decision import Decision
 from emplan_ros.core.explanation import Explanation
 from emplan_ros.core.geometry import to_world
 from emplan_ros.core.observation import EgoState
+from emplan_ros.core.pace import speeds_along
 from emplan_ros.core.plan import Plan
 from emplan_ros.core.rig import Rig
 from emplan_ros.logs.bags.types import typestore
 from emplan_ros.messages.car import CarMessages
 from emplan_ros.messages.decisions import to_decision
 from emplan_ros.messages.factory import bag_factory
-from emplan_ros.planning.follower import Follower
 from emplan_ros.planning.guard import NO_CANDIDATES
-from emplan_ros.planning.pace import speeds_along
 from emplan_ros.planning.pilot import Pilot
 from emplan_ros.planning.planner import Planner
 from emplan_ros.planning.route import Route

@@ -12,6 +12,7 @@ import cv2
 import msgspec
 import numpy as np
 
+from emplan_ros.control.follower import Control
 from emplan_ros.core.camera import Camera
 from emplan_ros.core.files import atomic_path
 from emplan_ros.core.geometry import Array
@@ -20,7 +21,6 @@ from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.core.verdict import Outcome as Ruling
 from emplan_ros.messages.car import POINTS, CarMessages
 from emplan_ros.messages.factory import Message
-from emplan_ros.planning.follower import Control
 from emplan_ros.reports.video import video_writer
 from emplan_ros.runs.drive.cases import Case, Judge
 from emplan_ros.runs.drive.film import compose

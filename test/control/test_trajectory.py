@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
+from emplan_ros.control.trajectory import densify
 from emplan_ros.core.geometry import arc_lengths, project, to_world, wrap
 from emplan_ros.core.plan import PLAN_TIMES
 from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.planning.guard import undrivable
-from emplan_ros.planning.trajectory import densify
 from test.planning.test_guard import cruise, ego_at, on_circle, plan_of, stopping
 
 

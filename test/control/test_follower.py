@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
+from emplan_ros.control.follower import Follower, Limits
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.geometry import arc_lengths, interpolate, project, to_world
 from emplan_ros.core.plan import PLAN_TIMES
-from emplan_ros.planning.follower import Follower, Limits
 from emplan_ros.scoring.bicycle import CarState, advance
 
 STEP_NS = 100_000_000

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from emplan_ros.control.follower import REST_SPEED, START_M, START_S, due_distances, even_path
 from emplan_ros.core.geometry import Array, rotate
 from emplan_ros.core.plan import Plan
-from emplan_ros.planning.follower import REST_SPEED, START_M, START_S, due_distances, even_path
 from emplan_ros.scoring.scene import DT, STEPS
 
 # The validator allows 1/m and 9.8 m/s², and wants room to stop at 3 m/s².

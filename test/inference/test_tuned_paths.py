@@ -6,7 +6,7 @@ import torch
 
 from emplan_ros.core.device import capturing
 from emplan_ros.dataset import Dataset
-from emplan_ros.planning import cuda
+from emplan_ros.inference import cuda
 from emplan_ros.planning.planner import Planner
 from emplan_ros.policy.checkpoint import Checkpoint
 from emplan_ros.policy.reward import log_scores, reward

@@ -11,9 +11,9 @@ from scipy.interpolate import CubicSpline
 
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.geometry import Array, arc_lengths, rotate
+from emplan_ros.core.pace import HARD_BRAKING, steps_along
 from emplan_ros.core.plan import PLAN_TIMES
 from emplan_ros.core.vehicle import Vehicle
-from emplan_ros.planning.pace import HARD_BRAKING, steps_along
 from emplan_ros.scoring.bicycle import CarState
 from emplan_ros.scoring.scene import DT, STEPS
 from emplan_ros.scoring.tracker import Tracker

@@ -7,8 +7,8 @@ import onnxruntime
 import torch
 
 from emplan_ros.core.geometry import Array
-from emplan_ros.planning import winograd
-from emplan_ros.planning.model_cache import cached
+from emplan_ros.inference import winograd
+from emplan_ros.inference.cache import cached
 from emplan_ros.policy.checkpoint import Checkpoint
 from emplan_ros.policy.model import digest
 from emplan_ros.policy.onnx import INPUTS, OUTPUTS, trace

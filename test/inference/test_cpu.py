@@ -8,7 +8,8 @@ import torch
 
 from emplan_ros.core.plan import HEADS
 from emplan_ros.core.rig import standard_rig
-from emplan_ros.planning import cpu, model_cache, winograd
+from emplan_ros.inference import cpu, winograd
+from emplan_ros.inference.cache import KEPT, cached
 from emplan_ros.policy.checkpoint import Checkpoint
 from emplan_ros.policy.config import PRESETS
 from emplan_ros.policy.model import Policy
@@ -67,22 +68,22 @@ def test_a_second_start_exports_nothing_and_another_checkpoint_gets_its_own_mode
 
 @pytest.mark.parametrize("damage", [lambda data: data[:-30], lambda data: data.replace(b"weights", b"weighty")])
 def test_a_damaged_model_is_exported_again(cache, damage):
-    model_cache.cached("a", lambda: b"weights")
+    cached("a", lambda: b"weights")
     (file,) = cache.iterdir()
     file.write_bytes(damage(file.read_bytes()))
-    assert model_cache.cached("a", lambda: b"again") == b"again"
-    assert model_cache.cached("a", None) == b"again"
+    assert cached("a", lambda: b"again") == b"again"
+    assert cached("a", None) == b"again"
 
 
 def test_a_cache_that_cannot_be_written_is_done_without(cache):
     cache.write_text("a file in the folder's place")
-    assert model_cache.cached("a", lambda: b"model") == b"model"
+    assert cached("a", lambda: b"model") == b"model"
 
 
 def test_the_cache_is_bounded_and_deletes_only_its_own(cache):
     cache.mkdir()
     (cache / "holiday.zip").touch()
     for key in "abcdefg":
-        model_cache.cached(key, lambda: b"model")
-    assert len(list(cache.iterdir())) == model_cache.KEPT + 1
+        cached(key, lambda: b"model")
+    assert len(list(cache.iterdir())) == KEPT + 1
     assert (cache / "holiday.zip").exists()
