@@ -7,10 +7,10 @@ from emplan_ros.msg import Command
 from emplan_ros.messages.basic import to_header, to_pose
 from emplan_ros.messages.factory import rclpy_message as new
 from emplan_ros.sensors.transforms import stamp_ns
+from test.control.test_trajectory import assert_valid
 from test.nodes.car import NORTH, Car, start_scripted_planner
 from test.planning.scripted import Script
 from test.planning.test_guard import on_circle
-from test.planning.test_trajectory import assert_valid
 
 Trajectory = pytest.importorskip("autoware_planning_msgs.msg").Trajectory
 
