@@ -18,12 +18,12 @@ from emplan_ros.msg import Plan
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 
 from emplan_ros.core.rig import standard_rig
+from emplan_ros.core.stamps import stamp_ns
 from emplan_ros.messages.basic import to_time
 from emplan_ros.messages.car import ODOMETRY, CarMessages
 from emplan_ros.messages.factory import rclpy_message
 from emplan_ros.nodes.environment import large_message_environment
 from emplan_ros.nodes.subscriptions import LATCHED
-from emplan_ros.sensors.transforms import stamp_ns
 
 SPEED, WARM_UP_SETS = 5.0, 30
 

@@ -32,6 +32,9 @@ class Candidates:
         return np.asarray(np.nanprod(self.scores[:, [HEADS.index("nc"), HEADS.index("dac")]], axis=1))
 
 
+NO_CANDIDATES = Candidates(np.empty((0, WAYPOINTS, 3)), np.empty((0, len(HEADS))), np.empty(0))
+
+
 @dataclass(frozen=True)
 class Plan:
     """The path to drive, from where the car was when the image was taken."""

@@ -1,11 +1,11 @@
 """A decision as emplan_ros/Decision and a verdict as emplan_ros/Verdict, and back."""
 
+from emplan_ros.core import stamps
 from emplan_ros.core.decision import Decision, PathState, SpeedState
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.verdict import Outcome, Verdict
 from emplan_ros.messages.basic import to_header
 from emplan_ros.messages.factory import Factory, Message
-from emplan_ros.sensors import transforms
 
 
 def to_decision(new: Factory, decision: Decision) -> Message:
@@ -15,7 +15,7 @@ def to_decision(new: Factory, decision: Decision) -> Message:
 
 def from_decision(message: Message) -> Decision:
     try:
-        return Decision(transforms.stamp_ns(message), PathState(message.path), SpeedState(message.speed))
+        return Decision(stamps.stamp_ns(message), PathState(message.path), SpeedState(message.speed))
     except ValueError:
         raise InputError(f"path {message.path}, speed {message.speed} is no decision; see msg/Decision.msg") from None
 

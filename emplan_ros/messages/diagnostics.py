@@ -5,8 +5,6 @@ from collections.abc import Mapping
 from emplan_ros.messages.basic import to_header
 from emplan_ros.messages.factory import Message, rclpy_message
 
-OK, WARN, ERROR = range(3)
-
 
 def to_diagnostics(stamp_ns: int, name: str, level: int, message: str, values: Mapping[str, str]) -> Message:
     """For rclpy only, which alone wants the level as bytes."""

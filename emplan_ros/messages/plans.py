@@ -7,9 +7,9 @@ import numpy as np
 from emplan_ros.core.geometry import Array, to_local, to_world
 from emplan_ros.core.observation import Command, EgoState
 from emplan_ros.core.plan import HEADS, PLAN_TIMES, WAYPOINTS, Candidates, Plan
+from emplan_ros.core.stamps import stamp_ns
 from emplan_ros.messages.basic import to_duration, to_header, to_pose
 from emplan_ros.messages.factory import Factory, Message
-from emplan_ros.sensors.transforms import stamp_ns
 
 BEST_FEW = 4
 

@@ -8,8 +8,8 @@ from diagnostic_msgs.msg import DiagnosticArray
 from nav_msgs.msg import Path
 from rclpy.node import Node
 
+from emplan_ros.core.status import ERROR, OK, to_diagnostics
 from emplan_ros.messages.autoware import to_route, to_trajectory
-from emplan_ros.messages.diagnostics import ERROR, OK, to_diagnostics
 from emplan_ros.messages.factory import rclpy_message
 from emplan_ros.messages.plans import from_plan
 from emplan_ros.msg import Plan

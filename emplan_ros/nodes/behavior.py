@@ -10,10 +10,10 @@ from rclpy.node import Node
 from rclpy.task import Future
 from std_srvs.srv import Trigger
 
-from emplan_ros.behavior.copilot import Copilot
+from emplan_ros.behavior.pipeline import BehaviorPipeline
 from emplan_ros.behavior.prompt import check_instruction
 from emplan_ros.core.errors import InputError
-from emplan_ros.messages.diagnostics import WARN
+from emplan_ros.core.status import WARN
 from emplan_ros.nodes.deciding import Deciding
 from emplan_ros.nodes.inputs import resolve
 from emplan_ros.nodes.process import declare_settings, run
@@ -60,9 +60,9 @@ class BehaviorNode(Node):  # type: ignore[misc]
         if settings.control:
             require_real_data(settings.weights, checkpoint.trained_on)
         advisor = Advisor(checkpoint, settings.device, settings.threads or None)
-        self._copilot = Copilot(advisor, cameras, calibration)
-        self._copilot.instruct(settings.instruction)
-        self._deciding = Deciding(self, self._copilot, settings.explain_changes)
+        self._pipeline = BehaviorPipeline(advisor, cameras, calibration)
+        self._pipeline.instruct(settings.instruction)
+        self._deciding = Deciding(self, self._pipeline, settings.explain_changes)
         # In a group of its own, or no other callback would run until the answer is there.
         self.create_service(Trigger, "~/why", self._why, callback_group=ReentrantCallbackGroup())
         self.add_on_set_parameters_callback(self._on_parameters)

@@ -1,4 +1,4 @@
-"""The behavior node's wiring: subscriptions to the copilot, and the copilot to publishers."""
+"""The behavior node's wiring: subscriptions to the pipeline, and the pipeline to publishers."""
 
 import threading
 import time
@@ -14,27 +14,27 @@ from tf2_msgs.msg import TFMessage
 from visualization_msgs.msg import MarkerArray
 
 from emplan_ros import msg
-from emplan_ros.behavior.copilot import Copilot, Job
+from emplan_ros.behavior.pipeline import BehaviorPipeline, Job
 from emplan_ros.core.decision import Decision
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.explanation import Explanation
+from emplan_ros.core.status import ERROR, OK, WARN
 from emplan_ros.core.verdict import Verdict
 from emplan_ros.messages.decisions import from_verdict, to_decision
-from emplan_ros.messages.diagnostics import ERROR, OK, WARN
 from emplan_ros.messages.factory import rclpy_message as new
 from emplan_ros.messages.markers import to_caption_markers
+from emplan_ros.nodes.decode_scheduler import DecodeScheduler, Listener
 from emplan_ros.nodes.inputs import Inputs
 from emplan_ros.nodes.process import wall_timer
-from emplan_ros.nodes.turns import Listener, Turns
 from emplan_ros.reports.caption import caption
 
 SHOW_PERIOD_S = 0.1
 
 
 class Deciding:
-    def __init__(self, node: Node, copilot: Copilot, explain_changes: bool) -> None:
-        self._node, self._copilot, self._explain_changes = node, copilot, explain_changes
-        self._lock = threading.Lock()  # around the copilot's inputs and `finish`
+    def __init__(self, node: Node, pipeline: BehaviorPipeline, explain_changes: bool) -> None:
+        self._node, self._pipeline, self._explain_changes = node, pipeline, explain_changes
+        self._lock = threading.Lock()  # around the pipeline's inputs and `finish`
         self._decision: Decision | None = None
         self._explanation: Explanation | None = None
         self._explained: tuple[int, int, str] | None = None  # the states and the instruction, when last asked unbidden
@@ -46,26 +46,26 @@ class Deciding:
         self._explanations = node.create_publisher(msg.Explanation, "~/output/explanation", 10)
         self._captions = node.create_publisher(String, "~/debug/caption", 1)
         self._markers = node.create_publisher(MarkerArray, "~/debug/markers", 1)
-        self._turns = Turns(copilot, self._decided)
-        self._inputs = inputs = Inputs(node, list(copilot.observer.feeds), "~/input/odometry", self._receive)
+        self._scheduler = DecodeScheduler(pipeline, self._decided)
+        self._inputs = inputs = Inputs(node, list(pipeline.observer.feeds), "~/input/odometry", self._receive)
         inputs.add(TFMessage, "/tf", depth=100)
         for kind, name in ((Path, "route"), (msg.Command, "command")):
             inputs.add(kind, f"~/input/{name}", depth=1, latched=True)
-        if copilot.scanner:
-            copilot.scanner.topic = inputs.add(PointCloud2, "~/input/points", depth=1)
+        if pipeline.scanner:
+            pipeline.scanner.topic = inputs.add(PointCloud2, "~/input/points", depth=1)
         inputs.subscriptions.add(String, "~/input/instruction", self._on_instruction, depth=1, latched=True)
         inputs.subscriptions.add(msg.Verdict, "~/input/verdict", self._on_verdict, depth=1)
-        copilot.observer.odometry.pulse.topic = inputs.odometry
+        pipeline.observer.odometry.monitor.topic = inputs.odometry
         wall_timer(node, SHOW_PERIOD_S, self._show)
 
     def instruct(self, text: str) -> str:
         """Returns why the instruction is refused, if it is."""
         try:
-            self._copilot.instruct(text)
+            self._pipeline.instruct(text)
         except InputError as error:
             return str(error)
         self._refusal = ""
-        self._node.get_logger().info(f"instruction: {self._copilot.instruction!r}")
+        self._node.get_logger().info(f"instruction: {self._pipeline.instruction!r}")
         return ""
 
     def ask(self, listener: Listener) -> None:
@@ -77,7 +77,7 @@ class Deciding:
             self._tell(answer)
             listener(answer)
 
-        self._turns.ask(tell)
+        self._scheduler.ask(tell)
 
     def summary(self) -> tuple[int, str]:
         faults = self._faults()
@@ -89,10 +89,10 @@ class Deciding:
         return (WARN, f"deciding; {self._refusal}") if self._refusal else (OK, "deciding")
 
     def values(self) -> dict[str, str]:
-        copilot = self._copilot
-        values: dict[str, object] = {"device": copilot.advisor.device, "instruction": copilot.instruction}
+        pipeline = self._pipeline
+        values: dict[str, object] = {"device": pipeline.advisor.device, "instruction": pipeline.instruction}
         with self._lock:
-            values |= {"decisions": self._count, "coverage": copilot.observer.coverage or "unknown"}
+            values |= {"decisions": self._count, "coverage": pipeline.observer.coverage or "unknown"}
             if len(self._times) > 1:
                 published, seconds = np.transpose(self._times)
                 values["rate_hz"] = f"{(len(published) - 1) / np.ptp(published):.2f}"
@@ -100,17 +100,17 @@ class Deciding:
         return {name: str(value) for name, value in values.items()}
 
     def close(self) -> None:
-        self._turns.close()
+        self._scheduler.close()
 
     def _faults(self) -> list[str]:
         with self._lock:
-            return self._copilot.faults(self._inputs.now_ns(), self._turns.running)
+            return self._pipeline.faults(self._inputs.now_ns(), self._scheduler.running)
 
     def _receive(self, topic: str, message: Any) -> None:
         with self._lock:
-            job = self._copilot.add(topic, message, self._inputs.now_ns())
+            job = self._pipeline.add(topic, message, self._inputs.now_ns())
         if job:
-            self._turns.offer(job)
+            self._scheduler.offer(job)
 
     def _on_instruction(self, message: Any) -> None:
         if refusal := self.instruct(message.data):
@@ -122,15 +122,15 @@ class Deciding:
 
     def _decided(self, job: Job) -> None:
         with self._lock:
-            if not (decision := self._copilot.finish(job, self._inputs.now_ns())):
+            if not (decision := self._pipeline.finish(job, self._inputs.now_ns())):
                 return
             self._decisions.publish(to_decision(new, decision))
             self._decision, self._count = decision, self._count + 1
             self._times.append((time.monotonic(), job.seconds))
         subject = decision.path, decision.speed, job.instruction
-        if self._explain_changes and subject != self._explained and not self._turns.explaining:
+        if self._explain_changes and subject != self._explained and not self._scheduler.explaining:
             self._explained = subject
-            self._turns.ask(self._tell)
+            self._scheduler.ask(self._tell)
 
     def _tell(self, answer: Explanation | str) -> None:
         if isinstance(answer, str):
@@ -143,6 +143,6 @@ class Deciding:
         if not (self._captions.get_subscription_count() or self._markers.get_subscription_count()):
             return
         decision = None if self._faults() else self._decision
-        text = "\n".join(caption(self._copilot.instruction, decision, self._verdict, self._explanation))
+        text = "\n".join(caption(self._pipeline.instruction, decision, self._verdict, self._explanation))
         self._captions.publish(String(data=text))
-        self._markers.publish(to_caption_markers(new, self._copilot.observer.mounting.base_frame, text))
+        self._markers.publish(to_caption_markers(new, self._pipeline.observer.mounting.base_frame, text))

@@ -15,6 +15,7 @@ from tf2_msgs.msg import TFMessage
 
 from emplan_ros import msg
 from emplan_ros.control.follower import Control, Follower, Limits
+from emplan_ros.core.stamps import stamp_ns
 from emplan_ros.messages.ackermann import to_ackermann
 from emplan_ros.messages.factory import rclpy_message as new
 from emplan_ros.messages.plans import from_plan
@@ -23,7 +24,6 @@ from emplan_ros.nodes.subscriptions import Subscriptions
 from emplan_ros.sensors.calibration import Calibration
 from emplan_ros.sensors.mounting import Mounting
 from emplan_ros.sensors.odometry import Odometry
-from emplan_ros.sensors.transforms import stamp_ns
 
 
 @dataclass(frozen=True)
@@ -57,12 +57,14 @@ class FollowerNode(Node):  # type: ignore[misc]
         subscriptions = Subscriptions(self)
         subscriptions.add(TFMessage, "/tf_static", self._mounting.transforms.add, depth=100, latched=True)
         subscriptions.add(msg.Plan, "~/input/plan", self._on_plan, depth=1)
-        self._odometry.pulse.topic = subscriptions.add(OdometryMessage, "~/input/odometry", self._on_odometry, depth=1)
+        self._odometry.monitor.topic = subscriptions.add(
+            OdometryMessage, "~/input/odometry", self._on_odometry, depth=1
+        )
         wall_timer(self, 0.05, self._watch)
 
     def destroy_node(self) -> None:
-        if self._odometry.pulse.stamp_ns is not None:
-            self._publish(self._follower.brake(), self._odometry.pulse.stamp_ns, self._cause)
+        if self._odometry.monitor.stamp_ns is not None:
+            self._publish(self._follower.brake(), self._odometry.monitor.stamp_ns, self._cause)
         super().destroy_node()
 
     def _on_plan(self, message: Any) -> None:
@@ -70,13 +72,13 @@ class FollowerNode(Node):  # type: ignore[misc]
         if message.waypoints:
             self._plan_frame = message.header.frame_id
             self._follower.accept(self._planned_ns, from_plan(message).poses)
-        if self._due_at < math.inf and self._planned_ns >= (self._odometry.pulse.stamp_ns or 0):
+        if self._due_at < math.inf and self._planned_ns >= (self._odometry.monitor.stamp_ns or 0):
             self._command()
 
     def _on_odometry(self, message: Any) -> None:
         self._mounting.odometry_frame = message.child_frame_id
-        topic, now_ns = self._odometry.pulse.topic, self.get_clock().now().nanoseconds
-        if self._odometry.pulse.is_repeat(stamp_ns(message)) and self._odometry.pulse.fault(now_ns):
+        topic, now_ns = self._odometry.monitor.topic, self.get_clock().now().nanoseconds
+        if self._odometry.monitor.is_repeat(stamp_ns(message)) and self._odometry.monitor.fault(now_ns):
             return  # A stuck localisation repeats its last message, and `_watch` is braking.
         if self._odometry.add(topic, message, now_ns, self._mounting.odometry_from_ego()):
             self._follower.forget()
@@ -90,12 +92,12 @@ class FollowerNode(Node):  # type: ignore[misc]
         if time.monotonic() > self._due_at:
             self._planner_lives = False
             self._command()
-        elif self._odometry.pulse.stamp_ns is not None and (fault := self._odometry.pulse.fault(now_ns)):
+        elif self._odometry.monitor.stamp_ns is not None and (fault := self._odometry.monitor.fault(now_ns)):
             self._publish(self._follower.brake(), now_ns, str(fault))
 
     def _command(self) -> None:
         odometry, follower = self._odometry, self._follower
-        self._due_at, stamp, frame = math.inf, odometry.pulse.stamp_ns or 0, odometry.motion.frame_id
+        self._due_at, stamp, frame = math.inf, odometry.monitor.stamp_ns or 0, odometry.motion.frame_id
         if odometry.fault or not odometry.motion.samples:
             self._publish(follower.brake(), stamp, str(odometry.fault))
         elif self._plan_frame not in ("", frame):

@@ -13,7 +13,7 @@ from std_srvs.srv import Trigger
 
 from emplan_ros.core.decision import LANE_WIDTH_M
 from emplan_ros.core.errors import InputError
-from emplan_ros.messages.diagnostics import ERROR, WARN
+from emplan_ros.core.status import ERROR, WARN
 from emplan_ros.nodes.inputs import resolve
 from emplan_ros.nodes.planning import Outputs, Planning
 from emplan_ros.nodes.process import declare_settings, run

@@ -19,7 +19,7 @@ from emplan_ros.messages.factory import rclpy_message as new
 from emplan_ros.messages.markers import to_markers
 from emplan_ros.messages.plans import to_plan, to_plan_path
 from emplan_ros.nodes.inputs import Inputs
-from emplan_ros.nodes.newest import Newest
+from emplan_ros.nodes.latest_worker import LatestWorker
 from emplan_ros.nodes.process import wall_timer
 from emplan_ros.planning.pilot import Job, Pilot
 from emplan_ros.planning.status import Monitor
@@ -46,14 +46,14 @@ class Planning:
         self._lock = threading.Lock()  # around the pilot and publishing, so that no plan can overtake a stop
         self._closed = False
         self._faults: tuple[str, ...] = ()
-        self._inference: Newest[tuple[Job, float]] = Newest(self._infer)
-        self._pictures: Newest[tuple[Plan, Job | None]] = Newest(self._draw)
+        self._inference: LatestWorker[tuple[Job, float]] = LatestWorker(self._infer)
+        self._pictures: LatestWorker[tuple[Plan, Job | None]] = LatestWorker(self._draw)
         self._inputs = Inputs(node, list(pilot.observer.feeds), "~/input/odometry", self._receive)
         self._inputs.add(TFMessage, "/tf", depth=100)
         for kind, name in ((Path, "route"), (msg.Command, "command"), (Float64, "speed_limit")):
             self._inputs.add(kind, f"~/input/{name}", depth=1, latched=True)
         self._inputs.add(msg.Decision, "~/input/decision", depth=10)
-        pilot.observer.odometry.pulse.topic = self._inputs.odometry
+        pilot.observer.odometry.monitor.topic = self._inputs.odometry
         self._timer = wall_timer(node, WATCH_PERIOD_S, self._watch)
 
     def summary(self) -> tuple[int, str]:

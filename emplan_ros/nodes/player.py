@@ -15,13 +15,13 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
 from emplan_ros.core.errors import InputError
+from emplan_ros.core.stamps import stamp_ns
 from emplan_ros.logs.bags.inputs import Choices, Inputs, find_inputs
 from emplan_ros.logs.bags.reader import Bag
 from emplan_ros.logs.bags.types import typestore
 from emplan_ros.messages.basic import to_tf, to_time
 from emplan_ros.messages.factory import rclpy_message as new
 from emplan_ros.nodes.process import declare_settings, run, wall_timer
-from emplan_ros.sensors.transforms import stamp_ns
 
 SETTLE_S = 1.0  # between the planner's subscribing and the first message
 _KEPT = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)

@@ -7,7 +7,8 @@ from collections.abc import Callable, Mapping
 from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.node import Node
 
-from emplan_ros.messages.diagnostics import OK, WARN, to_diagnostics
+from emplan_ros.core.status import OK, WARN
+from emplan_ros.messages.diagnostics import to_diagnostics
 from emplan_ros.nodes.process import wall_timer
 
 

@@ -8,12 +8,11 @@ from rclpy.node import Node
 from std_msgs.msg import String
 
 from emplan_ros import msg
+from emplan_ros.core.stamps import SECOND, stamp_ns
 from emplan_ros.core.verdict import Verdict
 from emplan_ros.messages.decisions import from_verdict
 from emplan_ros.nodes.subscriptions import Subscriptions
 from emplan_ros.runs.drive.trial import Trial
-from emplan_ros.sensors.pulse import SECOND
-from emplan_ros.sensors.transforms import stamp_ns
 
 DECISION_DUE_NS = SECOND  # after the last, as msg/Decision.msg asks
 FIRST_DUE_NS = 2 * SECOND  # a model first collects a few frames

@@ -19,6 +19,7 @@ from emplan_ros.control.follower import Control
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.pace import HARD_BRAKING
 from emplan_ros.core.plan import Plan
+from emplan_ros.core.stamps import stamp_ns
 from emplan_ros.dataset.sample import Split
 from emplan_ros.logs.bags.writer import BagWriter
 from emplan_ros.messages.ackermann import from_ackermann
@@ -33,7 +34,6 @@ from emplan_ros.runs.drive.markers import street_markers, traffic_markers
 from emplan_ros.runs.drive.report import closing_words, write_report
 from emplan_ros.runs.drive.trial import Trial
 from emplan_ros.scoring.scene import DT
-from emplan_ros.sensors.transforms import stamp_ns
 from emplan_ros.sim.lidar import POSITION
 from emplan_ros.sim.rig import rear_camera, sim_rig
 from emplan_ros.sim.routes import courses

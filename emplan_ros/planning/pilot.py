@@ -9,15 +9,15 @@ from emplan_ros.core.decision import LANE_WIDTH_M
 from emplan_ros.core.errors import failure
 from emplan_ros.core.observation import EgoState, Observation
 from emplan_ros.core.plan import Plan
-from emplan_ros.planning.coupling import Coupling
-from emplan_ros.planning.guard import Guard
-from emplan_ros.planning.inbox import Heard, Inbox
+from emplan_ros.core.stamps import SECOND
+from emplan_ros.planning.decisions.arbiter import DecisionArbiter
+from emplan_ros.planning.decisions.buffer import DecisionBuffer, RecentDecisions
 from emplan_ros.planning.navigator import Guidance, Navigator
 from emplan_ros.planning.planner import Planner
 from emplan_ros.planning.road import Road
+from emplan_ros.planning.safety.guard import Guard
 from emplan_ros.sensors.calibration import Calibration
 from emplan_ros.sensors.observer import FrameSet, Observer
-from emplan_ros.sensors.pulse import SECOND
 
 STOP_PERIOD_NS = SECOND // 10
 MAX_LATENCY_NS = SECOND
@@ -42,7 +42,7 @@ class Job:
     frames: FrameSet
     guidance: Guidance
     health: Health  # when the set became complete
-    heard: Heard | None = None  # once any decision has come
+    heard: RecentDecisions | None = None  # once any decision has come
     road: Road | None = None  # only then
 
     observation: Observation | None = None
@@ -73,7 +73,7 @@ class Pilot:
         self.observer = Observer(checkpoint.rig, size, cameras, calibration, device, max_rate_hz)
         self.navigator = Navigator()
         self.guard = Guard(checkpoint.unsafe_threshold, calibration.vehicle, manual_resume)
-        self._inbox, self._coupling = Inbox(), Coupling(planner, lane_width_m)
+        self._decisions, self._arbiter = DecisionBuffer(), DecisionArbiter(planner, lane_width_m)
         self._now_ns: int | None = None
         self._jump_ns: int | None = None  # when time or place jumped, if no set has come since
         self._stopped_ns: int | None = None  # when a stop was last given
@@ -90,7 +90,7 @@ class Pilot:
     def add(self, topic: str, message: Any, now_ns: int) -> Job | None:
         """Take what the `Observer` or the `Navigator` takes, or a Decision."""
         if hasattr(message, "path"):
-            self._inbox.add(message)
+            self._decisions.add(message)
         elif not self.navigator.add(topic, message):
             return self._sense(topic, message, now_ns)
         return None
@@ -114,12 +114,12 @@ class Pilot:
         if job.frames.resets != self._planned_resets:
             self._planned_resets = job.frames.resets
             self.planner.reset()
-            self._coupling.reset()
+            self._arbiter.reset()
         start = time.perf_counter()
         try:
             job.observation = self.observer.observe(job.frames, job.guidance.command)
             if job.heard:
-                job.plan = self._coupling.plan(job.observation, job.guidance, job.heard, job.road)
+                job.plan = self._arbiter.plan(job.observation, job.guidance, job.heard, job.road)
             else:
                 job.plan = self.planner.plan(job.observation, job.guidance.speed_limit, job.guidance.goal_distance)
         except Exception as error:
@@ -151,11 +151,13 @@ class Pilot:
         observer = self.observer
         faults = observer.faults(now_ns)
         if self._jump_ns is not None:
-            patience = max(pulse.patience_ns for pulse in observer.pulses)
+            patience = max(monitor.timeout_ns for monitor in observer.monitors)
             if now_ns - self._jump_ns <= patience:
                 faults = [fault for fault in faults if fault.kind not in TIMING_FAULTS]
             elif not faults and observer.resets > self._sensed_resets + 1:
-                return [f"{observer.odometry.pulse.topic}: {observer.reset_reason}, repeatedly; check the localisation"]
+                return [
+                    f"{observer.odometry.monitor.topic}: {observer.reset_reason}, repeatedly; check the localisation"
+                ]
         return [str(fault) for fault in faults]
 
     def _stop(self, now_ns: int, stamp_ns: int, known_ns: int, ego: EgoState) -> Plan | None:
@@ -179,10 +181,10 @@ class Pilot:
         if self.observer.resets != resets:
             self._jump_ns = now_ns if self._jump_ns is None else min(self._jump_ns, now_ns)
             self.navigator.reset()
-            self._inbox.reset()
+            self._decisions.reset()
         if frames is None:
             return None
         health = self.health(now_ns)
         self._jump_ns, self._sensed_resets = None, frames.resets
-        guidance, heard = self.navigator.guidance(frames.ego), self._inbox.at(frames.stamp_ns)
+        guidance, heard = self.navigator.guidance(frames.ego), self._decisions.at(frames.stamp_ns)
         return Job(frames, guidance, health, heard, self.navigator.road(frames.ego) if heard else None)

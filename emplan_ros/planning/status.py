@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from emplan_ros.core.status import ERROR, OK, WARN
 from emplan_ros.core.verdict import Outcome
-from emplan_ros.messages.diagnostics import ERROR, OK, WARN
 from emplan_ros.planning.pilot import Job, Pilot
 
 
@@ -53,8 +53,8 @@ class Monitor:
             median, worst = 1e3 * np.percentile(self._seconds, [50, 99], axis=0)
             for column, name in enumerate(("latency", "overhead")):
                 values |= {f"{name}_median_ms": f"{median[column]:.2f}", f"{name}_p99_ms": f"{worst[column]:.2f}"}
-        for pulse in observer.pulses:
-            values[f"rate_hz {pulse.topic}"] = round(1e9 / pulse.period_ns, 1) if pulse.period_ns else "unknown"
+        for monitor in observer.monitors:
+            values[f"rate_hz {monitor.topic}"] = round(1e9 / monitor.period_ns, 1) if monitor.period_ns else "unknown"
         values |= {f"skipped: {reason}": count for reason, count in list(observer.skipped.items())}
         values |= {"coverage": observer.coverage or "unknown", "resets": observer.resets}
         values["last reset"] = observer.reset_reason or "none"

@@ -17,14 +17,13 @@ from emplan_ros.core.geometry import Array
 from emplan_ros.core.observation import Command
 from emplan_ros.core.progress import progress
 from emplan_ros.core.rig import Rig
+from emplan_ros.core.stamps import SECOND, stamp_ns
 from emplan_ros.logs.bags.inputs import Inputs
 from emplan_ros.logs.bags.reader import Bag
 from emplan_ros.reports.overlay import PLANNED, draw_paths
 from emplan_ros.sensors.calibration import Calibration
 from emplan_ros.sensors.observer import FrameSet, Observer
-from emplan_ros.sensors.pulse import SECOND
 from emplan_ros.sensors.strip import FrameError
-from emplan_ros.sensors.transforms import stamp_ns
 
 RECEIVE_BUFFER = Path("/proc/sys/net/core/rmem_max")
 LARGE_BYTES = 256_000  # half of Fast DDS's default shared memory
@@ -62,7 +61,7 @@ class Examination:
         self.qos: dict[str, str] = {}
         self.sets = 0
         self._observer = Observer(rig, strip_size, inputs.cameras, calibration)
-        self._observer.odometry.pulse.topic = inputs.odometry
+        self._observer.odometry.monitor.topic = inputs.odometry
         self._traffic: defaultdict[str, Traffic] = defaultdict(Traffic)
         self._faults: dict[tuple[str, str], str] = {}  # the latest of each kind, for each topic
         self._seen: tuple[FrameSet, Array] | None = None

@@ -1,9 +1,10 @@
 """The checks on one camera's frames."""
 
+from emplan_ros.core.stamps import SECOND
 from emplan_ros.sensors.faults import Fault
 from emplan_ros.sensors.odometry import Odometry
 from emplan_ros.sensors.picture import Picture
-from emplan_ros.sensors.pulse import SECOND, Pulse
+from emplan_ros.sensors.topic_monitor import TopicMonitor
 
 _FROZEN_M = 0.25
 _OTHER_CLOCK_AHEAD, _OTHER_CLOCK_BEHIND = SECOND, 5 * SECOND
@@ -12,7 +13,7 @@ _OTHER_CLOCK_AHEAD, _OTHER_CLOCK_BEHIND = SECOND, 5 * SECOND
 class Feed:
     def __init__(self, topic: str) -> None:
         self.topic = topic
-        self.pulse = Pulse(topic)
+        self.monitor = TopicMonitor(topic)
         self.fault: Fault | None = None  # of the newest frame
         self._picture: Picture | None = None
         self._first_seen_m = 0.0
@@ -21,14 +22,14 @@ class Feed:
     @property
     def oldest_ns(self) -> int:
         """How far a frame may lie behind the odometry."""
-        return max(SECOND // 2, self.pulse.period_ns or 0)
+        return max(SECOND // 2, self.monitor.period_ns or 0)
 
     def timing_fault(self, stamp_ns: int, received_ns: int, odometry: Odometry) -> Fault | None:
         """Stamps are held against the odometry's, not the receiver's clock, so that a bag plays with any clock."""
-        if odometry.pulse.stamp_ns is None or odometry.pulse.received_ns is None:
+        if odometry.monitor.stamp_ns is None or odometry.monitor.received_ns is None:
             return None
-        behind = odometry.pulse.stamp_ns - stamp_ns
-        odometry_silence = abs(received_ns - odometry.pulse.received_ns)
+        behind = odometry.monitor.stamp_ns - stamp_ns
+        odometry_silence = abs(received_ns - odometry.monitor.received_ns)
         if not -_OTHER_CLOCK_AHEAD - odometry_silence <= behind <= _OTHER_CLOCK_BEHIND:
             return Fault(
                 "clock",

@@ -10,7 +10,7 @@ import numpy as np
 
 from emplan_ros.core.geometry import wrap
 from emplan_ros.core.observation import EgoState
-from emplan_ros.sensors.pulse import SECOND
+from emplan_ros.core.stamps import SECOND
 
 _KEPT = 4 * SECOND
 _ACCELERATION_WINDOW = 0.32 * SECOND  # a longer one lags, a shorter one is noisy

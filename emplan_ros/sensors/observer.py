@@ -11,6 +11,7 @@ from emplan_ros.core.camera import Camera
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.observation import Command, EgoState, Observation
 from emplan_ros.core.rig import Rig
+from emplan_ros.core.stamps import SECOND, stamp_ns
 from emplan_ros.sensors.calibration import Calibration
 from emplan_ros.sensors.coverage import Coverage
 from emplan_ros.sensors.faults import Fault
@@ -20,11 +21,10 @@ from emplan_ros.sensors.motion import Motion
 from emplan_ros.sensors.mounting import Mounting, alike
 from emplan_ros.sensors.odometry import Odometry
 from emplan_ros.sensors.picture import Picture
-from emplan_ros.sensors.pulse import SECOND, Pulse
 from emplan_ros.sensors.strip import FrameError, Part, StripBuilder
 from emplan_ros.sensors.synchroniser import OnSkip, Synchroniser
 from emplan_ros.sensors.table import strip_rays
-from emplan_ros.sensors.transforms import stamp_ns
+from emplan_ros.sensors.topic_monitor import TopicMonitor
 
 
 @dataclass(frozen=True)
@@ -89,8 +89,8 @@ class Observer:
         return self._calibrated[0].coverage if self._calibrated else None
 
     @property
-    def pulses(self) -> list[Pulse]:
-        return [*(feed.pulse for feed in self.feeds.values()), self.odometry.pulse]
+    def monitors(self) -> list[TopicMonitor]:
+        return [*(feed.monitor for feed in self.feeds.values()), self.odometry.monitor]
 
     @property
     def latest(self) -> tuple[int, EgoState] | None:
@@ -128,9 +128,9 @@ class Observer:
     def faults(self, now_ns: int) -> list[Fault]:
         """All that is wrong now; nothing while sets are coming. Asking changes nothing."""
         inputs: list[Feed | Odometry] = [*self._needed_feeds(), self.odometry]
-        faults = self._rig_faults + [fault for each in inputs if (fault := each.pulse.fault(now_ns) or each.fault)]
+        faults = self._rig_faults + [fault for each in inputs if (fault := each.monitor.fault(now_ns) or each.fault)]
         if not faults and self._unmatched_since_ns is not None:
-            patience = max(each.pulse.patience_ns for each in inputs) + self._min_period_ns
+            patience = max(each.monitor.timeout_ns for each in inputs) + self._min_period_ns
             if now_ns - self._unmatched_since_ns > patience:
                 cause = "frames arrive, but their stamps match neither each other nor the odometry's"
                 cure = "check for lost frames, or set time_offset_s in a calibration file"
@@ -170,10 +170,10 @@ class Observer:
         stamp = stamp_ns(message) + round(self.mounting.settings[topic].time_offset_s * SECOND)
         fault = feed.timing_fault(stamp, received_ns, self.odometry)
         unstamped = fault and not stamp_ns(message)
-        if feed.pulse.is_repeat(stamp) and not unstamped:
+        if feed.monitor.is_repeat(stamp) and not unstamped:
             self._skip(topic, stamp, "out of order")
             return
-        feed.pulse.beat(stamp, received_ns)
+        feed.monitor.add(stamp, received_ns)
         feed.fault = None
         if self._unmatched_since_ns is None or received_ns < self._unmatched_since_ns:
             self._unmatched_since_ns = received_ns
@@ -219,9 +219,9 @@ class Observer:
             return None
         (builder, synchroniser), odometry = self._calibrated, self.odometry
         front = builder.coverage.front
-        pulse = self.feeds[front].pulse
-        newest = max(pulse.stamp_ns or 0, odometry.pulse.stamp_ns or 0)
-        reason = "no partner" if odometry.covers(pulse.stamp_ns or newest) else "no odometry"
+        monitor = self.feeds[front].monitor
+        newest = max(monitor.stamp_ns or 0, odometry.monitor.stamp_ns or 0)
+        reason = "no partner" if odometry.covers(monitor.stamp_ns or newest) else "no odometry"
         reason = odometry.fault.kind if odometry.fault else reason
         synchroniser.drop_before(newest - self.feeds[front].oldest_ns, reason)
         frames = synchroniser.take(odometry.covers)
@@ -235,7 +235,7 @@ class Observer:
     def _reset(self, reason: str) -> None:
         self.resets, self.reset_reason, self._unmatched_since_ns = self.resets + 1, reason, None
         for feed in self.feeds.values():
-            feed.pulse.stamp_ns = None
+            feed.monitor.stamp_ns = None
         self.drop_waiting("reset")
 
     def _calibrate(self) -> None:
@@ -261,8 +261,8 @@ class Observer:
         except InputError as error:
             self._rig_faults = [Fault("calibration", str(error))]
             return
-        pulses = {cameras[index].name: self.feeds[cameras[index].name].pulse for index in builder.warps}
-        self._calibrated = builder, Synchroniser(pulses, builder.coverage.front, self._min_period_ns, self._skip)
+        monitors = {cameras[index].name: self.feeds[cameras[index].name].monitor for index in builder.warps}
+        self._calibrated = builder, Synchroniser(monitors, builder.coverage.front, self._min_period_ns, self._skip)
         while self._early:
             topic, (stamp, picture) = self._early.popitem()
             self._queue(self.feeds[topic], stamp, picture)

@@ -6,29 +6,30 @@ from typing import Any
 import numpy as np
 
 from emplan_ros.core.geometry import Array
+from emplan_ros.core.stamps import SECOND, stamp_ns
 from emplan_ros.sensors.faults import Fault
 from emplan_ros.sensors.motion import Motion, Sample
-from emplan_ros.sensors.pulse import SECOND, Pulse
-from emplan_ros.sensors.transforms import stamp_ns, to_matrix
+from emplan_ros.sensors.topic_monitor import TopicMonitor
+from emplan_ros.sensors.transforms import to_matrix
 
 _AT_REST = 0.1  # m/s; less is noise, which would add up to metres at a red light
 
 
 class Odometry:
     def __init__(self) -> None:
-        self.pulse = Pulse("odometry")
+        self.monitor = TopicMonitor("odometry")
         self.motion = Motion()
         self.fault: Fault | None = None  # of the newest message
         self.distance_m = 0.0  # driven so far, jumps aside
 
     def add(self, topic: str, message: Any, received_ns: int, child_from_ego: Array | Fault) -> str | None:
         """Returns the reason where this message does not continue the motion so far, which is then forgotten."""
-        self.pulse.topic, stamp = topic, stamp_ns(message)
-        if self.pulse.is_repeat(stamp):
+        self.monitor.topic, stamp = topic, stamp_ns(message)
+        if self.monitor.is_repeat(stamp):
             return None
         sample = child_from_ego if isinstance(child_from_ego, Fault) else _read(topic, message, child_from_ego)
-        longest_gap = max(SECOND, self.pulse.patience_ns)
-        self.pulse.beat(stamp, received_ns)
+        longest_gap = max(SECOND, self.monitor.timeout_ns)
+        self.monitor.add(stamp, received_ns)
         if isinstance(sample, Fault):
             self.fault = sample
             return None
@@ -51,7 +52,7 @@ class Odometry:
 
     def covers(self, stamp: int) -> bool:
         """Whether the state at a stamp is known: between samples, or a short dead reckoning after the last."""
-        samples, horizon = self.motion.samples, max(SECOND // 10, int(1.5 * (self.pulse.period_ns or 0)))
+        samples, horizon = self.motion.samples, max(SECOND // 10, int(1.5 * (self.monitor.period_ns or 0)))
         return bool(samples) and not self.fault and samples[0].stamp_ns <= stamp <= samples[-1].stamp_ns + horizon
 
 

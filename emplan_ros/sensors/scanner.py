@@ -7,11 +7,10 @@ import numpy as np
 
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.geometry import Array, to_local, to_world
+from emplan_ros.core.stamps import SECOND, stamp_ns
 from emplan_ros.sensors.cloud import read_cloud
 from emplan_ros.sensors.faults import Fault
 from emplan_ros.sensors.observer import FrameSet, Observer
-from emplan_ros.sensors.pulse import SECOND
-from emplan_ros.sensors.transforms import stamp_ns
 
 MAX_SKEW_NS = SECOND // 2
 

@@ -4,8 +4,9 @@ import math
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from emplan_ros.sensors.pulse import SECOND, Pulse
+from emplan_ros.core.stamps import SECOND
 from emplan_ros.sensors.strip import Part
+from emplan_ros.sensors.topic_monitor import TopicMonitor
 
 OnSkip = Callable[[str, int, str], None]  # topic, stamp, reason
 _QUEUE = 16
@@ -26,9 +27,9 @@ class Synchroniser:
     Free-running cameras always have a frame within half their period and their jitter; one that lost a frame has none.
     """
 
-    def __init__(self, pulses: Mapping[str, Pulse], front: str, min_period_ns: int, skip: OnSkip) -> None:
-        self._pulses, self._front, self._min_period_ns, self._skip = pulses, front, min_period_ns, skip
-        self._queues: dict[str, list[Frame]] = {topic: [] for topic in pulses}
+    def __init__(self, monitors: Mapping[str, TopicMonitor], front: str, min_period_ns: int, skip: OnSkip) -> None:
+        self._monitors, self._front, self._min_period_ns, self._skip = monitors, front, min_period_ns, skip
+        self._queues: dict[str, list[Frame]] = {topic: [] for topic in monitors}
         self._paced_ns: int | None = None  # the pacing camera's stamp in the last set
         self._started: dict[str, Part] = {}
 
@@ -83,7 +84,7 @@ class Synchroniser:
             self._skip(topic, frame.stamp_ns, _SPARE if frame.spare else reason)
 
     def _period(self, topic: str) -> int:
-        return self._pulses[topic].period_ns or 0
+        return self._monitors[topic].period_ns or 0
 
     def _pacer(self) -> str:
         slowest = max(self._queues, key=self._period)
@@ -91,7 +92,7 @@ class Synchroniser:
 
     def _tolerance(self, topic: str) -> int:
         pair = (topic, self._pacer())
-        period, jitter = min(map(self._period, pair)), sum(self._pulses[each].jitter_ns for each in pair)
+        period, jitter = min(map(self._period, pair)), sum(self._monitors[each].jitter_ns for each in pair)
         return int(min(0.6 * period + 2 * jitter, max(0.9 * period, _HARMLESS_SKEW))) or _TOLERANCE_UNTIL_KNOWN
 
     def _is_spare(self, topic: str, stamp_ns: int) -> bool:

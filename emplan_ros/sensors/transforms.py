@@ -9,11 +9,6 @@ from transforms3d.quaternions import quat2mat
 from emplan_ros.core.geometry import Array
 
 
-def stamp_ns(message: Any) -> int:
-    stamp = message.header.stamp
-    return int(stamp.sec) * 10**9 + int(stamp.nanosec)
-
-
 def to_matrix(position: Any, quaternion: Any) -> Array | None:
     """None unless the position is finite and the quaternion is of about unit length."""
     xyz, wxyz = (position.x, position.y, position.z), (quaternion.w, quaternion.x, quaternion.y, quaternion.z)

@@ -7,7 +7,7 @@ from emplan_ros.control.trajectory import densify
 from emplan_ros.core.geometry import arc_lengths, project, to_world, wrap
 from emplan_ros.core.plan import PLAN_TIMES
 from emplan_ros.core.vehicle import Vehicle
-from emplan_ros.planning.guard import undrivable
+from emplan_ros.planning.safety.guard import undrivable
 from test.planning.test_guard import cruise, ego_at, on_circle, plan_of, stopping
 
 

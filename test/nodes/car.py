@@ -11,11 +11,11 @@ from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import CameraInfo, Image
 from tf2_msgs.msg import TFMessage
 
+from emplan_ros.core.stamps import stamp_ns
 from emplan_ros.messages.basic import to_time
 from emplan_ros.messages.factory import rclpy_message
 from emplan_ros.nodes.subscriptions import LATCHED
 from emplan_ros.sensors.lens import camera_info_topic
-from emplan_ros.sensors.transforms import stamp_ns
 from test.planning.scripted import SPEED, Script, picture
 from test.sensors import messages
 

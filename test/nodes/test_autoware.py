@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from emplan_ros.msg import Command
 
+from emplan_ros.core.stamps import stamp_ns
 from emplan_ros.messages.basic import to_header, to_pose
 from emplan_ros.messages.factory import rclpy_message as new
-from emplan_ros.sensors.transforms import stamp_ns
 from test.control.test_trajectory import assert_valid
 from test.nodes.car import NORTH, Car, start_scripted_planner
 from test.planning.scripted import Script

@@ -15,10 +15,10 @@ from std_msgs.msg import String
 from std_srvs.srv import Trigger
 from visualization_msgs.msg import MarkerArray
 
+from emplan_ros.core.stamps import stamp_ns
 from emplan_ros.logs.bags.reader import Bag
 from emplan_ros.nodes.behavior import Settings
 from emplan_ros.nodes.sim_graph import sim_graph
-from emplan_ros.sensors.transforms import stamp_ns
 from test.sim.short_drive import write_map, write_weights
 
 TOO_LONG = "please " * 100

@@ -16,13 +16,13 @@ from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from tf2_msgs.msg import TFMessage
 
 from emplan_ros.core.plan import PLAN_TIMES
+from emplan_ros.core.stamps import stamp_ns
 from emplan_ros.dataset import Dataset
 from emplan_ros.logs.bags.reader import Bag
 from emplan_ros.messages.basic import to_time
 from emplan_ros.messages.factory import rclpy_message
 from emplan_ros.messages.plans import from_plan
 from emplan_ros.nodes.subscriptions import LATCHED
-from emplan_ros.sensors.transforms import stamp_ns
 from test.nodes.graph import Graph
 
 BAG = "nuplan_left_turn"

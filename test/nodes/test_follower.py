@@ -9,11 +9,10 @@ from nav_msgs.msg import Odometry
 
 from emplan_ros import msg
 from emplan_ros.core.observation import Command, EgoState
-from emplan_ros.core.plan import PLAN_TIMES, Plan
+from emplan_ros.core.plan import NO_CANDIDATES, PLAN_TIMES, Plan
 from emplan_ros.messages.car import CarMessages
 from emplan_ros.messages.factory import rclpy_message as new
 from emplan_ros.messages.plans import to_plan
-from emplan_ros.planning.guard import NO_CANDIDATES
 
 SPEED = 5.0
 

@@ -20,10 +20,10 @@ from emplan_ros.msg import Command, Explanation, Plan, Verdict
 from nav_msgs.msg import Path as PathMessage
 from std_msgs.msg import String
 
+from emplan_ros.core.stamps import stamp_ns
 from emplan_ros.messages.basic import to_path
 from emplan_ros.messages.factory import rclpy_message
 from emplan_ros.nodes.subscriptions import LATCHED
-from emplan_ros.sensors.transforms import stamp_ns
 from test.nodes.car import EAST, NORTH, Car
 from test.sensors.messages import TOPICS, pinhole
 

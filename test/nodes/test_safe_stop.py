@@ -9,8 +9,8 @@ from emplan_ros.msg import Command
 from nav_msgs.msg import Path
 from std_srvs.srv import Trigger
 
+from emplan_ros.core.stamps import stamp_ns
 from emplan_ros.messages.plans import from_plan
-from emplan_ros.sensors.transforms import stamp_ns
 from test.nodes.car import EAST, NORTH, Car, start_scripted_planner
 from test.nodes.graph import Graph
 from test.planning.scripted import Script

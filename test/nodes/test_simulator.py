@@ -7,10 +7,10 @@ from sensor_msgs.msg import Image
 from visualization_msgs.msg import MarkerArray
 
 from emplan_ros.control.follower import Control
+from emplan_ros.core.stamps import stamp_ns
 from emplan_ros.logs.bags.reader import Bag
 from emplan_ros.messages.ackermann import to_ackermann
 from emplan_ros.messages.factory import rclpy_message as new
-from emplan_ros.sensors.transforms import stamp_ns
 from test.sim.short_drive import write_map, write_weights
 
 

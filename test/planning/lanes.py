@@ -1,4 +1,4 @@
-"""A car on a straight road of three lanes, driven by the real coupling and follower from a fan of candidates."""
+"""A car on a straight road of three lanes, driven by the real arbiter and follower from a fan of candidates."""
 
 from dataclasses import replace
 
@@ -14,8 +14,8 @@ from emplan_ros.logs.bags.types import typestore
 from emplan_ros.messages.basic import to_path
 from emplan_ros.messages.decisions import to_decision
 from emplan_ros.messages.factory import bag_factory
-from emplan_ros.planning.coupling import Coupling
-from emplan_ros.planning.inbox import Inbox
+from emplan_ros.planning.decisions.arbiter import DecisionArbiter
+from emplan_ros.planning.decisions.buffer import DecisionBuffer
 from emplan_ros.planning.navigator import Navigator
 from emplan_ros.planning.planner import Planner
 from emplan_ros.scoring.bicycle import CarState
@@ -34,7 +34,11 @@ class Drive:
     def __init__(self, monkeypatch, route=STRAIGHT, speed=8.0, width=3.5, heads=CHECKPOINT.heads):
         monkeypatch.setattr(cpu, "CpuInference", lambda *_: self._infer)
         self.planner = Planner(replace(CHECKPOINT, heads=heads), "cpu")
-        self.coupling, self.inbox, self.navigator = Coupling(self.planner, width), Inbox(), Navigator()
+        self.arbiter, self.decisions, self.navigator = (
+            DecisionArbiter(self.planner, width),
+            DecisionBuffer(),
+            Navigator(),
+        )
         if route:
             self.navigator.add("route", to_path(new, 0, "map", np.pad(np.array(route, float), ((0, 0), (0, 1)))))
         self.width, self.cruise, self.taken = width, 8.0, set()
@@ -43,16 +47,16 @@ class Drive:
 
     def say(self, path="FOLLOW", speed="ACCELERATE", age_s=0.3):
         decision = Decision(self.now_ns - round(age_s * 1e9), PathState[path], SpeedState[speed])
-        self.inbox.add(to_decision(new, decision))
+        self.decisions.add(to_decision(new, decision))
 
     def observation(self):
         ego = EgoState(np.array(self.car[:3]), np.array([self.car.speed, 0]), np.zeros(2))
         return Observation(self.now_ns, None, ego, self.navigator.guidance(ego).command)
 
     def plan(self):
-        observation, heard = self.observation(), self.inbox.at(self.now_ns)
+        observation, heard = self.observation(), self.decisions.at(self.now_ns)
         ego = observation.ego
-        return self.coupling.plan(observation, self.navigator.guidance(ego), heard, self.navigator.road(ego))
+        return self.arbiter.plan(observation, self.navigator.guidance(ego), heard, self.navigator.road(ego))
 
     def go(self, seconds, path=None, speed="ACCELERATE"):
         """Say the states twice a second, if any, and plan five times. Returns the last verdict."""

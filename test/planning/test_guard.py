@@ -8,7 +8,7 @@ from emplan_ros.core.observation import Command, EgoState
 from emplan_ros.core.pace import speeds_along
 from emplan_ros.core.plan import PLAN_TIMES, Candidates, Plan
 from emplan_ros.core.vehicle import Vehicle
-from emplan_ros.planning.guard import Guard, undrivable
+from emplan_ros.planning.safety.guard import Guard, undrivable
 
 SECOND = 10**9
 

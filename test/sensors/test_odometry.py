@@ -114,7 +114,7 @@ def test_acceleration_against_a_real_imu(shared):
     ):
         message = odometry(t, level @ (position - origin), level @ velocity @ car, mat2euler(car), around("gyro", t))
         assert heard.add("/odom", message, 0, np.eye(4)) is None and heard.fault is None
-        estimated.append(heard.motion.state(heard.pulse.stamp_ns).acceleration)
+        estimated.append(heard.motion.state(heard.monitor.stamp_ns).acceleration)
         felt.append(around("accelerometer", t)[:2] - 9.80 * car[2, :2])
     error = np.subtract(estimated, felt)[10:]
     assert (error.std(0) < 0.25).all() and error[:, 0].std() < np.std(felt, 0)[0] / 3  # the IMU has a bias

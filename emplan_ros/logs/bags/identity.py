@@ -4,8 +4,8 @@ import hashlib
 import re
 from typing import NamedTuple
 
+from emplan_ros.core.stamps import stamp_ns
 from emplan_ros.logs.bags.reader import Bag
-from emplan_ros.sensors.transforms import stamp_ns
 
 _WALL_CLOCK_NS = 10**18  # since 2001; simulators start at zero, so their times say nothing
 

@@ -12,6 +12,7 @@ from emplan_ros.core.errors import InputError
 from emplan_ros.core.geometry import Array, to_local
 from emplan_ros.core.observation import EgoState
 from emplan_ros.core.plan import WAYPOINT_TIMES
+from emplan_ros.core.stamps import stamp_ns
 from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.logs.bags.driven import Stretch
 from emplan_ros.logs.bags.recording import Recording
@@ -20,7 +21,6 @@ from emplan_ros.scoring import Scene, score
 from emplan_ros.sensors.calibration import Calibration
 from emplan_ros.sensors.cloud import read_cloud
 from emplan_ros.sensors.mounting import Mounting
-from emplan_ros.sensors.transforms import stamp_ns
 
 _PERIOD_S = 0.18  # sweeps that come faster are not decoded
 _DELAY_S = 1.0  # the most by which a sweep may be recorded later than an image of the same stamp

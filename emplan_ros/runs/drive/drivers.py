@@ -14,18 +14,17 @@ from emplan_ros.core.explanation import Explanation
 from emplan_ros.core.geometry import to_world
 from emplan_ros.core.observation import EgoState
 from emplan_ros.core.pace import speeds_along
-from emplan_ros.core.plan import Plan
+from emplan_ros.core.plan import NO_CANDIDATES, Plan
 from emplan_ros.core.rig import Rig
 from emplan_ros.logs.bags.types import typestore
 from emplan_ros.messages.car import CarMessages
 from emplan_ros.messages.decisions import to_decision
 from emplan_ros.messages.factory import bag_factory
-from emplan_ros.planning.guard import NO_CANDIDATES
 from emplan_ros.planning.pilot import Pilot
 from emplan_ros.planning.planner import Planner
 from emplan_ros.planning.route import Route
 from emplan_ros.reports.caption import caption
-from emplan_ros.runs.drive.advisers import Adviser
+from emplan_ros.runs.drive.decision_sources import DecisionSource
 from emplan_ros.runs.drive.trial import Trial
 from emplan_ros.sim.expert import Expert
 from emplan_ros.sim.instructions import Intent
@@ -59,10 +58,10 @@ def mounted(rig: Rig) -> tuple[Camera, ...]:
     )
 
 
-def policy_driver(trial: Trial, planner: Planner, adviser: Adviser | None = None) -> Driver:
-    """The planner node's `Pilot`, fed the simulator node's messages, and an adviser's decisions after a delay."""
+def policy_driver(trial: Trial, planner: Planner, source: DecisionSource | None = None) -> Driver:
+    """The planner node's `Pilot`, fed the simulator node's messages, and a source's decisions after a delay."""
     new = bag_factory(typestore())
-    messages = CarMessages(new, trial.cameras, POSITION if adviser and adviser.needs_lidar else None)
+    messages = CarMessages(new, trial.cameras, POSITION if source and source.needs_lidar else None)
     fronts = [camera for camera in trial.cameras if camera.name != rear_camera().name]
     pilot = Pilot(planner, CarMessages(new, fronts).image_topics)
     waiting = messages.constants(trial.stamp_ns, trial.course.line)
@@ -72,18 +71,18 @@ def policy_driver(trial: Trial, planner: Planner, adviser: Adviser | None = None
     def driver() -> Plan | None:
         nonlocal waiting, explanation
         readings, waiting = [*waiting, *trial.readings(messages)], []
-        if adviser and (decision := adviser.decide(readings)):
+        if source and (decision := source.decide(readings)):
             under_way.append(decision)
             explained = explanation and (explanation.decision.path, explanation.decision.speed)
             if trial.video and explained != (decision.path, decision.speed):
-                explanation = adviser.explain()
+                explanation = source.explain()
         while under_way and trial.stamp_ns - under_way[0].stamp_ns >= DELAY_NS:
             readings.insert(0, ("decision", to_decision(new, under_way.popleft())))
         plans = [pilot.step(topic, message, trial.stamp_ns) for topic, message in readings]
         plan = next(filter(None, reversed(plans)), None)
-        if adviser and plan:
+        if source and plan:
             heard = plan.verdict.decision if plan.verdict else None
-            trial.caption = caption(adviser.instruction, heard, plan.verdict, explanation)
+            trial.caption = caption(source.instruction, heard, plan.verdict, explanation)
         return plan
 
     return driver

@@ -21,7 +21,7 @@ from emplan_ros.core.progress import progress
 from emplan_ros.dataset.sample import Split
 from emplan_ros.planning.planner import Planner
 from emplan_ros.policy.checkpoint import BUNDLED, Checkpoint
-from emplan_ros.runs.drive.advisers import Adviser, Model, Teacher
+from emplan_ros.runs.drive.decision_sources import DecisionSource, Model, Teacher
 from emplan_ros.runs.drive.drivers import expert_driver, follow, mounted, policy_driver
 from emplan_ros.runs.drive.equipment import load_cameras, recording
 from emplan_ros.runs.drive.report import write_report
@@ -160,7 +160,7 @@ def _advisor(weights: str, version: str, device: str) -> "Advisor":
     return Advisor(BehaviorCheckpoint.load(weights), device, threads=1)
 
 
-def _adviser(trial: Trial, settings: Settings, version: str, device: str) -> Adviser | None:
+def _decision_source(trial: Trial, settings: Settings, version: str, device: str) -> DecisionSource | None:
     if settings.model:
         return Model(trial, settings.say or "", _advisor(settings.model, version, device))
     return Teacher(trial, settings.say or "", settings.intent) if settings.behavior else None
@@ -181,7 +181,7 @@ def _drive(
         recording(trial, bag) if bag else nullcontext() as record,
     ):
         if planner:
-            driver = policy_driver(trial, planner, _adviser(trial, settings, version, device))
+            driver = policy_driver(trial, planner, _decision_source(trial, settings, version, device))
         else:
             driver = expert_driver(trial, settings.intent if extra or settings.say else None)
         follow(trial, driver, record)

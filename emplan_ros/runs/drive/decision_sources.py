@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 PERIOD_NS = 500_000_000
 
 
-class Adviser(Protocol):
+class DecisionSource(Protocol):
     instruction: str
     needs_lidar: bool
 
@@ -50,19 +50,19 @@ class Teacher:
 
 
 class Model:
-    """The behavior node's `Copilot`."""
+    """The behavior node's `BehaviorPipeline`."""
 
     def __init__(self, trial: Trial, instruction: str, advisor: "Advisor") -> None:
-        from emplan_ros.behavior.copilot import Copilot
+        from emplan_ros.behavior.pipeline import BehaviorPipeline
 
         self.instruction, self.needs_lidar = instruction, bool(advisor.checkpoint.config.lidar)
         cameras = CarMessages(bag_factory(typestore()), trial.cameras).image_topics
-        self._trial, self._copilot = trial, Copilot(advisor, cameras)
-        self._copilot.instruct(instruction)
+        self._trial, self._pipeline = trial, BehaviorPipeline(advisor, cameras)
+        self._pipeline.instruct(instruction)
 
     def decide(self, readings: Sequence[tuple[str, Message]]) -> Decision | None:
-        decisions = [self._copilot.step(topic, message, self._trial.stamp_ns) for topic, message in readings]
+        decisions = [self._pipeline.step(topic, message, self._trial.stamp_ns) for topic, message in readings]
         return next(filter(None, decisions), None)
 
     def explain(self) -> Explanation:
-        return self._copilot.explain()
+        return self._pipeline.explain()

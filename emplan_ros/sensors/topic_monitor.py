@@ -2,15 +2,15 @@
 
 from collections import deque
 
+from emplan_ros.core.stamps import SECOND
 from emplan_ros.sensors.faults import Fault
 
-SECOND = 10**9
 _STALE_PERIODS = 2.5  # one lost message is forgiven
 _STALE_AT_LEAST = SECOND // 5  # a fast sensor's jitter is many of its periods
 _PERIOD_UNTIL_KNOWN = SECOND // 2
 
 
-class Pulse:
+class TopicMonitor:
     def __init__(self, topic: str) -> None:
         self.topic = topic
         self.stamp_ns: int | None = None  # the newest
@@ -18,7 +18,7 @@ class Pulse:
         self._gaps: deque[int] = deque(maxlen=15)
         self._sorted_gaps: list[int] = []
 
-    def beat(self, stamp_ns: int, received_ns: int) -> None:
+    def add(self, stamp_ns: int, received_ns: int) -> None:
         if self.stamp_ns is not None and stamp_ns > self.stamp_ns:
             self._gaps.append(stamp_ns - self.stamp_ns)
             self._sorted_gaps = sorted(self._gaps)
@@ -39,14 +39,14 @@ class Pulse:
         return self.period_ns - self._sorted_gaps[0] if self.period_ns else 0
 
     @property
-    def patience_ns(self) -> int:
+    def timeout_ns(self) -> int:
         usual = self._sorted_gaps[(len(self._gaps) - 1) // 2] if self._gaps else _PERIOD_UNTIL_KNOWN
         return max(int(_STALE_PERIODS * usual), _STALE_AT_LEAST)
 
     def fault(self, now_ns: int) -> Fault | None:
         if self.received_ns is None:
             return Fault("waiting", f"{self.topic}: waiting for its first message; check the topic's name")
-        if (silence := abs(now_ns - self.received_ns)) > self.patience_ns:
+        if (silence := abs(now_ns - self.received_ns)) > self.timeout_ns:
             return Fault(
                 "stale", f"{self.topic}: stale, no new stamp for {silence / SECOND:.2f} s; check its driver and link"
             )

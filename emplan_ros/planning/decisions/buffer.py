@@ -13,7 +13,7 @@ MEMORY_S = 3.0
 _MOST_KEPT = 1000
 
 
-class Heard(NamedTuple):
+class RecentDecisions(NamedTuple):
     decisions: tuple[Decision, ...]  # those of the last seconds, oldest first; none if the newest is stale
     newest: Decision | None  # the last to come, unless it was invalid
     dropped: str  # why that one is not acted on
@@ -25,7 +25,7 @@ class Heard(NamedTuple):
         return (*before[-1:], *self.decisions[-1:])
 
 
-class Inbox:
+class DecisionBuffer:
     def __init__(self) -> None:
         self._kept: dict[int, Decision] = {}  # by stamp, so that one sent twice does not confirm itself
         self._newest: Decision | None = None
@@ -45,7 +45,7 @@ class Inbox:
         """After a jump in time or place."""
         self._kept.clear()
 
-    def at(self, stamp_ns: int) -> Heard | None:
+    def at(self, stamp_ns: int) -> RecentDecisions | None:
         """For the frames with this stamp. Nothing, if no decision has ever come."""
         if not (self._newest or self._dropped):
             return None
@@ -61,4 +61,4 @@ class Inbox:
                 dropped = self._dropped = f"its stamp was {-age:.1f} s ahead of the cameras'; use their clock"
             elif not fresh:
                 dropped = "time or place has jumped since"
-        return Heard(tuple(self._kept.values()) if fresh else (), self._newest, dropped)
+        return RecentDecisions(tuple(self._kept.values()) if fresh else (), self._newest, dropped)

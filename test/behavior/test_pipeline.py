@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from emplan_ros.behavior.copilot import Copilot
+from emplan_ros.behavior.pipeline import BehaviorPipeline
 from emplan_ros.behavior.prompt import MAX_INSTRUCTION_CHARACTERS
 from emplan_ros.core.decision import PathState, SpeedState
 from emplan_ros.core.errors import InputError
@@ -13,7 +13,7 @@ from emplan_ros.core.observation import Command
 from emplan_ros.logs.bags.types import typestore
 from emplan_ros.messages.car import POINTS, CarMessages
 from emplan_ros.messages.factory import bag_factory
-from emplan_ros.nodes.turns import Turns
+from emplan_ros.nodes.decode_scheduler import DecodeScheduler
 from emplan_ros.sensors.picture import Picture
 from emplan_ros.sensors.strip import StripBuilder
 from emplan_ros.sim.rig import VIEW_HEIGHT, VIEW_TOP, behavior_rig, rear_camera, sim_rig
@@ -30,10 +30,10 @@ class Drive:
     def __init__(self, cameras=CAMERAS, **config):
         self.advisor, self.cameras = ScriptedAdvisor(checkpoint(**config)), cameras
         self.messages = CarMessages(bag_factory(typestore()), cameras, LIDAR)
-        self.copilot = Copilot(self.advisor, self.messages.image_topics)
+        self.pipeline = BehaviorPipeline(self.advisor, self.messages.image_topics)
         self.now_ns = 0
         for topic, message in self.messages.constants(0, np.array([[900.0, -1], [1090, -1]])):
-            self.copilot.step(topic, message, 0)
+            self.pipeline.step(topic, message, 0)
 
     def readings(self, seconds):
         self.now_ns, grey = round(seconds * 1e9), round(seconds * 30) % 256
@@ -44,15 +44,15 @@ class Drive:
         """The seconds of the decisions."""
         times = np.arange(round(start * rate_hz), round(end * rate_hz)) / rate_hz
         readings = (each for time in times for each in self.readings(time) if each[0] not in lost)
-        decisions = filter(None, (self.copilot.step(*each, self.now_ns) for each in readings))
+        decisions = filter(None, (self.pipeline.step(*each, self.now_ns) for each in readings))
         return [round(decision.stamp_ns / 1e9, 2) for decision in decisions]
 
     def jobs(self, start, end):
         readings = (each for time in np.arange(start * 10, end * 10) / 10 for each in self.readings(time))
-        return list(filter(None, (self.copilot.add(*each, self.now_ns) for each in readings)))
+        return list(filter(None, (self.pipeline.add(*each, self.now_ns) for each in readings)))
 
     def faults(self):
-        return " ".join(self.copilot.faults(self.now_ns))
+        return " ".join(self.pipeline.faults(self.now_ns))
 
     def gaps(self):
         """Between the frames of each percept, in seconds, by their pixels."""
@@ -93,7 +93,7 @@ def test_the_status_is_of_the_route():
 def test_a_slow_model_skips_decisions_but_not_frames():
     drive = Drive()
     for job in drive.jobs(100, 104)[::3]:
-        drive.copilot.run(job)
+        drive.pipeline.run(job)
     assert drive.gaps() == pytest.approx(np.full((3, 1), 0.5))
 
 
@@ -109,17 +109,17 @@ def test_a_silent_rear_camera_ends_decisions_until_there_is_a_new_history():
 @pytest.mark.parametrize("resumed", [95, 105])
 def test_no_decision_or_history_survives_a_jump_in_time(resumed):
     drive = Drive()
-    job = drive.copilot.run(*drive.jobs(100, 101))
+    job = drive.pipeline.run(*drive.jobs(100, 101))
     assert drive.play(resumed, resumed + 1) == [resumed + 0.5]
-    assert drive.copilot.finish(replace(job, now_ns=drive.now_ns), drive.now_ns) is None
+    assert drive.pipeline.finish(replace(job, now_ns=drive.now_ns), drive.now_ns) is None
     assert drive.gaps() == pytest.approx(np.full((2, 1), 0.5))
 
 
 def test_a_decision_that_took_too_long_is_withheld():
     drive = Drive()
     job = drive.jobs(100, 103)[0]
-    assert "too long" in drive.copilot.faults(drive.now_ns, job)[0]
-    assert drive.copilot.finish(drive.copilot.run(job), drive.now_ns) is None and "too long" in drive.faults()
+    assert "too long" in drive.pipeline.faults(drive.now_ns, job)[0]
+    assert drive.pipeline.finish(drive.pipeline.run(job), drive.now_ns) is None and "too long" in drive.faults()
 
 
 def test_without_a_view_behind_there_is_no_decision():
@@ -129,15 +129,15 @@ def test_without_a_view_behind_there_is_no_decision():
 
 def test_a_failure_is_a_fault_until_the_next_decision():
     drive = Drive()
-    drive.copilot.instruct("crash")
+    drive.pipeline.instruct("crash")
     assert drive.play(100, 101) == [] and drive.faults() == "inference failed: RuntimeError: CUDA error: out of memory"
     with pytest.raises(InputError, match="no decision"):
-        drive.copilot.explain()
-    drive.copilot.instruct(" LEFT_CHANGE\nSTOP ")
+        drive.pipeline.explain()
+    drive.pipeline.instruct(" LEFT_CHANGE\nSTOP ")
     with pytest.raises(InputError, match="Shorten"):
-        drive.copilot.instruct("x" * (MAX_INSTRUCTION_CHARACTERS + 1))
+        drive.pipeline.instruct("x" * (MAX_INSTRUCTION_CHARACTERS + 1))
     assert drive.play(101, 101.5) == [101] and not drive.faults()
-    why = drive.copilot.explain()
+    why = drive.pipeline.explain()
     assert (why.decision.path, why.decision.speed) == (PathState.LEFT_CHANGE, SpeedState.STOP)
     assert why.text == "I was told LEFT_CHANGE STOP"
 
@@ -145,7 +145,7 @@ def test_a_failure_is_a_fault_until_the_next_decision():
 def test_a_sweep_is_moved_to_the_moment_of_the_images():
     drive = Drive(lidar=True)
     assert drive.play(100, 100.9) == [] and "waiting for a first PointCloud2" in drive.faults()
-    drive.copilot.step(POINTS, drive.messages.cloud(drive.now_ns, np.array([[20.0, 3, -2]])), drive.now_ns)
+    drive.pipeline.step(POINTS, drive.messages.cloud(drive.now_ns, np.array([[20.0, 3, -2]])), drive.now_ns)
     assert drive.play(100.9, 102) == [101] and f"{POINTS}: its newest cloud is -0.70 s" in drive.faults()
     assert drive.advisor.percepts[0].cloud[0] == pytest.approx([20 + LIDAR[0] - 0.2 * SPEED, 3, 0])
 
@@ -153,12 +153,12 @@ def test_a_sweep_is_moved_to_the_moment_of_the_images():
 def test_decisions_are_made_between_the_tokens_of_an_explanation():
     drive, events = Drive(), queue.Queue()
     jobs, asked = drive.jobs(100, 104), threading.Event()
-    turns = Turns(drive.copilot, lambda job: events.put(job.decision.path))
+    turns = DecodeScheduler(drive.pipeline, lambda job: events.put(job.decision.path))
     turns.ask(events.put)
     assert "no decision" in events.get(timeout=60)
     turns.offer(jobs.pop(0))
     assert events.get(timeout=60) == PathState.FOLLOW
-    drive.copilot.instruct("LEFT_CHANGE KEEP")
+    drive.pipeline.instruct("LEFT_CHANGE KEEP")
     drive.advisor.token = lambda: turns.offer(jobs.pop(0))
     turns.ask(lambda answer: (events.put(answer.text), asked.set()))
     assert asked.wait(60)

@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 Item = TypeVar("Item")
 
 
-class Newest(Generic[Item]):
+class LatestWorker(Generic[Item]):
     """An item that is still waiting when the next comes is dropped: a queue would only make the input older."""
 
     def __init__(self, work: Callable[[Item], None]) -> None:

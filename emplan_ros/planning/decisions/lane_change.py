@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from emplan_ros.core.decision import AT_REST, ROOM_TO_LEAVE_M, ROOM_TO_RETURN_M, Decision, PathState
-from emplan_ros.planning.inbox import MEMORY_S
+from emplan_ros.planning.decisions.buffer import MEMORY_S
 from emplan_ros.planning.road import Road
 
 # A path state counts once this share of the decisions has said it for this long. At 2 Hz: three in a row, or of four.
@@ -22,7 +22,7 @@ ASTRIDE_S = 2.0
 ALIGNED_RAD = 0.06
 
 
-class Manoeuvre:
+class LaneChange:
     """Lanes are counted to the left of the route's, from -1 to 1."""
 
     def __init__(self, lane_width_m: float) -> None:

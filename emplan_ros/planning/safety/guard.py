@@ -8,7 +8,7 @@ import numpy as np
 from emplan_ros.core.geometry import Array, arc_lengths, interpolate, project, to_world
 from emplan_ros.core.observation import Command, EgoState
 from emplan_ros.core.pace import HARD_BRAKING, steps_along
-from emplan_ros.core.plan import HEADS, PLAN_TIMES, WAYPOINTS, Candidates, Plan
+from emplan_ros.core.plan import NO_CANDIDATES, PLAN_TIMES, Candidates, Plan
 from emplan_ros.core.vehicle import Vehicle
 
 HEALTHY_NS = 10**9
@@ -17,7 +17,6 @@ OFF_PATH_M = 3.0
 # Undrivable means impossible, not uncomfortable. The slack is for the network's noise.
 GRIP, FULL_LOCK = 10.0, 0.7  # m/s², rad
 SLACK_M, SLACK_RAD, REVERSING_M = 1.0, 0.35, 3.0
-NO_CANDIDATES = Candidates(np.empty((0, WAYPOINTS, 3)), np.empty((0, len(HEADS))), np.empty(0))
 
 
 class Guard:

@@ -17,9 +17,9 @@ from emplan_ros.core.geometry import Array, to_local, to_world
 from emplan_ros.core.observation import Command, EgoState, Observation
 from emplan_ros.core.plan import HEADS, Candidates, Plan
 from emplan_ros.core.verdict import Outcome, Verdict
-from emplan_ros.planning.governor import Governor
-from emplan_ros.planning.inbox import Heard
-from emplan_ros.planning.manoeuvre import Manoeuvre
+from emplan_ros.planning.decisions.buffer import RecentDecisions
+from emplan_ros.planning.decisions.lane_change import LaneChange
+from emplan_ros.planning.decisions.speed import SpeedLimiter
 from emplan_ros.planning.navigator import Guidance
 from emplan_ros.planning.planner import Planner
 from emplan_ros.planning.road import STATIONS_M, Road
@@ -32,34 +32,34 @@ STRAIGHT = 1 / 300  # 1/m: the sharpest bend on which a lane is changed without 
 UNSAFE, SLOWING = "no candidate reaches that lane safely", "the planner sees cause to slow down or wait"
 
 
-class Coupling:
+class DecisionArbiter:
     def __init__(self, planner: Planner, lane_width_m: float = LANE_WIDTH_M) -> None:
         self._planner, self._lane_width_m = planner, lane_width_m
         self.reset()
 
     def reset(self) -> None:
         """After a jump in time or place."""
-        self._manoeuvre, self._governor = Manoeuvre(self._lane_width_m), Governor()
+        self._change, self._limiter = LaneChange(self._lane_width_m), SpeedLimiter()
         self._anchor: Array | None = None  # without a route: a pose on the straight line that stands in for one
 
-    def plan(self, observation: Observation, guidance: Guidance, heard: Heard, route: Road | None) -> Plan:
-        planner, manoeuvre, speed = self._planner, self._manoeuvre, max(float(observation.ego.velocity[0]), 0.0)
+    def plan(self, observation: Observation, guidance: Guidance, recent: RecentDecisions, route: Road | None) -> Plan:
+        planner, change, speed = self._planner, self._change, max(float(observation.ego.velocity[0]), 0.0)
         road = route or self._imagined_road(observation.ego, guidance.command)
-        manoeuvre.update(observation.stamp_ns, road, speed, heard.decisions, self._objection(road, route))
-        state = self._speed_state(heard, speed)
-        changing, target_m = manoeuvre.origin is not None, manoeuvre.lane * self._lane_width_m
-        if changing or (route and manoeuvre.lane):
+        change.update(observation.stamp_ns, road, speed, recent.decisions, self._objection(road, route))
+        state = self._speed_state(recent, speed)
+        changing, target_m = change.origin is not None, change.lane * self._lane_width_m
+        if changing or (route and change.lane):
             observation = replace(observation, command=road.command(target_m))
         candidates = planner.propose(observation)
 
         among, shift_m = self._narrow(candidates, road, speed) if changing else (None, None)
         veto = UNSAFE * (changing and shift_m != target_m)
-        manoeuvre.vetoed(veto)
+        change.vetoed(veto)
         chosen = planner.select(observation, candidates, among)
         states = speed_states(candidates.poses, speed)
         if state == SpeedState.ACCELERATE and states[chosen] < SpeedState.DECELERATE:
             chosen = planner.select(observation, candidates, among, states == SpeedState.ACCELERATE)
-        if not veto and self._is_urged(heard):
+        if not veto and self._is_urged(recent):
             # A policy that never learnt to pass may stop beside the obstacle, though it scores going on as safe.
             going = later_speeds(candidates.poses) >= PASSING_SPEED
             ttc = candidates.scores[:, HEADS.index("ttc")]
@@ -69,13 +69,11 @@ class Coupling:
                 chosen, shift_m = planner.select(observation, candidates, onward), target_m
 
         path = candidates.path(chosen)
-        path = self._governor.pace(path if shift_m is None else road.draw_in(path, shift_m, speed), speed)
+        path = self._limiter.pace(path if shift_m is None else road.draw_in(path, shift_m, speed), speed)
         plan = planner.adopt(observation, candidates, chosen, path, guidance.speed_limit, guidance.goal_distance)
         slower = later_speeds(candidates.poses[chosen]) < max(speed - CLEARLY_SLOWER, AT_REST)
         slowing = state in (SpeedState.KEEP, SpeedState.ACCELERATE) and slower
-        return replace(
-            plan, verdict=self._verdict(heard, manoeuvre.refusal or veto or SLOWING * int(slowing), changing)
-        )
+        return replace(plan, verdict=self._verdict(recent, change.refusal or veto or SLOWING * int(slowing), changing))
 
     def _safe(self, candidates: Candidates) -> Array:
         safety, threshold = candidates.safety, self._planner.checkpoint.unsafe_threshold
@@ -84,7 +82,7 @@ class Coupling:
     def _narrow(self, candidates: Candidates, road: Road, speed: float) -> tuple[Array, float | None]:
         """The candidates to choose from during a change, and the shift of the route that they lead to, if any."""
         safe, poses, width = self._safe(candidates), candidates.poses, self._lane_width_m
-        target_m, nearest_m = self._manoeuvre.lane * width, round(road.offset_m / width) * width
+        target_m, nearest_m = self._change.lane * width, round(road.offset_m / width) * width
         onward = safe & road.leads_to(poses, target_m, speed)
         # To stop is always safe, and begins like any change. So a lane is open only if a candidate gets there.
         arrives = (np.abs(road.offsets(poses[:, -1]) - target_m) < width / 2) | (road.room_m < ROOM_TO_RETURN_M)
@@ -93,20 +91,20 @@ class Coupling:
         staying = safe & road.leads_to(poses, nearest_m, speed)
         return (staying, nearest_m) if staying.any() else (candidates.safety == candidates.safety.max(), None)
 
-    def _speed_state(self, heard: Heard, speed: float) -> SpeedState | None:
-        manoeuvre, governor = self._manoeuvre, self._governor
-        governor.update(heard.confirming, speed)
-        if governor.state == SpeedState.STOP and manoeuvre.blocking and heard.decisions[-1].path == PathState.FOLLOW:
-            governor.overrule(SpeedState.KEEP)
-        elif governor.state != SpeedState.STOP and not manoeuvre.lane and any(d.path.borrows for d in heard.confirming):
-            governor.overrule(SpeedState.DECELERATE)  # so as not to use up the room to pull out while it is confirmed
-        return governor.state
+    def _speed_state(self, recent: RecentDecisions, speed: float) -> SpeedState | None:
+        change, limiter = self._change, self._limiter
+        limiter.update(recent.confirming, speed)
+        if limiter.state == SpeedState.STOP and change.blocking and recent.decisions[-1].path == PathState.FOLLOW:
+            limiter.overrule(SpeedState.KEEP)
+        elif limiter.state != SpeedState.STOP and not change.lane and any(d.path.borrows for d in recent.confirming):
+            limiter.overrule(SpeedState.DECELERATE)  # so as not to use up the room to pull out while it is confirmed
+        return limiter.state
 
-    def _is_urged(self, heard: Heard) -> bool:
+    def _is_urged(self, recent: RecentDecisions) -> bool:
         """Whether the car is to get on in a borrowed lane: since two decisions say so, or to clear the line."""
-        manoeuvre = self._manoeuvre
-        urging = [each.path.borrows and each.speed == SpeedState.ACCELERATE for each in heard.confirming]
-        return manoeuvre.passing and (sum(urging) == 2 or manoeuvre.blocking)
+        change = self._change
+        urging = [each.path.borrows and each.speed == SpeedState.ACCELERATE for each in recent.confirming]
+        return change.passing and (sum(urging) == 2 or change.blocking)
 
     def _objection(self, road: Road, route: Road | None) -> str:
         """To leaving the lane, whatever the candidates may be."""
@@ -114,21 +112,21 @@ class Coupling:
             return "these weights have no safety scores"
         return "there is no route, and the car is turning" * (not route and road.room_m == 0)
 
-    def _verdict(self, heard: Heard, veto: str, changing: bool) -> Verdict:
-        said = heard.decisions[-1].speed if heard.decisions else None
-        if said == SpeedState.STOP != self._governor.state:
+    def _verdict(self, recent: RecentDecisions, veto: str, changing: bool) -> Verdict:
+        said = recent.decisions[-1].speed if recent.decisions else None
+        if said == SpeedState.STOP != self._limiter.state:
             veto = "the car first clears the line that it stands across"
-        pending = self._manoeuvre.pending or self._governor.state != said
+        pending = self._change.pending or self._limiter.state != said
         outcome = Outcome.VETOED if veto else Outcome.PENDING if pending else Outcome.FOLLOWED
-        outcome, reason = (Outcome.DROPPED, heard.dropped) if heard.dropped else (outcome, veto)
-        return Verdict(heard.newest, outcome, reason, self._manoeuvre.lane, changing)
+        outcome, reason = (Outcome.DROPPED, recent.dropped) if recent.dropped else (outcome, veto)
+        return Verdict(recent.newest, outcome, reason, self._change.lane, changing)
 
     def _imagined_road(self, ego: EgoState, command: Command) -> Road:
         """Without a route, the road is taken to run straight on from where a change begins."""
-        manoeuvre, room_m = self._manoeuvre, MAX_ROOM_M if command == Command.FORWARD else 0
-        if manoeuvre.origin is None or self._anchor is None:
-            self._anchor = to_world(ego.pose, np.array([0, -manoeuvre.lane * self._lane_width_m, 0]))
-            if not manoeuvre.lane and abs(ego.acceleration[1]) > STRAIGHT * max(ego.velocity[0], 10.0) ** 2:
+        change, room_m = self._change, MAX_ROOM_M if command == Command.FORWARD else 0
+        if change.origin is None or self._anchor is None:
+            self._anchor = to_world(ego.pose, np.array([0, -change.lane * self._lane_width_m, 0]))
+            if not change.lane and abs(ego.acceleration[1]) > STRAIGHT * max(ego.velocity[0], 10.0) ** 2:
                 room_m = 0
         along, offset_m, _ = to_local(self._anchor, ego.pose)
         line = to_world(self._anchor, np.column_stack([along + STATIONS_M, 0 * STATIONS_M]))

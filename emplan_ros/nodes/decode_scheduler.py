@@ -3,28 +3,28 @@
 from collections import deque
 from collections.abc import Callable, Iterator
 
-from emplan_ros.behavior.copilot import Copilot, Job
+from emplan_ros.behavior.pipeline import BehaviorPipeline, Job
 from emplan_ros.core.errors import failure
 from emplan_ros.core.explanation import Explanation
-from emplan_ros.nodes.newest import Newest
+from emplan_ros.nodes.latest_worker import LatestWorker
 
 Listener = Callable[[Explanation | str], None]  # is given the whole explanation, or why there is none
 
 
-class Turns:
+class DecodeScheduler:
     """A decision on the newest job, then one token of an explanation, and so on. So neither starves the other.
 
     `decided` and the listeners are called on this thread.
     """
 
-    def __init__(self, copilot: Copilot, decided: Callable[[Job], None]) -> None:
+    def __init__(self, pipeline: BehaviorPipeline, decided: Callable[[Job], None]) -> None:
         self.running: Job | None = None
-        self._copilot, self._decided = copilot, decided
+        self._pipeline, self._decided = pipeline, decided
         self._jobs = deque[Job](maxlen=1)
         self._asking = deque[Listener]()
         self._tellings = deque[Iterator[Explanation]]()
         self._closed = False
-        self._thread = Newest[bool](self._work)  # which is only woken: an offer must not displace a question
+        self._thread = LatestWorker[bool](self._work)  # which is only woken: an offer must not displace a question
 
     @property
     def explaining(self) -> bool:
@@ -51,7 +51,7 @@ class Turns:
                 next(self._tellings[-1], None)  # before the next decision replaces the one that was asked about
             if self._jobs:
                 self.running = self._jobs.pop()
-                self._decided(self._copilot.run(self.running))
+                self._decided(self._pipeline.run(self.running))
                 self.running = None
             if self._tellings and next(self._tellings[0], None) is None:
                 self._tellings.popleft()
@@ -59,7 +59,7 @@ class Turns:
     def _tell(self, listeners: list[Listener]) -> Iterator[Explanation]:
         answer: Explanation | str = "the model gave no explanation"
         try:
-            for answer in self._copilot.explaining():
+            for answer in self._pipeline.explaining():
                 yield answer
         except Exception as error:
             answer = failure(error)

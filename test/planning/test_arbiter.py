@@ -8,8 +8,8 @@ from emplan_ros.core.plan import Candidates
 from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.core.verdict import Outcome
 from emplan_ros.messages.basic import to_path
-from emplan_ros.planning.coupling import UNSAFE
-from emplan_ros.planning.guard import undrivable
+from emplan_ros.planning.decisions.arbiter import UNSAFE
+from emplan_ros.planning.safety.guard import undrivable
 from test.planning.lanes import CHECKPOINT, STRAIGHT, Drive, new
 
 
@@ -178,7 +178,7 @@ def test_bad_decisions_leave_the_plan_as_it_is_without_any(drive, age_s, words):
         if age_s:
             drive.say("LEFT_CHANGE", "STOP", age_s)
         else:
-            drive.inbox.add(new("emplan_ros/Decision", path=5, speed=3))
+            drive.decisions.add(new("emplan_ros/Decision", path=5, speed=3))
         plan = drive.plan()
         assert plan.verdict.outcome == Outcome.DROPPED and words in plan.verdict.reason
         assert np.array_equal(plan.poses, drive.planner.plan(drive.observation()).poses)

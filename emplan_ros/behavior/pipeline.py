@@ -15,12 +15,12 @@ from emplan_ros.core.errors import InputError, failure
 from emplan_ros.core.explanation import Explanation
 from emplan_ros.core.geometry import Array
 from emplan_ros.core.percept import Percept, percept_status
-from emplan_ros.planning.inbox import MAX_AGE_S
+from emplan_ros.core.stamps import SECOND
+from emplan_ros.planning.decisions.buffer import MAX_AGE_S
 from emplan_ros.planning.navigator import Bearing, Navigator
 from emplan_ros.sensors.calibration import Calibration
 from emplan_ros.sensors.faults import Fault
 from emplan_ros.sensors.observer import FrameSet, Observer
-from emplan_ros.sensors.pulse import SECOND
 from emplan_ros.sensors.scanner import Scan, Scanner
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ class Moment:
 
 @dataclass
 class Job:
-    """All that one decision is made from. `Copilot.run` fills in the second half."""
+    """All that one decision is made from. `BehaviorPipeline.run` fills in the second half."""
 
     moments: tuple[Moment, ...]  # oldest first
     scan: Scan | None
@@ -61,7 +61,7 @@ class Job:
         return f"a decision takes over {MAX_AGE_S} s, too long to be used; use a faster device" * late
 
 
-class Copilot:
+class BehaviorPipeline:
     """On one thread, call `step` with each message. A node has `run` and `explaining` on a thread of their own.
 
     Every `now_ns` is on one clock, which need not be that of the stamps.

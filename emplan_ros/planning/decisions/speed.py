@@ -10,7 +10,7 @@ FIRM_BRAKING, STOP_BRAKING = 2.3, 3.0  # m/s²: for DECELERATE once it is said a
 CRAWL, LEAST_KEPT = 1.0, 3.0  # m/s: DECELERATE goes no lower, and KEEP holds the car to no less
 
 
-class Governor:
+class SpeedLimiter:
     def __init__(self) -> None:
         self.state: SpeedState | None = None  # that is in force
         self._held = False  # by two STOPs in a row, until two in a row say otherwise

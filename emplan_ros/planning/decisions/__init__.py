@@ -1,0 +1,1 @@
+"""How a behaviour layer's decisions bear on the plan."""
