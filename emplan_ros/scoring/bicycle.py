@@ -32,7 +32,7 @@ def advance(
     state: CarState, acceleration: float, steering_rate: float, vehicle: Vehicle = Vehicle(), dt: float = DT
 ) -> CarState:
     """One car, `dt` seconds into a command. Nothing limits acceleration or speed: braking ends in reversing."""
-    x, y, heading, steering = turn(*state[:3], state.steering, state.speed * dt, steering_rate, vehicle.wheelbase, dt)
+    x, y, heading, steering = turn(*state[:3], state.steering, state.speed * dt, steering_rate, vehicle, dt)
     speed, acceleration = accelerate(state.speed, state.acceleration, acceleration, dt)
     return CarState(*map(float, (x, y, wrap(heading), speed, acceleration, steering)))
 
@@ -44,16 +44,16 @@ def accelerate(speed: Number, acceleration: Number, command: Number, dt: float =
 
 
 def turn(
-    x: Number, y: Number, heading: Number, steering: Number, travel: Number, rate: Number, wheelbase: float, dt: float
+    x: Number, y: Number, heading: Number, steering: Number, travel: Number, rate: Number, vehicle: Vehicle, dt: float
 ) -> tuple[Number, Number, Number, Number]:
     """The next x, y, unwrapped heading and steering angle, after `travel` metres at a commanded steering `rate`."""
-    xp = library(heading)
+    xp, lock = library(heading), vehicle.max_steering_angle or MAX_STEERING
     steered = steering + rate * (STEERING_RESPONSE * dt)
     return (
         x + travel * xp.cos(heading),
         y + travel * xp.sin(heading),
-        heading + travel * xp.tan(steering) / wheelbase,
-        xp.clip(steered, -MAX_STEERING, MAX_STEERING),
+        heading + travel * xp.tan(steering) / vehicle.wheelbase,
+        xp.clip(steered, -lock, lock),
     )
 
 

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from emplan_ros.core.device import capturing
+from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.scoring.scene import STEPS
 from emplan_ros.scoring.tracker import pose_step, speed_step, track
 
@@ -16,13 +17,13 @@ from emplan_ros.scoring.tracker import pose_step, speed_step, track
 GRAPH_SIZES = (4352, 32768)
 
 
-def track_in_graph(plans: Tensor, start: Tensor, wheelbase: float) -> Tensor:
+def track_in_graph(plans: Tensor, start: Tensor, vehicle: Vehicle) -> Tensor:
     """`track`, for at most the largest of GRAPH_SIZES."""
     cars = plans.shape[2]
     # A capture in inference mode would leave torch's generator in a state that breaks any later capture outside it.
     with torch.cuda.device(plans.device), torch.inference_mode(False), torch.no_grad():
         size = next(size for size in GRAPH_SIZES if size >= cars)
-        graph, all_plans, all_starts, states = _captured(plans.device, size, wheelbase)
+        graph, all_plans, all_starts, states = _captured(plans.device, size, vehicle)
         all_plans[..., :cars], all_starts[:, :cars] = plans, start
         graph.replay()
     return states[..., :cars].clone()
@@ -40,10 +41,10 @@ def fused(run: Callable[..., Tensor]) -> Callable[[], Tensor]:
 
 
 @lru_cache(maxsize=8)
-def _captured(device: torch.device, size: int, wheelbase: float) -> tuple[torch.cuda.CUDAGraph, Tensor, Tensor, Tensor]:
+def _captured(device: torch.device, size: int, vehicle: Vehicle) -> tuple[torch.cuda.CUDAGraph, Tensor, Tensor, Tensor]:
     plans = torch.zeros(3, STEPS, size, dtype=torch.float64, device=device)
     start = plans.new_zeros(3, size)
-    run: Callable[[], Tensor] = partial(track, plans, start, wheelbase)
+    run: Callable[[], Tensor] = partial(track, plans, start, vehicle)
     if importlib.util.find_spec("triton"):
         run = fused(run)
     run()  # uploads the constants and sets cuBLAS up, which a capture does not allow

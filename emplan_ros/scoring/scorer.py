@@ -75,7 +75,7 @@ def _score_piece(scenes: Sequence[Scene], plans: Tensor, vehicle: Vehicle) -> Sc
     start = np.array([[scene.velocity[0], scene.acceleration[0], scene.steering] for scene in scenes]).T
     start_by_car = upload(np.repeat(start, plans.shape[1], axis=1), plans.device)
     drive = track_in_graph if plans.is_cuda else track
-    states = drive(plans.permute(3, 2, 0, 1).flatten(2).contiguous(), start_by_car, vehicle.wheelbase)
+    states = drive(plans.permute(3, 2, 0, 1).flatten(2).contiguous(), start_by_car, vehicle)
     return judge(scenes, states.unflatten(2, plans.shape[:2]), vehicle)
 
 

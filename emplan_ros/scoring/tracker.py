@@ -61,36 +61,44 @@ def speed_step(speed: Number, acceleration: Number, target: Number) -> tuple[Num
     return *accelerate(speed, acceleration, command), command
 
 
-def pose_step(pose: Sequence[Number], law: Number, travel: Number, wheelbase: float) -> Sequence[Number]:
+def pose_step(pose: Sequence[Number], law: Number, travel: Number, vehicle: Vehicle) -> Sequence[Number]:
     """The next (x, y, heading, steering)."""
     x, y, heading, steering = pose
-    return turn(x, y, heading, steering, travel, _steering_rate(law, x, y, heading, steering), wheelbase, DT)
+    return turn(x, y, heading, steering, travel, _steering_rate(law, x, y, heading, steering), vehicle, DT)
 
 
 def track(
     plans: Tensor,
     start: Tensor,
-    wheelbase: float,
+    vehicle: Vehicle,
     steps: tuple[Callable[..., Number], Callable[..., Number]] = (speed_step, pose_step),
 ) -> Tensor:
     """Drive [3, 41, cars] plans from the origin, with [3, cars] initial speed, acceleration and steering.
 
-    Returns [5, 41, cars]: x, y, unwrapped heading, speed, acceleration.
+    Returns [5, 41, cars]: x, y, unwrapped heading, speed, acceleration. Until the actuators answer, a car carries on as
+    it began; from then on it has no delay, as under a follower that looks ahead by that much.
     """
-    targets = _targets(plans)
+    targets, late = _targets(plans), round(vehicle.actuator_delay / DT)
     speed, acceleration, steering = _rows(start)
     speeds, accelerations, commands = [speed], [acceleration], []
-    for target in _rows(targets[0]):
-        speed, acceleration, command = steps[0](speed, acceleration, target)
+    for step, target in enumerate(_rows(targets[0])):
+        if step < late:
+            speed, command = (speed + acceleration * DT).clip(0), acceleration
+        else:
+            speed, acceleration, command = steps[0](speed, acceleration, target)
         speeds.append(speed)
         accelerations.append(acceleration)
         commands.append(command)
 
     all_speeds = _stack(speeds)
-    laws = _steering_law(all_speeds[:-1], _stack(commands), targets[0], targets[1:].unbind(), wheelbase)
+    laws = _steering_law(all_speeds[:-1], _stack(commands), targets[0], targets[1:].unbind(), vehicle.wheelbase)
     poses = [(*_rows(torch.zeros_like(start)), steering)]
     for travel, *law in zip(_rows(all_speeds[:-1] * DT), *map(_rows, laws), strict=True):
-        poses.append(steps[1](poses[-1], law, travel, wheelbase))
+        if len(poses) <= late:
+            x, y, heading, steering = poses[-1]
+            poses.append(turn(x, y, heading, steering, travel, 0.0, vehicle, DT))
+        else:
+            poses.append(steps[1](poses[-1], law, travel, vehicle))
     columns = [_stack([pose[axis] for pose in poses]) for axis in range(3)]
     return torch.stack([*columns, all_speeds, _stack(accelerations)])
 

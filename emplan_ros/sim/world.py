@@ -7,6 +7,7 @@ from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.planning.route import Route
 from emplan_ros.scoring.bicycle import CarState, advance
 from emplan_ros.scoring.scene import DT
+from emplan_ros.sim.actuators import Actuators
 from emplan_ros.sim.course import Course
 from emplan_ros.sim.courtesy import give_way
 from emplan_ros.sim.extra_scenarios import cast_extra
@@ -18,7 +19,7 @@ from emplan_ros.sim.sumo import Sumo
 from emplan_ros.sim.traffic import Car, Traffic
 
 MAX_ACCELERATION, MAX_BRAKING = 3.0, 8.0  # m/s²
-MAX_STEERING, MAX_STEERING_RATE = 0.65, 1.5  # rad, rad/s
+MAX_STEERING_RATE = 1.5  # rad/s
 _FOCUS_AHEAD_M = 45.0
 _POPULATE_EVERY = 4  # steps
 _DEADLOCK_S, _GRIDLOCK_S = 8.0, 90.0  # after which a vehicle that the ego blocks, or any that stands, is taken away
@@ -37,6 +38,7 @@ class World:
         lights, cars, people, events = (np.random.default_rng([course.seed, 2, part]) for part in range(4))
         self._route, self._steps = Route(course.line), 0
         self._ego, self._place, self._height = 0j, 0.0, 0.0
+        self._actuators = Actuators(vehicle.actuator_delay)
         self._signals = Signals(course.town, lights)
         self.traffic, self.pedestrians = Traffic(course.town, cars), Pedestrians(course.town, people, vehicle)
         stage = Stage(course, self.traffic, self.pedestrians, lambda: self.state, events, self.scenarios)
@@ -60,10 +62,11 @@ class World:
 
     def step(self, acceleration: float, steering_rate: float) -> State:
         """Drive for 0.1 s. Commands are held to what a car can do, and brakes do not make it reverse."""
+        acceleration, steering_rate = self._actuators.answer(acceleration, steering_rate, self.state.ego.steering)
         acceleration = min(max(acceleration, -MAX_BRAKING), MAX_ACCELERATION)
         steering_rate = min(max(steering_rate, -MAX_STEERING_RATE), MAX_STEERING_RATE)
         ego = advance(self.state.ego, acceleration, steering_rate, self.vehicle)
-        ego = ego._replace(steering=min(max(ego.steering, -MAX_STEERING), MAX_STEERING))
+        ego = ego._replace(steering=min(max(ego.steering, -self.vehicle.full_lock), self.vehicle.full_lock))
         return self.place_ego(ego if ego.speed > 0 else ego._replace(speed=0.0, acceleration=0.0))
 
     def place_ego(self, ego: CarState) -> State:

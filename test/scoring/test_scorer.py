@@ -10,6 +10,7 @@ import torch
 
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.geometry import project
+from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.policy.anchors import arcs
 from emplan_ros.runs.bench_scorer import generated_scene
 from emplan_ros.scoring import Area, Objects, Polygons, Scene, StopLines, cuda, score, score_plans, scorer, tracker
@@ -123,7 +124,7 @@ def test_projection_on_lines_that_double_back(device):
 def test_the_tracker_as_cuda_runs_it(monkeypatch):
     """With tensors in its loops, and with steps that trace as whole graphs."""
     plans, start = tracker.to_plans(arcs(20)).permute(2, 1, 0), torch.rand(3, 20, generator=torch.manual_seed(0))
-    run = partial(tracker.track, plans, start.double(), 3.0)
+    run = partial(tracker.track, plans, start.double(), Vehicle(max_steering_angle=0.5, actuator_delay=0.2))
     with_arrays = run()
     monkeypatch.setattr(tracker, "_rows", list)
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="eager"))
