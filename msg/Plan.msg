@@ -6,6 +6,8 @@ Waypoint[] waypoints
 
 # Empty in normal driving. Otherwise why the waypoints are a stop along the last good path.
 string stop
+# The same, one by one.
+Fault[] faults
 
 Command command
 Scores scores

@@ -11,15 +11,15 @@ import numpy as np
 
 from emplan_ros.behavior.prompt import check_instruction
 from emplan_ros.core.decision import Decision
-from emplan_ros.core.errors import InputError, failure
 from emplan_ros.core.explanation import Explanation
+from emplan_ros.core.faults import Code, Fault, FaultError
 from emplan_ros.core.geometry import Array
 from emplan_ros.core.percept import Percept, percept_status
 from emplan_ros.core.stamps import SECOND
 from emplan_ros.planning.decisions.buffer import MAX_AGE_S
-from emplan_ros.planning.navigator import Bearing, Navigator
+from emplan_ros.planning.inputs import PlanningInputs
+from emplan_ros.planning.navigator import Bearing
 from emplan_ros.sensors.calibration import Calibration
-from emplan_ros.sensors.faults import Fault
 from emplan_ros.sensors.observer import FrameSet, Observer
 from emplan_ros.sensors.scanner import Scan, Scanner
 
@@ -44,7 +44,7 @@ class Moment:
 
 
 @dataclass
-class Job:
+class DecisionJob:
     """All that one decision is made from. `BehaviorPipeline.run` fills in the second half."""
 
     moments: tuple[Moment, ...]  # oldest first
@@ -53,31 +53,37 @@ class Job:
 
     instruction: str = ""
     decision: Decision | None = None
-    error: str = ""
+    fault: Fault | None = None
     seconds: float = 0.0  # of decoding and inference
 
-    def lateness(self, now_ns: int) -> str:
-        late = now_ns - self.now_ns > MAX_AGE_S * SECOND
-        return f"a decision takes over {MAX_AGE_S} s, too long to be used; use a faster device" * late
+    def lateness(self, now_ns: int) -> Fault | None:
+        text = f"a decision takes over {MAX_AGE_S} s, too long to be used; use a faster device"
+        return Fault(Code.SLOW, "inference", text) if now_ns - self.now_ns > MAX_AGE_S * SECOND else None
 
 
-class BehaviorPipeline:
+class BehaviorPipeline(PlanningInputs[DecisionJob]):
     """On one thread, call `step` with each message. A node has `run` and `explaining` on a thread of their own.
 
     Every `now_ns` is on one clock, which need not be that of the stamps.
     """
 
-    def __init__(self, advisor: "Advisor", cameras: Sequence[str], calibration: Calibration | None = None) -> None:
+    def __init__(
+        self,
+        advisor: "Advisor",
+        cameras: Sequence[str],
+        calibration: Calibration | None = None,
+        raise_errors: bool = False,
+    ) -> None:
         self.advisor, self._rig, config = advisor, advisor.checkpoint.rig, advisor.checkpoint.config
         self._period_s = config.frame_period_s
-        self.observer = Observer(self._rig, config.strip_size, cameras, calibration, max_rate_hz=1 / self._period_s)
-        self.navigator = Navigator()
+        observer = Observer(self._rig, config.strip_size, cameras, calibration, max_rate_hz=1 / self._period_s)
+        super().__init__(observer, raise_errors)
         self.scanner = Scanner(self.observer) if config.lidar else None
         self.instruction = ""
         self._history = deque[Moment](maxlen=config.frames)
         self._decided: Decision | None = None  # what the advisor would explain
-        self._no_job = "waiting for a complete set of frames"  # why the last set gave none
-        self._no_decision = "making the first decision"  # why the last job gave none
+        self._no_job: Fault | None = _waiting("waiting for a complete set of frames")  # why the last set gave none
+        self._no_decision: Fault | None = _waiting("making the first decision")  # why the last job gave none
 
     def instruct(self, text: str) -> None:
         """It holds until the next; an empty one withdraws it. One that raises `InputError` changes nothing."""
@@ -87,82 +93,72 @@ class BehaviorPipeline:
         job = self.add(topic, message, now_ns)
         return self.finish(self.run(job), now_ns) if job else None
 
-    def add(self, topic: str, message: Any, now_ns: int) -> Job | None:
-        """Take what `Pilot.add` takes, or a PointCloud2. Nothing is decoded."""
-        if hasattr(message, "point_step"):
-            if self.scanner:
-                self.scanner.add(topic, message)
-            return None
-        if self.navigator.add(topic, message):
-            return None
-        resets, frames = self.observer.resets, self.observer.add(topic, message, now_ns)
-        if self.observer.resets != resets:
-            self.navigator.reset()
-            self._history.clear()
-            self._no_job = self.observer.reset_reason
-        return self._job(frames, now_ns) if frames else None
-
-    def run(self, job: Job) -> Job:
+    def run(self, job: DecisionJob) -> DecisionJob:
         """Decode and infer. Whatever goes wrong there must end in a fault, not in a dead thread."""
         start, job.instruction = time.perf_counter(), self.instruction
         try:
             percept, self._decided = self._percept(job), None
             job.decision = self._decided = self.advisor.decide(percept, job.instruction)
         except Exception as error:
-            job.error = failure(error)
+            job.fault = self.fault_of("inference", error)
         job.seconds = time.perf_counter() - start
         return job
 
-    def finish(self, job: Job, now_ns: int) -> Decision | None:
+    def finish(self, job: DecisionJob, now_ns: int) -> Decision | None:
         """The job's decision, unless the input has since failed, jumped or grown old."""
-        self._no_decision = job.error = job.error or job.lateness(now_ns)
-        sound = job.moments[-1].frames.resets == self.observer.resets and not self._input_faults(now_ns)
-        return job.decision if sound and not job.error else None
+        self._no_decision = job.fault = job.fault or job.lateness(now_ns)
+        sound = job.moments[-1].frames.resets == self.observer.resets and not self.input_faults(now_ns)
+        return job.decision if sound and not job.fault else None
 
-    def faults(self, now_ns: int, running: Job | None = None) -> list[str]:
+    def faults(self, now_ns: int, running: DecisionJob | None = None) -> list[Fault]:
         """Why no decisions are coming; nothing while they are. `running` is the job that another thread works on."""
-        causes = self._no_job, running.lateness(now_ns) if running else "", self._no_decision
-        return self._input_faults(now_ns) or list(filter(None, causes))[:1]
+        causes = self._no_job, running.lateness(now_ns) if running else None, self._no_decision
+        return self.input_faults(now_ns) or list(filter(None, causes))[:1]
 
     def explaining(self) -> Iterator[Explanation]:
         """Why the last decision was made, a token longer each time. `run` may be called in between."""
         if (decision := self._decided) is None:
-            raise InputError("There is no decision to explain yet.")
+            raise FaultError(_waiting("There is no decision to explain yet."))
         return (Explanation(decision, text) for text in self.advisor.explaining())
 
     def explain(self) -> Explanation:
         *_, whole = self.explaining()
         return whole
 
-    def _job(self, frames: FrameSet, now_ns: int) -> Job | None:
-        history, self._no_job = self._history, ""
+    def _job(self, frames: FrameSet, now_ns: int) -> DecisionJob | None:
+        history, self._no_job = self._history, None
         gap_s = (frames.stamp_ns - history[-1].frames.stamp_ns) / SECOND if history else self._period_s
         if broken := abs(gap_s / self._period_s - 1) > PERIOD_TOLERANCE:
             history.clear()
         history.append(Moment(frames, self.navigator.bearing(frames.ego), self.observer))
         scan = self.scanner.scan(frames) if self.scanner else None
         if isinstance(scan, Fault):
-            self._no_job = str(scan)
+            self._no_job = scan
         elif len(history) != history.maxlen:
-            self._no_job = f"collecting {history.maxlen} sets of frames {self._period_s} s apart"
-            self._no_job += f"; the last two were {gap_s:.2f} s apart" * broken
-        elif not self._input_faults(now_ns):
-            return Job(tuple(history), scan, now_ns)
+            text = f"collecting {history.maxlen} sets of frames {self._period_s} s apart"
+            self._no_job = _waiting(f"{text}; the last two were {gap_s:.2f} s apart" if broken else text)
+        elif not self.input_faults(now_ns):
+            return DecisionJob(tuple(history), scan, now_ns)
         return None
 
-    def _percept(self, job: Job) -> Percept:
+    def _on_jump(self, now_ns: int) -> None:
+        self._history.clear()
+        self._no_job = _waiting(self.observer.reset_reason)
+
+    def _percept(self, job: DecisionJob) -> Percept:
         last = job.moments[-1]
         status = percept_status(float(last.frames.ego.velocity[0]), *last.bearing)
         cloud = job.scan.points(self._rig.road_z) if job.scan else None
         return Percept(last.frames.stamp_ns, [moment.strip for moment in job.moments], status, cloud)
 
-    def _input_faults(self, now_ns: int) -> list[str]:
-        observer, motion = self.observer, self.observer.odometry.motion
-        faults = [str(fault) for fault in observer.faults(now_ns)]
-        faults += self.navigator.faults(motion.frame_id) if motion.samples else []
-        shares = observer.coverage.panels if observer.coverage else ()
-        return faults + [
-            f"the cameras see {share:.0%} of the model's {camera.name} view; add one that looks that way to `cameras`"
-            for camera, share in zip(self._rig.cameras, shares, strict=False)
-            if share < VIEW_NEEDED
-        ]
+    def input_faults(self, now_ns: int) -> list[Fault]:
+        faults, coverage = super().input_faults(now_ns), self.observer.coverage
+        for camera, share in zip(self._rig.cameras, coverage.panels if coverage else (), strict=False):
+            if share < VIEW_NEEDED:
+                text = f"they see {share:.0%} of the model's {camera.name} view; add one that looks that way"
+                faults.append(Fault(Code.CALIBRATION, "cameras", text))
+        return faults
+
+
+def _waiting(text: str) -> Fault:
+    return Fault(Code.WAITING, "", text)

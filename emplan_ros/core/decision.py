@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 
+from emplan_ros.core.errors import InputError
 from emplan_ros.core.geometry import Array
+from emplan_ros.core.stamps import stamp_ns
 
 LANE_WIDTH_M = 3.5
 AT_REST, SPEED_CHANGE = 0.3, 1.0  # m/s, two seconds from now
@@ -44,6 +47,14 @@ class Decision:
     stamp_ns: int  # of the images that it was made from
     path: PathState
     speed: SpeedState
+
+    @staticmethod
+    def from_message(message: Any) -> "Decision":
+        try:
+            return Decision(stamp_ns(message), PathState(message.path), SpeedState(message.speed))
+        except ValueError:
+            cause = f"path {message.path}, speed {message.speed} is no decision"
+            raise InputError(f"{cause}; see msg/Decision.msg") from None
 
 
 def later_speeds(poses: Array) -> Array:

@@ -18,10 +18,3 @@ def describe(error: InputError | OSError) -> str:
     if error.errno in NO_ROOM:
         return f"emplan: {where}{os.strerror(error.errno)}. Make room on that disk, and repeat the command."
     return f"emplan: {where}{error.strerror}."
-
-
-def failure(error: Exception) -> str:
-    """One line on why inference gave no answer, for a node that must carry on."""
-    if isinstance(error, InputError):
-        return str(error)
-    return f"inference failed: {type(error).__name__}: {' '.join(str(error).split())[:200]}"

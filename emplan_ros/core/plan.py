@@ -1,9 +1,10 @@
 """What the policy proposes, and what the planner publishes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from emplan_ros.core.faults import Fault, join_faults
 from emplan_ros.core.geometry import Array
 from emplan_ros.core.observation import Command, EgoState
 from emplan_ros.core.verdict import Verdict
@@ -20,16 +21,21 @@ class Candidates:
 
     poses: Array  # [N, 8, 3] in the ego frame, at WAYPOINT_TIMES
     scores: Array  # [N, 6] in [0, 1], in the order of HEADS; NaN for a head that was not trained
-    rewards: Array  # [N]
+    rewards: Array  # [N]; minus infinity for one that is vetoed
 
     def path(self, index: int) -> Array:
         """[9, 3] poses of one, at PLAN_TIMES."""
         return np.vstack([np.zeros(3), self.poses[index]])
 
+    def without(self, vetoed: Array) -> "Candidates":
+        """The same, but that those of an [N] mask are never chosen."""
+        return replace(self, rewards=np.where(vetoed, -np.inf, self.rewards))
+
     @property
     def safety(self) -> Array:
-        """[N] NC x DAC, of those that were trained."""
-        return np.asarray(np.nanprod(self.scores[:, [HEADS.index("nc"), HEADS.index("dac")]], axis=1))
+        """[N] NC x DAC, of those that were trained; -1 for a vetoed candidate."""
+        predicted = np.nanprod(self.scores[:, [HEADS.index("nc"), HEADS.index("dac")]], axis=1)
+        return np.where(self.rewards == -np.inf, -1, predicted)
 
 
 NO_CANDIDATES = Candidates(np.empty((0, WAYPOINTS, 3)), np.empty((0, len(HEADS))), np.empty(0))
@@ -46,5 +52,10 @@ class Plan:
     speeds: Array  # [9] m/s
     candidates: Candidates
     chosen: int  # index into the candidates
-    stop: str = ""  # why the poses are a stop along the last good path; there may then be no candidates
+    faults: tuple[Fault, ...] = ()  # why the poses are a stop along the last good path; there are then no candidates
     verdict: Verdict | None = None  # once any decision has come
+
+    @property
+    def stop(self) -> str:
+        """The faults in words; empty in normal driving."""
+        return join_faults(self.faults)

@@ -1,8 +1,6 @@
 """A decision as emplan_ros/Decision and a verdict as emplan_ros/Verdict, and back."""
 
-from emplan_ros.core import stamps
-from emplan_ros.core.decision import Decision, PathState, SpeedState
-from emplan_ros.core.errors import InputError
+from emplan_ros.core.decision import Decision
 from emplan_ros.core.verdict import Outcome, Verdict
 from emplan_ros.messages.basic import to_header
 from emplan_ros.messages.factory import Factory, Message
@@ -11,13 +9,6 @@ from emplan_ros.messages.factory import Factory, Message
 def to_decision(new: Factory, decision: Decision) -> Message:
     header = to_header(new, decision.stamp_ns, "")
     return new("emplan_ros/Decision", header=header, path=int(decision.path), speed=int(decision.speed))
-
-
-def from_decision(message: Message) -> Decision:
-    try:
-        return Decision(stamps.stamp_ns(message), PathState(message.path), SpeedState(message.speed))
-    except ValueError:
-        raise InputError(f"path {message.path}, speed {message.speed} is no decision; see msg/Decision.msg") from None
 
 
 def to_verdict(new: Factory, stamp_ns: int, verdict: Verdict) -> Message:
@@ -33,7 +24,7 @@ def to_verdict(new: Factory, stamp_ns: int, verdict: Verdict) -> Message:
 
 
 def from_verdict(message: Message) -> Verdict:
-    decision = from_decision(message.decision)
+    decision = Decision.from_message(message.decision)
     outcome = Outcome(message.outcome)
     return Verdict(
         decision if decision.stamp_ns else None, outcome, message.reason, message.lane, message.changing_lane

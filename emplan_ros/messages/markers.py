@@ -46,7 +46,8 @@ def to_markers(new: Factory, plan: Plan) -> Message:
     markers = [line("plan", 0, to_local(plan.ego.pose, plan.poses[1:]), 0.3, 0.3, colour)]
     if plan.stop:
         scale = new("geometry_msgs/Vector3", z=0.8)
-        markers.append(marker("stop", 0, TEXT_VIEW_FACING, 3.0, colour, text=plan.stop.partition(";")[0], scale=scale))
+        text = "\n".join(f"{fault.code}: {fault.source or fault.text}" for fault in plan.faults)
+        markers.append(marker("stop", 0, TEXT_VIEW_FACING, 3.0, colour, text=text, scale=scale))
     else:
         markers.append(removed("stop", 0))
     rewards = plan.candidates.rewards

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from emplan_ros.core.faults import Code, Fault
 from emplan_ros.core.geometry import Array, to_local, to_world
 from emplan_ros.core.observation import Command, EgoState
 from emplan_ros.core.plan import HEADS, PLAN_TIMES, WAYPOINTS, Candidates, Plan
@@ -52,6 +53,9 @@ def to_plan(new: Factory, plan: Plan) -> Message:
         header=to_header(new, plan.stamp_ns, plan.ego.frame_id),
         waypoints=waypoints,
         stop=plan.stop,
+        faults=[
+            new("emplan_ros/Fault", code=str(each.code), source=each.source, text=each.text) for each in plan.faults
+        ],
         command=new("emplan_ros/Command", value=int(plan.command)),
         scores=candidates[0].scores if candidates else _to_scores(new, np.full(len(HEADS), np.nan)),
         candidates=candidates,
@@ -72,7 +76,13 @@ def from_plan(message: Message) -> Plan:
     )
     value = message.command.value  # another publisher may leave it at its default, which is no command
     command = Command(value) if value in list(Command) else Command.UNKNOWN
-    return Plan(stamp_ns(message), ego, command, poses, speeds, candidates, 0, stop=message.stop)
+    return Plan(stamp_ns(message), ego, command, poses, speeds, candidates, 0, _faults(message))
+
+
+def _faults(plan: Message) -> tuple[Fault, ...]:
+    """Another publisher may give only the words."""
+    faults = [Fault(Code.named(each.code), each.source, each.text) for each in plan.faults]
+    return tuple(faults or ([Fault(Code.OTHER, "", plan.stop)] if plan.stop else []))
 
 
 def _to_scores(new: Factory, scores: Array) -> Message:

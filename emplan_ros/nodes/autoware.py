@@ -8,8 +8,9 @@ from diagnostic_msgs.msg import DiagnosticArray
 from nav_msgs.msg import Path
 from rclpy.node import Node
 
-from emplan_ros.core.status import ERROR, OK, to_diagnostics
+from emplan_ros.core.status import ERROR, OK, Status
 from emplan_ros.messages.autoware import to_route, to_trajectory
+from emplan_ros.messages.diagnostics import to_diagnostics
 from emplan_ros.messages.factory import rclpy_message
 from emplan_ros.messages.plans import from_plan
 from emplan_ros.msg import Plan
@@ -68,7 +69,7 @@ class AutowareNode(Node):  # type: ignore[misc]
             self.get_logger().error(objection, throttle_duration_sec=10.0)
         stamp_ns, level = self.get_clock().now().nanoseconds, ERROR if objection else OK
         message = objection or f"plans go to {self._trajectory.topic_name}"
-        self._diagnostics.publish(to_diagnostics(stamp_ns, self.get_fully_qualified_name(), level, message, {}))
+        self._diagnostics.publish(to_diagnostics(stamp_ns, self.get_fully_qualified_name(), Status(level, message), {}))
 
 
 if __name__ == "__main__":

@@ -13,11 +13,11 @@ from std_srvs.srv import Trigger
 from emplan_ros.behavior.pipeline import BehaviorPipeline
 from emplan_ros.behavior.prompt import check_instruction
 from emplan_ros.core.errors import InputError
-from emplan_ros.core.status import WARN
+from emplan_ros.core.status import WARN, Status
 from emplan_ros.nodes.deciding import Deciding
-from emplan_ros.nodes.inputs import resolve
 from emplan_ros.nodes.process import declare_settings, run
 from emplan_ros.nodes.reporter import Reporter
+from emplan_ros.nodes.sensor_topics import resolve
 from emplan_ros.sensors.calibration import Calibration
 
 
@@ -47,7 +47,7 @@ class BehaviorNode(Node):  # type: ignore[misc]
         self._deciding: Deciding | None = None
         reporter = Reporter(
             self,
-            lambda: self._deciding.summary() if self._deciding else (WARN, "starting"),
+            lambda: self._deciding.summary() if self._deciding else Status(WARN, "starting"),
             lambda: self._deciding.values() if self._deciding else {},
         )
         reporter.say(f"loading {settings.weights}")

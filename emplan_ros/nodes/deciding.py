@@ -10,22 +10,23 @@ from nav_msgs.msg import Path
 from rclpy.node import Node
 from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import String
-from tf2_msgs.msg import TFMessage
 from visualization_msgs.msg import MarkerArray
 
 from emplan_ros import msg
-from emplan_ros.behavior.pipeline import BehaviorPipeline, Job
+from emplan_ros.behavior.pipeline import BehaviorPipeline, DecisionJob
 from emplan_ros.core.decision import Decision
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.explanation import Explanation
-from emplan_ros.core.status import ERROR, OK, WARN
+from emplan_ros.core.faults import Fault, join_faults
+from emplan_ros.core.status import ERROR, OK, WARN, Status
 from emplan_ros.core.verdict import Verdict
 from emplan_ros.messages.decisions import from_verdict, to_decision
 from emplan_ros.messages.factory import rclpy_message as new
 from emplan_ros.messages.markers import to_caption_markers
 from emplan_ros.nodes.decode_scheduler import DecodeScheduler, Listener
-from emplan_ros.nodes.inputs import Inputs
 from emplan_ros.nodes.process import wall_timer
+from emplan_ros.nodes.sensor_topics import SensorTopics
+from emplan_ros.planning.inputs import Handler
 from emplan_ros.reports.caption import caption
 
 SHOW_PERIOD_S = 0.1
@@ -47,15 +48,13 @@ class Deciding:
         self._captions = node.create_publisher(String, "~/debug/caption", 1)
         self._markers = node.create_publisher(MarkerArray, "~/debug/markers", 1)
         self._scheduler = DecodeScheduler(pipeline, self._decided)
-        self._inputs = inputs = Inputs(node, list(pipeline.observer.feeds), "~/input/odometry", self._receive)
-        inputs.add(TFMessage, "/tf", depth=100)
-        for kind, name in ((Path, "route"), (msg.Command, "command")):
-            inputs.add(kind, f"~/input/{name}", depth=1, latched=True)
+        self._inputs = inputs = SensorTopics(node, pipeline, self._receive)
+        inputs.add(Path, "~/input/route", pipeline.on_route, depth=1, latched=True)
+        inputs.add(msg.Command, "~/input/command", pipeline.on_command, depth=1, latched=True)
         if pipeline.scanner:
-            pipeline.scanner.topic = inputs.add(PointCloud2, "~/input/points", depth=1)
+            pipeline.scanner.topic = inputs.add(PointCloud2, "~/input/points", pipeline.on_points, depth=1)
         inputs.subscriptions.add(String, "~/input/instruction", self._on_instruction, depth=1, latched=True)
         inputs.subscriptions.add(msg.Verdict, "~/input/verdict", self._on_verdict, depth=1)
-        pipeline.observer.odometry.monitor.topic = inputs.odometry
         wall_timer(node, SHOW_PERIOD_S, self._show)
 
     def instruct(self, text: str) -> str:
@@ -70,7 +69,7 @@ class Deciding:
 
     def ask(self, listener: Listener) -> None:
         if faults := self._faults():
-            listener(f"not deciding: {'; '.join(faults)}")
+            listener(f"not deciding: {join_faults(faults)}")
             return
 
         def tell(answer: Explanation | str) -> None:
@@ -79,14 +78,13 @@ class Deciding:
 
         self._scheduler.ask(tell)
 
-    def summary(self) -> tuple[int, str]:
-        faults = self._faults()
+    def summary(self) -> Status:
+        faults, refused = self._faults(), f"; {self._refusal}" if self._refusal else ""
         if not self._count:
-            causes = self._inputs.silences() or faults
-            return WARN, f"not deciding yet: {'; '.join(filter(None, [self._refusal, *causes]))}"
+            return Status(WARN, f"not deciding yet{refused}", tuple(self._inputs.silences() or faults))
         if faults:
-            return ERROR, f"not deciding, so the planner drives by itself: {'; '.join(faults)}"
-        return (WARN, f"deciding; {self._refusal}") if self._refusal else (OK, "deciding")
+            return Status(ERROR, "not deciding, so the planner drives by itself", tuple(faults))
+        return Status(WARN if refused else OK, f"deciding{refused}")
 
     def values(self) -> dict[str, str]:
         pipeline = self._pipeline
@@ -102,13 +100,13 @@ class Deciding:
     def close(self) -> None:
         self._scheduler.close()
 
-    def _faults(self) -> list[str]:
+    def _faults(self) -> list[Fault]:
         with self._lock:
             return self._pipeline.faults(self._inputs.now_ns(), self._scheduler.running)
 
-    def _receive(self, topic: str, message: Any) -> None:
+    def _receive(self, handler: Handler[DecisionJob], topic: str, message: Any) -> None:
         with self._lock:
-            job = self._pipeline.add(topic, message, self._inputs.now_ns())
+            job = self._pipeline.add(topic, message, self._inputs.now_ns(), handler)
         if job:
             self._scheduler.offer(job)
 
@@ -120,7 +118,7 @@ class Deciding:
     def _on_verdict(self, message: Any) -> None:
         self._verdict = from_verdict(message)
 
-    def _decided(self, job: Job) -> None:
+    def _decided(self, job: DecisionJob) -> None:
         with self._lock:
             if not (decision := self._pipeline.finish(job, self._inputs.now_ns())):
                 return

@@ -3,8 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterator
 
-from emplan_ros.behavior.pipeline import BehaviorPipeline, Job
-from emplan_ros.core.errors import failure
+from emplan_ros.behavior.pipeline import BehaviorPipeline, DecisionJob
 from emplan_ros.core.explanation import Explanation
 from emplan_ros.nodes.latest_worker import LatestWorker
 
@@ -17,10 +16,10 @@ class DecodeScheduler:
     `decided` and the listeners are called on this thread.
     """
 
-    def __init__(self, pipeline: BehaviorPipeline, decided: Callable[[Job], None]) -> None:
-        self.running: Job | None = None
+    def __init__(self, pipeline: BehaviorPipeline, decided: Callable[[DecisionJob], None]) -> None:
+        self.running: DecisionJob | None = None
         self._pipeline, self._decided = pipeline, decided
-        self._jobs = deque[Job](maxlen=1)
+        self._jobs = deque[DecisionJob](maxlen=1)
         self._asking = deque[Listener]()
         self._tellings = deque[Iterator[Explanation]]()
         self._closed = False
@@ -30,7 +29,7 @@ class DecodeScheduler:
     def explaining(self) -> bool:
         return bool(self._asking or self._tellings)
 
-    def offer(self, job: Job) -> None:
+    def offer(self, job: DecisionJob) -> None:
         """It replaces a job that is still waiting."""
         self._jobs.append(job)
         self._thread.offer(True)
@@ -62,6 +61,6 @@ class DecodeScheduler:
             for answer in self._pipeline.explaining():
                 yield answer
         except Exception as error:
-            answer = failure(error)
+            answer = self._pipeline.fault_of("explanation", error).text
         for listener in listeners:
             listener(answer)

@@ -14,7 +14,8 @@ from emplan_ros.core.errors import InputError
 from emplan_ros.logs.bags import inputs as found
 from emplan_ros.logs.bags.index import Topic
 from emplan_ros.logs.bags.reader import Bag
-from emplan_ros.nodes.inputs import Inputs
+from emplan_ros.nodes.sensor_topics import SensorTopics
+from emplan_ros.planning.inputs import Handler
 from emplan_ros.runs.doctor import Examination
 
 DISCOVERY_S, START_UP_S, SETTLING_S = 2.0, 10.0, 0.5
@@ -39,8 +40,8 @@ def examine(
         while time.monotonic() < end and not done():
             executor.spin_once(timeout_sec=0.05)
 
-    def receive(topic: str, message: Any) -> None:
-        examination.add(topic, message, node.get_clock().now().nanoseconds)
+    def receive(handler: Handler[None], topic: str, message: Any) -> None:
+        examination.add(topic, message, node.get_clock().now().nanoseconds, handler)
 
     try:
         spin(DISCOVERY_S)
@@ -56,7 +57,7 @@ def examine(
         graph.topics = topics
         examination = new_examination(found.find_inputs(graph, choices, guided=False))
         sensors = examination.inputs
-        Inputs(node, sensors.cameras, sensors.odometry, receive)
+        SensorTopics(node, examination, receive, sensors.odometry)
         spin(max(seconds, START_UP_S), lambda: examination.sets)
         if examination.sets:
             spin(SETTLING_S)

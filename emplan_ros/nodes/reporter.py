@@ -1,46 +1,44 @@
 """A node's status, on /diagnostics and in its log."""
 
-import re
 import time
 from collections.abc import Callable, Mapping
 
 from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.node import Node
 
-from emplan_ros.core.status import OK, WARN
+from emplan_ros.core.status import OK, WARN, Status
 from emplan_ros.messages.diagnostics import to_diagnostics
 from emplan_ros.nodes.process import wall_timer
 
 
 class Reporter:
-    """Publishes each second, and at once when the level changes. Logs only when more than a figure has changed."""
+    """Publishes each second, and at once when the level changes. Logs when the state or a fault changes."""
 
-    def __init__(
-        self, node: Node, summary: Callable[[], tuple[int, str]], values: Callable[[], Mapping[str, str]]
-    ) -> None:
+    def __init__(self, node: Node, summary: Callable[[], Status], values: Callable[[], Mapping[str, str]]) -> None:
         self._node, self._summary, self._values = node, summary, values
-        self._level, self._gist, self._reported_at = WARN, "", time.monotonic()
+        self._level, self._reported_at = WARN, time.monotonic()
+        self._logged: object = None
         self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
         wall_timer(node, 0.1, self._report)
 
     def say(self, message: str) -> None:
         """For long work during which no timer runs."""
         self._node.get_logger().info(message)
-        self._publish(WARN, message)
+        self._publish(Status(WARN, message))
 
     def _report(self) -> None:
-        level, message = self._summary()
-        if level == self._level and time.monotonic() - self._reported_at < 1:
+        status = self._summary()
+        if status.level == self._level and time.monotonic() - self._reported_at < 1:
             return
-        if (gist := re.sub(r"\d+\.\d+|\d+ m\b", "", message)) != self._gist:
-            self._log(level, message)
-        self._gist = gist
-        self._publish(level, message)
+        if (gist := (status.state, [(fault.code, fault.source) for fault in status.faults])) != self._logged:
+            self._log(status.level, str(status))
+        self._logged = gist
+        self._publish(status)
 
-    def _publish(self, level: int, message: str) -> None:
-        self._level, self._reported_at = level, time.monotonic()
+    def _publish(self, status: Status) -> None:
+        self._level, self._reported_at = status.level, time.monotonic()
         stamp_ns, name = self._node.get_clock().now().nanoseconds, self._node.get_fully_qualified_name()
-        self._publisher.publish(to_diagnostics(stamp_ns, name, level, message, self._values()))
+        self._publisher.publish(to_diagnostics(stamp_ns, name, status, self._values()))
 
     def _log(self, level: int, message: str) -> None:
         # rclpy allows a line of source only one severity.

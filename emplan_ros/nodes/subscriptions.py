@@ -65,14 +65,14 @@ class Subscriptions:
         self._subscribe(name, self._wanted(name) or {(True, False), (True, latched)})
         return name
 
-    def silence(self, name: str) -> str:
+    def silence(self, name: str) -> str | None:
         """What the graph says about why a topic is silent, or nothing."""
         kind = self._topics[name].kind
         expected = f"{kind.__module__.split('.')[0]}/msg/{kind.__name__}"
         offered = {publisher.topic_type for publisher in self._node.get_publishers_info_by_topic(name)}
         if not offered:
-            return f"nobody publishes {name}"
-        return "" if expected in offered else f"{name} is a {min(offered)}, and must be a {expected}"
+            return "nobody publishes it"
+        return None if expected in offered else f"it is a {min(offered)}, and must be a {expected}"
 
     def close(self) -> None:
         self._node.destroy_timer(self._timer)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from emplan_ros.core.errors import InputError
+from emplan_ros.core.faults import Code, Fault
 from emplan_ros.core.geometry import Array, to_world
 from emplan_ros.core.observation import Command, EgoState
 from emplan_ros.planning.road import STATIONS_M, Road
@@ -18,9 +19,13 @@ OFF_ROUTE_M = 25.0
 
 class Guidance(NamedTuple):
     command: Command
-    source: str  # of the command, in words
+    source: str  # of the command: "route", "command topic" or "none"
     speed_limit: float  # m/s
     goal_distance: float  # m
+
+    @property
+    def warning(self) -> Fault | None:
+        return Fault(Code.UNGUIDED, "", "no route and no command, so forward") if self.source == "none" else None
 
 
 class Bearing(NamedTuple):
@@ -32,7 +37,7 @@ class Bearing(NamedTuple):
 
 
 class Navigator:
-    """Messages are duck-typed. A bad one raises nothing: it shows in `faults` until a good one replaces it."""
+    """A bad message raises nothing: it shows in `faults` until a good one replaces it."""
 
     def __init__(self) -> None:
         self.speed_limit = math.inf  # the lower of this and the last message's holds
@@ -41,22 +46,8 @@ class Navigator:
         self._override: Command | None = None
         self._route: Route | None = None
         self._points, self._frame = np.empty((0, 2)), ""
-        self._faults: dict[str, str] = {}
-
-    def add(self, topic: str, message: Any) -> bool:
-        """Take a route (Path), a Command, transforms or a speed limit (Float64). False if it is for the `Observer`."""
-        if hasattr(message, "poses"):
-            self.set_route(topic, message)
-        elif hasattr(message, "value"):
-            self.set_command(topic, message.value)
-        elif hasattr(message, "transforms"):
-            self.transforms.add(message)
-            return not topic.endswith("tf_static")
-        elif hasattr(message, "header"):
-            return False
-        else:
-            self.set_speed_limit(topic, message.data)
-        return True
+        self._faults: dict[str, Fault | None] = {}
+        self._topic = "the route"
 
     def set_route(self, topic: str, path: Any) -> None:
         """A nav_msgs/Path in any frame that TF joins to the odometry's. An empty one cancels the route."""
@@ -64,39 +55,43 @@ class Navigator:
         frame = path.header.frame_id.lstrip("/")
         if frame == self._frame and np.array_equal(points, self._points):
             return  # Published again: keep the car's place on it.
-        self._points, self._frame, self._route, self._faults["route"] = points, frame, None, ""
+        self._points, self._frame, self._route, self._faults["route"] = points, frame, None, None
+        self._topic = topic
         try:
             self._route = Route(points) if len(points) else None
         except InputError as error:
-            self._faults["route"] = f"{topic}: {error}"
+            self._faults["route"] = Fault(Code.BAD_GUIDANCE, topic, str(error))
 
     def set_command(self, topic: str, value: int) -> None:
         known = value in list(Command)
         self._override = Command(value) if known else None
         valid = known or value == FOLLOW_ROUTE
-        self._faults["command"] = "" if valid else f"{topic}: {value} is no command; see msg/Command.msg"
+        text = f"{value} is no command; see msg/Command.msg"
+        self._faults["command"] = None if valid else Fault(Code.BAD_GUIDANCE, topic, text)
 
     def set_speed_limit(self, topic: str, limit: float) -> None:
         self._message_limit = limit if limit >= 0 else 0.0
-        self._faults["limit"] = "" if limit >= 0 else f"{topic}: {limit} is no speed; give m/s, or .inf for no limit"
+        text = f"{limit} is no speed; give m/s, or .inf for no limit"
+        self._faults["limit"] = None if limit >= 0 else Fault(Code.BAD_GUIDANCE, topic, text)
 
     def reset(self) -> None:
         """Forget the car's place on the route."""
         if self._route:
             self._route = Route(self._points)
 
-    def faults(self, odometry_frame: str) -> list[str]:
+    def faults(self, odometry_frame: str) -> list[Fault]:
         """Why the car must not go on. To drive forward instead of along a route that was given would be wrong."""
         faults = [fault for fault in self._faults.values() if fault]
         if self._route and self._route_from(odometry_frame) is None:
-            faults.append(
+            text = (
                 f"the route is in {self._frame} and the odometry in {odometry_frame}, and no transform joins them; "
                 "publish one on /tf, or the route in the odometry's frame"
             )
+            faults.append(Fault(Code.BAD_GUIDANCE, self._topic, text))
         return faults
 
     def guidance(self, ego: EgoState) -> Guidance:
-        command, source, goal_distance = Command.FORWARD, "no route and no command, so forward", math.inf
+        command, source, goal_distance = Command.FORWARD, "none", math.inf
         if self._route and (pose := self._pose(ego)) is not None:
             command, source, goal_distance = self._route.command(pose), "route", self._route.remaining(pose)
             away = math.sqrt(((self._route.points - pose[:2]) ** 2).sum(1).min()) if self._route.lost else 0

@@ -12,6 +12,7 @@ import cv2
 import numpy as np
 
 from emplan_ros.core.camera import Camera
+from emplan_ros.core.faults import Code, Fault, FaultCounts, FaultError
 from emplan_ros.core.files import atomic_path, write_summary
 from emplan_ros.core.geometry import Array
 from emplan_ros.core.observation import Command
@@ -20,10 +21,10 @@ from emplan_ros.core.rig import Rig
 from emplan_ros.core.stamps import SECOND, stamp_ns
 from emplan_ros.logs.bags.inputs import Inputs
 from emplan_ros.logs.bags.reader import Bag
+from emplan_ros.planning.inputs import Handler, PlanningInputs
 from emplan_ros.reports.overlay import PLANNED, draw_paths
 from emplan_ros.sensors.calibration import Calibration
 from emplan_ros.sensors.observer import FrameSet, Observer
-from emplan_ros.sensors.strip import FrameError
 
 RECEIVE_BUFFER = Path("/proc/sys/net/core/rmem_max")
 LARGE_BYTES = 256_000  # half of Fast DDS's default shared memory
@@ -53,17 +54,17 @@ class Traffic:
         }
 
 
-class Examination:
-    """Feeds messages to the planner's own `Observer`. `qos` is filled in, by topic, for a live graph."""
+class Examination(PlanningInputs[None]):
+    """Feeds messages to the planner's own checks. `qos` is filled in, by topic, for a live graph."""
 
     def __init__(self, inputs: Inputs, rig: Rig, strip_size: tuple[int, int], calibration: Calibration) -> None:
         self.inputs = inputs
         self.qos: dict[str, str] = {}
         self.sets = 0
-        self._observer = Observer(rig, strip_size, inputs.cameras, calibration)
-        self._observer.odometry.monitor.topic = inputs.odometry
+        super().__init__(Observer(rig, strip_size, inputs.cameras, calibration), raise_errors=True)
+        self.observer.odometry.monitor.topic = inputs.odometry
         self._traffic: defaultdict[str, Traffic] = defaultdict(Traffic)
-        self._faults: dict[tuple[str, str], str] = {}  # the latest of each kind, for each topic
+        self._faults = FaultCounts()
         self._seen: tuple[FrameSet, Array] | None = None
         self._decoded_ns = self._arrival_ns = 0
 
@@ -75,26 +76,20 @@ class Examination:
                 break
             self.add(topic, message, arrival_ns)
 
-    def add(self, topic: str, message: Any, arrival_ns: int) -> None:
+    def add(self, topic: str, message: Any, arrival_ns: int, handler: Handler[None] | None = None) -> None:
         self._arrival_ns = arrival_ns
         if topic == self.inputs.odometry or topic in self.inputs.cameras:
             traffic = self._traffic[topic]
             traffic.stamps_ns.append(stamp_ns(message))
             traffic.delays_ns.append(arrival_ns - stamp_ns(message))
             traffic.bytes = max(traffic.bytes, len(getattr(message, "data", ())))
-        if frames := self._observer.add(topic, message, arrival_ns):
-            if not self.sets:
-                self._faults.clear()  # What went wrong before the first set was start-up.
-            self.sets += 1
-            self._decode(frames, arrival_ns)
-        for fault in self._observer.faults(arrival_ns):
-            if fault.kind != "waiting":
-                self._faults[fault.kind, fault.message.partition(":")[0]] = fault.message
+        super().add(topic, message, arrival_ns, handler)
+        self._faults.add([fault for fault in self.input_faults(arrival_ns) if fault.code != Code.WAITING])
 
     def count_from_here(self) -> None:
         """Forget the timing so far, which our own start-up has disturbed."""
         self._traffic.clear()
-        self._faults.clear()
+        self._faults = FaultCounts()
         self.sets = 0
 
     def report(self, output: Path) -> dict[str, Any]:
@@ -111,22 +106,33 @@ class Examination:
             drawn = draw_paths(strip, frames.builder.mounted_rig, [(STRAIGHT_AHEAD, PLANNED)])
             with atomic_path(picture) as partial:
                 partial.write_bytes(cv2.imencode(".png", drawn[..., ::-1])[1].tobytes())
-        waiting = [str(fault) for fault in self._observer.faults(self._arrival_ns) if fault.kind == "waiting"]
-        problems = [*waiting, *self._faults.values(), *_losses(topics)]
+        self._faults.add([fault for fault in self.input_faults(self._arrival_ns) if fault.code == Code.WAITING])
+        self._faults.add(list(_losses(topics)))
+        problems = [f"{row['source']}: {row['text']}" for row in self._faults.rows]
         if not self.sets and not problems:
             problems.append("no complete set of frames came; check that the cameras and the odometry run together")
         arguments = [f"cameras:={','.join(self.inputs.cameras)}", f"odometry:={self.inputs.odometry}"]
         summary = {
             "topics": topics,
             "sets": self.sets,
-            "coverage": str(self._observer.coverage or "") or None,
+            "coverage": str(self.observer.coverage or "") or None,
             "picture": str(picture) if self._seen else None,
             "problems": problems,
+            "faults": self._faults.rows,
             "advice": list(self._advice(topics)),
             "launch_arguments": shlex.join(arguments),
         }
         write_summary(output, summary)
         return summary
+
+    def _job(self, frames: FrameSet, now_ns: int) -> None:
+        if not self.sets:
+            self._faults = FaultCounts()  # What went wrong before the first set was start-up.
+        self.sets += 1
+        self._decode(frames, now_ns)
+
+    def _on_jump(self, now_ns: int) -> None:
+        """The observer counts these, for the advice."""
 
     def _decode(self, frames: FrameSet, arrival_ns: int) -> None:
         """One set a second, so that the doctor does not cause the drops that it counts."""
@@ -134,18 +140,18 @@ class Examination:
             return
         self._decoded_ns = arrival_ns
         try:
-            self._seen = frames, self._observer.observe(frames, Command.FORWARD).pixels
-        except FrameError as error:
-            self._faults["undecodable", error.camera] = str(error)
+            self._seen = frames, self.observer.observe(frames, Command.FORWARD).pixels
+        except FaultError as error:
+            self._faults.add([error.fault])
 
     def _advice(self, topics: dict[str, dict[str, Any]]) -> Iterator[str]:
-        if coverage := self._observer.coverage:
+        if coverage := self.observer.coverage:
             if coverage.view < 0.9:
                 yield f"{1 - coverage.view:.0%} of the model's view is black; add cameras, or train on this rig"
             if abs(coverage.height_m - coverage.trained_height_m) > 0.3:
                 yield "the cameras' height differs from the training rig's; check road_z, or train on this rig"
-        if self._observer.resets:
-            yield f"the planner would reset {self._observer.resets} times, last because {self._observer.reset_reason}"
+        if self.observer.resets:
+            yield f"the planner would reset {self.observer.resets} times, last because {self.observer.reset_reason}"
         if slow := [name for name, each in topics.items() if 0 < each["rate_hz"] < 5]:
             yield f"{', '.join(slow)}: under 5 Hz, which is too slow to drive on, or to notice a failure in time"
         delays = [abs(each["delay_ms"]) for each in topics.values() if each["delay_ms"] is not None]
@@ -158,11 +164,12 @@ class Examination:
             yield from _transport_advice([topics[name] for name in self.inputs.cameras])
 
 
-def _losses(topics: dict[str, dict[str, Any]]) -> Iterator[str]:
+def _losses(topics: dict[str, dict[str, Any]]) -> Iterator[Fault]:
     for name, each in topics.items():
         if each["dropped"] > max(1, LOSS_TOLERATED * each["messages"]):
             total = each["dropped"] + each["messages"]
-            yield f"{name}: {each['dropped']} of {total} messages are missing; check its driver and the transport"
+            text = f"{each['dropped']} of {total} messages are missing; check its driver and the transport"
+            yield Fault(Code.LOSSY, name, text)
 
 
 def _transport_advice(cameras: list[dict[str, Any]]) -> Iterator[str]:

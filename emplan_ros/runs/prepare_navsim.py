@@ -105,7 +105,7 @@ def _strip(log: Log, frame: int, sensors: Path, size: tuple[int, int]) -> Array 
     try:
         return np.asarray(_builder(tuple(log.cameras(frame)), size)([file.read_bytes() for file in files.values()]))
     except FrameError as error:
-        return Problem(log.tokens[frame], f"damaged {files[error.camera]}: {error.args[1].partition(';')[0]}")
+        return Problem(log.tokens[frame], f"damaged {files[error.fault.source]}: {error.fault.text.partition(';')[0]}")
 
 
 @lru_cache(maxsize=4)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from emplan_ros.core.camera import Camera
-from emplan_ros.core.errors import InputError
+from emplan_ros.core.faults import Code, Fault, FaultError
 from emplan_ros.core.geometry import Array
 from emplan_ros.core.rig import Rig
 
@@ -39,10 +39,11 @@ def measure_coverage(
     road = owners[(np.abs(y) < np.tan(_ROAD_HALF_ANGLE) * x) & (z < 0) & (z > -np.sin(_ROAD_DEPRESSION))]
     road_ahead = float(np.mean(road >= 0)) if len(road) else 0.0
     if road_ahead < _ROAD_NEEDED:
-        raise InputError(
-            f"{', '.join(camera.name for camera in cameras)}: only {road_ahead:.0%} of the road ahead is in view; "
+        text = (
+            f"only {road_ahead:.0%} of the road ahead is in view; "
             "add a camera that looks forward, or correct the calibration"
         )
+        raise FaultError(Fault(Code.CALIBRATION, ", ".join(camera.name for camera in cameras), text))
     front = cameras[np.bincount(road[road >= 0]).argmax()]
     trained = max(rig.cameras, key=lambda camera: camera.ego_from_optical[0, 2])
     return Coverage(

@@ -1,7 +1,7 @@
 """The checks on one camera's frames."""
 
+from emplan_ros.core.faults import Code, Fault
 from emplan_ros.core.stamps import SECOND
-from emplan_ros.sensors.faults import Fault
 from emplan_ros.sensors.odometry import Odometry
 from emplan_ros.sensors.picture import Picture
 from emplan_ros.sensors.topic_monitor import TopicMonitor
@@ -32,14 +32,16 @@ class Feed:
         odometry_silence = abs(received_ns - odometry.monitor.received_ns)
         if not -_OTHER_CLOCK_AHEAD - odometry_silence <= behind <= _OTHER_CLOCK_BEHIND:
             return Fault(
-                "clock",
-                f"{self.topic}: its stamps are on another clock, {-behind / SECOND:+.3f} s from the odometry's; "
+                Code.CLOCK,
+                self.topic,
+                f"its stamps are on another clock, {-behind / SECOND:+.3f} s from the odometry's; "
                 "stamp both by one clock (use_sim_time), or set time_offset_s in a calibration file",
             )
         if behind > self.oldest_ns:
             return Fault(
-                "late",
-                f"{self.topic}: its frames arrive {behind / SECOND:.2f} s behind the odometry; shorten the "
+                Code.LATE,
+                self.topic,
+                f"its frames arrive {behind / SECOND:.2f} s behind the odometry; shorten the "
                 "driver's queue or, if the stamps are off, set time_offset_s in a calibration file",
             )
         return None
@@ -55,5 +57,5 @@ class Feed:
         self._repeats += 1
         frozen = distance_m - self._first_seen_m > _FROZEN_M
         if frozen and self._repeats > 1:
-            self.fault = Fault("frozen", f"{self.topic}: frozen, the same picture while the car moved; restart it")
+            self.fault = Fault(Code.FROZEN, self.topic, "frozen, the same picture while the car moved; restart it")
         return frozen

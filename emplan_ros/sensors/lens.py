@@ -71,19 +71,19 @@ def read_lens(topic: str, info: CameraInfo | None, settings: CameraSettings) -> 
     for name in (*LENS_FIELDS, "distortion", "model"):
         if getattr(settings, name) is not None:
             lens[name] = getattr(settings, name)
-    return _checked(topic, lens), rotation
+    return _checked(lens), rotation
 
 
-def _checked(topic: str, lens: dict[str, Any]) -> dict[str, Any]:
+def _checked(lens: dict[str, Any]) -> dict[str, Any]:
     cure = "calibrate the camera, or give its lens in the calibration file"
     numbers = [*(lens[name] for name in LENS_FIELDS), *lens["distortion"]]
     if not np.isfinite(numbers).all() or min(numbers[:4]) <= 0:
-        raise InputError(f"{topic}: its CameraInfo has a size or focal length that is zero or not finite; {cure}")
-    require_size(lens["width"], lens["height"], f"{topic}: by its calibration, ")
+        raise InputError(f"its CameraInfo has a size or focal length that is zero or not finite; {cure}")
+    require_size(lens["width"], lens["height"], "by its calibration, ")
     count = 4 if lens["model"] == "fisheye" else 8
     if lens["model"] not in _MODELS.values() or any(lens["distortion"][count:]):
         raise InputError(
-            f"{topic}: a {lens['model']!r} lens with {len(lens['distortion'])} coefficients is not supported; "
+            f"a {lens['model']!r} lens with {len(lens['distortion'])} coefficients is not supported; "
             "calibrate it as plumb_bob, rational_polynomial or equidistant, or use a rectified stream"
         )
     return lens | {"distortion": tuple(lens["distortion"][:count])}

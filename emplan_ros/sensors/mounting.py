@@ -8,9 +8,9 @@ from transforms3d.euler import euler2mat
 
 from emplan_ros.core.camera import Camera, level_rotation
 from emplan_ros.core.errors import InputError
+from emplan_ros.core.faults import Code, Fault
 from emplan_ros.core.geometry import Array
 from emplan_ros.sensors.calibration import Calibration, CameraSettings
-from emplan_ros.sensors.faults import Fault
 from emplan_ros.sensors.lens import CameraInfo, camera_info_topic, read_lens
 from emplan_ros.sensors.transforms import Transforms
 
@@ -62,16 +62,16 @@ class Mounting:
         settings, info = self.settings[topic], self.infos.get(topic)
         if info is None and not settings.has_lens:
             cure = "publish it, or give the lens in a calibration file"
-            return Fault("waiting", f"{topic}: waiting for its CameraInfo on {camera_info_topic(topic)}; {cure}")
+            return Fault(Code.WAITING, topic, f"waiting for its CameraInfo on {camera_info_topic(topic)}; {cure}")
         try:
             lens, frame_from_image = read_lens(topic, info, settings)
         except InputError as error:
-            return Fault("calibration", str(error))
+            return Fault(Code.CALIBRATION, topic, str(error))
         frame = (info and info.frame_id) or self.image_frames.get(topic, "")
         pose: Any = np.eye(4)
         if settings.position is None or settings.roll_pitch_yaw_degrees is None:
             if not frame:
-                return Fault("waiting", f"{topic}: waiting for an image or CameraInfo whose header has a frame_id")
+                return Fault(Code.WAITING, topic, "waiting for an image or CameraInfo whose header has a frame_id")
             pose = self._lookup(topic, self.base_frame, frame)
             if isinstance(pose, Fault):
                 return pose
@@ -81,8 +81,9 @@ class Mounting:
             rotation = pose[:3, :3]
         else:
             return Fault(
-                "calibration",
-                f"{topic}: the z axis of {frame} is vertical, so it is not an optical frame (z forward, x right, "
+                Code.CALIBRATION,
+                topic,
+                f"the z axis of {frame} is vertical, so it is not an optical frame (z forward, x right, "
                 "y down); name the optical frame in the header, or give roll_pitch_yaw_degrees in a calibration file",
             )
         position = np.subtract(settings.position or pose[:3, 3], self._calibration.rear_axle)
@@ -93,7 +94,7 @@ class Mounting:
         matrix = self.transforms.lookup(target, source)
         if matrix is None:
             cure = "publish it on /tf_static, or use a calibration file"
-            return Fault("waiting", f"{subject}: waiting for a transform between {target} and {source}; {cure}")
+            return Fault(Code.WAITING, subject, f"waiting for a transform between {target} and {source}; {cure}")
         return matrix
 
 

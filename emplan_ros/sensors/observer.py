@@ -9,19 +9,20 @@ import numpy as np
 
 from emplan_ros.core.camera import Camera
 from emplan_ros.core.errors import InputError
+from emplan_ros.core.faults import Code, Fault, FaultError
 from emplan_ros.core.observation import Command, EgoState, Observation
 from emplan_ros.core.rig import Rig
 from emplan_ros.core.stamps import SECOND, stamp_ns
 from emplan_ros.sensors.calibration import Calibration
 from emplan_ros.sensors.coverage import Coverage
-from emplan_ros.sensors.faults import Fault
 from emplan_ros.sensors.feed import Feed
 from emplan_ros.sensors.lens import CameraInfo, camera_info_topic
+from emplan_ros.sensors.message_type import message_type
 from emplan_ros.sensors.motion import Motion
 from emplan_ros.sensors.mounting import Mounting, alike
 from emplan_ros.sensors.odometry import Odometry
 from emplan_ros.sensors.picture import Picture
-from emplan_ros.sensors.strip import FrameError, Part, StripBuilder
+from emplan_ros.sensors.strip import Part, StripBuilder
 from emplan_ros.sensors.synchroniser import OnSkip, Synchroniser
 from emplan_ros.sensors.table import strip_rays
 from emplan_ros.sensors.topic_monitor import TopicMonitor
@@ -80,6 +81,13 @@ class Observer:
         self._calibrated: tuple[StripBuilder, Synchroniser] | None = None
         self._early: dict[str, tuple[int, Picture]] = {}  # the newest frames, while the calibration is incomplete
         self._unmatched_since_ns: int | None = None
+        self._handlers = {
+            "Image": self.on_image,
+            "CompressedImage": self.on_image,
+            "CameraInfo": self.on_camera_info,
+            "Odometry": self.on_odometry,
+            "TFMessage": self.on_tf_static,
+        }
         strip_rays(rig, strip_size)  # now, and not while messages queue up
         self._calibrate()
 
@@ -103,25 +111,43 @@ class Observer:
 
         A CameraInfo may come under its own topic or its image's. `received_ns` is on the clock given to `faults`.
         """
-        if hasattr(message, "twist"):
-            self._add_odometry(topic, message, received_ns)
-        elif hasattr(message, "transforms"):
-            self.mounting.transforms.add(message)
-            self._calibrate()
-        elif hasattr(message, "distortion_model"):
-            self._add_info(topic, CameraInfo.from_message(message))
-        elif topic in self.feeds:
+        handler = self._handlers.get(message_type(message))
+        return handler(topic, message, received_ns) if handler else None
+
+    def on_image(self, topic: str, message: Any, received_ns: int) -> FrameSet | None:
+        if topic in self.feeds:
             self._add_image(self.feeds[topic], message, received_ns)
         return self._take()
 
+    def on_camera_info(self, topic: str, message: Any, received_ns: int) -> FrameSet | None:
+        info = CameraInfo.from_message(message)
+        for camera, info_topic in self._info_topics.items():
+            if topic in (camera, info_topic) and self.mounting.infos.get(camera) != info:
+                self.mounting.infos[camera] = info
+                self._calibrate()
+        return self._take()
+
+    def on_odometry(self, topic: str, message: Any, received_ns: int) -> FrameSet | None:
+        if message.child_frame_id != self.mounting.odometry_frame:
+            self.mounting.odometry_frame = message.child_frame_id
+            self._calibrate()
+        if reason := self.odometry.add(topic, message, received_ns, self._child_from_ego):
+            self._reset(reason)
+        return self._take()
+
+    def on_tf_static(self, topic: str, message: Any, received_ns: int) -> FrameSet | None:
+        self.mounting.transforms.add(message)
+        self._calibrate()
+        return self._take()
+
     def observe(self, frames: FrameSet, command: Command) -> Observation:
-        """Finish decoding a set. Raises `FrameError` for a frame whose damage only decoding shows."""
+        """Finish decoding a set. Raises `FaultError` for a frame whose damage only decoding shows."""
         try:
             strip = frames.builder.join(list(frames.parts.values()))
-        except FrameError as error:
-            self.feeds[error.camera].fault = Fault("undecodable", str(error))
+        except FaultError as error:
+            fault = self.feeds[error.fault.source].fault = error.fault
             for topic, stamp in frames.stamps_ns.items():
-                self._skip(topic, stamp, "undecodable" if topic == error.camera else "no partner")
+                self._skip(topic, stamp, fault.code if topic == fault.source else "no partner")
             raise
         return Observation(frames.stamp_ns, strip, frames.ego, command)
 
@@ -130,11 +156,11 @@ class Observer:
         inputs: list[Feed | Odometry] = [*self._needed_feeds(), self.odometry]
         faults = self._rig_faults + [fault for each in inputs if (fault := each.monitor.fault(now_ns) or each.fault)]
         if not faults and self._unmatched_since_ns is not None:
-            patience = max(each.monitor.timeout_ns for each in inputs) + self._min_period_ns
-            if now_ns - self._unmatched_since_ns > patience:
+            timeout = max(each.monitor.timeout_ns for each in inputs) + self._min_period_ns
+            if now_ns - self._unmatched_since_ns > timeout:
                 cause = "frames arrive, but their stamps match neither each other nor the odometry's"
                 cure = "check for lost frames, or set time_offset_s in a calibration file"
-                return [Fault("unsynchronised", f"{', '.join(self.feeds)}: {cause}; {cure}")]
+                return [Fault(Code.UNSYNCHRONISED, ", ".join(self.feeds), f"{cause}; {cure}")]
         return faults
 
     def drop_waiting(self, reason: str) -> None:
@@ -148,19 +174,6 @@ class Observer:
     def _needed_feeds(self) -> list[Feed]:
         coverage = self.coverage
         return [feed for topic, feed in self.feeds.items() if not coverage or coverage.shares[topic]]
-
-    def _add_info(self, topic: str, info: CameraInfo) -> None:
-        for camera, info_topic in self._info_topics.items():
-            if topic in (camera, info_topic) and self.mounting.infos.get(camera) != info:
-                self.mounting.infos[camera] = info
-                self._calibrate()
-
-    def _add_odometry(self, topic: str, message: Any, received_ns: int) -> None:
-        if message.child_frame_id != self.mounting.odometry_frame:
-            self.mounting.odometry_frame = message.child_frame_id
-            self._calibrate()
-        if reason := self.odometry.add(topic, message, received_ns, self._child_from_ego):
-            self._reset(reason)
 
     def _add_image(self, feed: Feed, message: Any, received_ns: int) -> None:
         topic = feed.topic
@@ -180,7 +193,7 @@ class Observer:
         try:
             picture = Picture.from_message(message)
         except InputError as error:
-            self._refuse(feed, stamp, Fault("undecodable", f"{topic}: {error}"))
+            self._refuse(feed, stamp, Fault(Code.UNDECODABLE, topic, str(error)))
             return
         if fault:
             self._refuse(feed, stamp, fault)
@@ -191,12 +204,12 @@ class Observer:
 
     def _refuse(self, feed: Feed, stamp: int, fault: Fault) -> None:
         feed.fault = fault
-        self._skip(feed.topic, stamp, fault.kind)
+        self._skip(feed.topic, stamp, fault.code)
 
     def _skip(self, topic: str, stamp: int, reason: str) -> None:
-        self.skipped[reason] += 1
+        self.skipped[str(reason)] += 1
         if self.on_skip:
-            self.on_skip(topic, stamp, reason)
+            self.on_skip(topic, stamp, str(reason))
 
     def _queue(self, feed: Feed, stamp: int, picture: Picture) -> None:
         if not self._calibrated:
@@ -211,8 +224,8 @@ class Observer:
             return
         try:
             synchroniser.add(feed.topic, stamp, builder.part(index, picture))
-        except FrameError as error:
-            self._refuse(feed, stamp, Fault("calibration", str(error)))
+        except FaultError as error:
+            self._refuse(feed, stamp, error.fault)
 
     def _take(self) -> FrameSet | None:
         if not self._calibrated:
@@ -222,7 +235,7 @@ class Observer:
         monitor = self.feeds[front].monitor
         newest = max(monitor.stamp_ns or 0, odometry.monitor.stamp_ns or 0)
         reason = "no partner" if odometry.covers(monitor.stamp_ns or newest) else "no odometry"
-        reason = odometry.fault.kind if odometry.fault else reason
+        reason = odometry.fault.code if odometry.fault else reason
         synchroniser.drop_before(newest - self.feeds[front].oldest_ns, reason)
         frames = synchroniser.take(odometry.covers)
         if frames is None:
@@ -258,8 +271,8 @@ class Observer:
         try:
             cameras = [each for each in found if isinstance(each, Camera)]
             builder = StripBuilder(self._rig, self._size, cameras, self._device, self._road_z)
-        except InputError as error:
-            self._rig_faults = [Fault("calibration", str(error))]
+        except FaultError as error:
+            self._rig_faults = [error.fault]
             return
         monitors = {cameras[index].name: self.feeds[cameras[index].name].monitor for index in builder.warps}
         self._calibrated = builder, Synchroniser(monitors, builder.coverage.front, self._min_period_ns, self._skip)

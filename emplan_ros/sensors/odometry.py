@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from emplan_ros.core.faults import Code, Fault
 from emplan_ros.core.geometry import Array
 from emplan_ros.core.stamps import SECOND, stamp_ns
-from emplan_ros.sensors.faults import Fault
 from emplan_ros.sensors.motion import Motion, Sample
 from emplan_ros.sensors.topic_monitor import TopicMonitor
 from emplan_ros.sensors.transforms import to_matrix
@@ -20,6 +20,7 @@ class Odometry:
         self.monitor = TopicMonitor("odometry")
         self.motion = Motion()
         self.fault: Fault | None = None  # of the newest message
+        self.usable_ns = 0  # when the newest sample came
         self.distance_m = 0.0  # driven so far, jumps aside
 
     def add(self, topic: str, message: Any, received_ns: int, child_from_ego: Array | Fault) -> str | None:
@@ -45,9 +46,9 @@ class Odometry:
         if reason or not self.motion.samples:
             self.motion = Motion(message.header.frame_id)
         self.motion.add(sample)
-        self.fault = None
+        self.fault, self.usable_ns = None, received_ns
         if how := self.motion.disagreement():
-            self.fault = Fault("twist", f"{topic}: {how}; publish the twist in m/s and rad/s, in the child frame")
+            self.fault = Fault(Code.TWIST, topic, f"{how}; publish the twist in m/s and rad/s, in the child frame")
         return reason
 
     def covers(self, stamp: int) -> bool:
@@ -62,7 +63,7 @@ def _read(topic: str, message: Any, child_from_ego: Array) -> Sample | Fault:
     vx, vy, vz, wx, wy, wz = numbers = [getattr(part, axis) for part in (twist.linear, twist.angular) for axis in "xyz"]
     if world_from_child is None or not math.isfinite(sum(numbers)):
         cause = "its pose or twist is not finite, or its orientation is no unit quaternion"
-        return Fault("non-finite", f"{topic}: {cause}; check the localisation")
+        return Fault(Code.NON_FINITE, topic, f"{cause}; check the localisation")
     x, y, z = child_from_ego[:3, 3].tolist()
     at_axle = (vx + wy * z - wz * y, vy + wz * x - wx * z, vz + wx * y - wy * x)
     (forward, left, _), (_, _, yaw_rate) = (np.array([at_axle, (wx, wy, wz)]) @ child_from_ego[:3, :3]).tolist()

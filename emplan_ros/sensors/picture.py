@@ -11,6 +11,7 @@ import simplejpeg
 
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.geometry import Array
+from emplan_ros.sensors.message_type import message_type
 
 # Channels, and the conversion to RGB. OpenCV names a Bayer pattern by its second row, ROS by its first.
 _LAYOUTS = {
@@ -70,7 +71,7 @@ class Picture:
     @staticmethod
     def from_message(message: Any) -> "Picture":
         """A sensor_msgs Image or CompressedImage, whose data is not copied."""
-        if hasattr(message, "format"):
+        if message_type(message) == "CompressedImage":
             # "ORIGINAL; CODEC compressed [STORED]". By default image_transport stores a mosaic as a true mono8 picture.
             original, _, how = message.format.partition(";")
             return Picture.from_file_bytes(message.data, how.partition("compressed")[2].strip() or original.strip())

@@ -11,6 +11,7 @@ import numpy as np
 
 from emplan_ros.core.camera import Camera
 from emplan_ros.core.errors import InputError
+from emplan_ros.core.faults import Code, Fault, FaultError
 from emplan_ros.core.geometry import Array
 from emplan_ros.core.rig import Rig
 from emplan_ros.sensors.coverage import measure_coverage
@@ -26,15 +27,8 @@ Pixels: TypeAlias = "Array | Tensor"
 _WORTH_A_THREAD = 300_000  # pixels; a smaller picture is done before a thread would have woken
 
 
-class FrameError(InputError):
-    """A picture that cannot be used."""
-
-    def __init__(self, camera: str, cause: object) -> None:
-        super().__init__(camera, str(cause))
-        self.camera = camera
-
-    def __str__(self) -> str:
-        return ": ".join(self.args)
+class FrameError(FaultError):
+    """A picture that cannot be used. Its fault's source is the camera."""
 
 
 class Part:
@@ -57,7 +51,7 @@ class Part:
         try:
             return self._make() if self._future is None or self._future.cancel() else self._future.result()
         except InputError as error:
-            raise FrameError(self.camera.name, error) from None
+            raise FrameError(Fault(Code.UNDECODABLE, self.camera.name, str(error))) from None
 
     def _make(self) -> Pixels:
         made, warp = _make_on_gpu([self]), self.warp
@@ -99,13 +93,13 @@ class StripBuilder:
             if not isinstance(image, Picture):
                 image = Picture.from_array(image) if isinstance(image, np.ndarray) else Picture.from_file_bytes(image)
         except InputError as error:
-            raise FrameError(camera.name, error) from None
+            raise FrameError(Fault(Code.UNDECODABLE, camera.name, str(error))) from None
         if (image.width, image.height) != (camera.width, camera.height):
-            raise FrameError(
-                camera.name,
+            text = (
                 f"the image is {image.width}x{image.height} but its calibration is for {camera.width}x{camera.height}; "
-                "calibrate at this size, or set binning and roi in the CameraInfo",
+                "calibrate at this size, or set binning and roi in the CameraInfo"
             )
+            raise FrameError(Fault(Code.CALIBRATION, camera.name, text))
         on_gpu = self._on_gpu.get(index) if (image.codec, image.layout) == ("jpeg", "rgb") else None
         return Part(camera, image, warp, on_gpu)
 

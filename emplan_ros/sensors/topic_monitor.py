@@ -2,8 +2,8 @@
 
 from collections import deque
 
+from emplan_ros.core.faults import Code, Fault
 from emplan_ros.core.stamps import SECOND
-from emplan_ros.sensors.faults import Fault
 
 _STALE_PERIODS = 2.5  # one lost message is forgiven
 _STALE_AT_LEAST = SECOND // 5  # a fast sensor's jitter is many of its periods
@@ -45,9 +45,9 @@ class TopicMonitor:
 
     def fault(self, now_ns: int) -> Fault | None:
         if self.received_ns is None:
-            return Fault("waiting", f"{self.topic}: waiting for its first message; check the topic's name")
+            return Fault(Code.WAITING, self.topic, "waiting for its first message; check the topic's name")
         if (silence := abs(now_ns - self.received_ns)) > self.timeout_ns:
             return Fault(
-                "stale", f"{self.topic}: stale, no new stamp for {silence / SECOND:.2f} s; check its driver and link"
+                Code.STALE, self.topic, f"stale, no new stamp for {silence / SECOND:.2f} s; check its driver and link"
             )
         return None

@@ -52,7 +52,7 @@ class Drive:
         return list(filter(None, (self.pipeline.add(*each, self.now_ns) for each in readings)))
 
     def faults(self):
-        return " ".join(self.pipeline.faults(self.now_ns))
+        return " ".join(map(str, self.pipeline.faults(self.now_ns)))
 
     def gaps(self):
         """Between the frames of each percept, in seconds, by their pixels."""
@@ -118,7 +118,7 @@ def test_no_decision_or_history_survives_a_jump_in_time(resumed):
 def test_a_decision_that_took_too_long_is_withheld():
     drive = Drive()
     job = drive.jobs(100, 103)[0]
-    assert "too long" in drive.pipeline.faults(drive.now_ns, job)[0]
+    assert "too long" in drive.pipeline.faults(drive.now_ns, job)[0].text
     assert drive.pipeline.finish(drive.pipeline.run(job), drive.now_ns) is None and "too long" in drive.faults()
 
 
@@ -130,7 +130,7 @@ def test_without_a_view_behind_there_is_no_decision():
 def test_a_failure_is_a_fault_until_the_next_decision():
     drive = Drive()
     drive.pipeline.instruct("crash")
-    assert drive.play(100, 101) == [] and drive.faults() == "inference failed: RuntimeError: CUDA error: out of memory"
+    assert drive.play(100, 101) == [] and drive.faults() == "inference: RuntimeError: CUDA error: out of memory"
     with pytest.raises(InputError, match="no decision"):
         drive.pipeline.explain()
     drive.pipeline.instruct(" LEFT_CHANGE\nSTOP ")

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
+from emplan_ros.core.faults import Code, Fault
 from emplan_ros.core.geometry import to_world
 from emplan_ros.core.observation import Command, EgoState
 from emplan_ros.core.plan import Candidates, Plan
@@ -25,7 +26,8 @@ CANDIDATES = Candidates(
 )
 POSES = to_world(EGO.pose, np.vstack([np.zeros(3), CANDIDATES.poses[2]]))
 PLAN = Plan(1_700_000_000_999_999_999, EGO, Command.RIGHT, POSES, np.arange(9.0), CANDIDATES, 2)
-STOP = replace(PLAN, candidates=Candidates(np.empty((0, 8, 3)), np.empty((0, 6)), np.empty(0)), stop="camera is stale")
+STALE = (Fault(Code.STALE, "camera", "stale"),)
+STOP = replace(PLAN, candidates=Candidates(np.empty((0, 8, 3)), np.empty((0, 6)), np.empty(0)), faults=STALE)
 
 
 def through_the_wire(message):
@@ -43,7 +45,7 @@ def test_a_plan_survives_the_wire_with_the_chosen_candidate_first():
 
 def test_a_stop_has_its_cause_and_no_scores():
     message = through_the_wire(to_plan(new, STOP))
-    assert from_plan(message).stop == "camera is stale"
+    assert from_plan(message).faults == STALE and message.stop == "camera: stale"
     assert math.isnan(message.scores.nc) and not message.candidates
 
 
@@ -66,7 +68,7 @@ def test_markers_keep_points_small_and_a_stop_removes_the_candidates():
     reds = {marker.id: marker.color.r for marker in driving if marker.ns == "candidates"}
     assert reds[1] > reds[0] > reds[23]  # the best reward, the chosen third best, the worst shown
     assert {marker.id for marker in stopping if marker.action == DELETE} == reds.keys()
-    assert [marker.text for marker in stopping if marker.text] == ["camera is stale"]
+    assert [marker.text for marker in stopping if marker.text] == ["stale: camera"]
 
 
 @pytest.mark.parametrize(

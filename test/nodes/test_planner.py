@@ -121,7 +121,7 @@ def test_under_a_lifecycle_manager_it_says_what_it_waits_for_and_leaves_a_stop_b
     car = Car(graph, odometry="/elsewhere")
     assert car.barrier() == "unconfigured"
     assert car.transition("configure") and car.transition("activate")
-    car.status("nobody publishes /planner/input/odometry")
+    car.status("/planner/input/odometry: nobody publishes it")
     car = Car(graph)
     car.status("waiting for its CameraInfo on /left/camera_info")
     car.calibrate()

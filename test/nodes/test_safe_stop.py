@@ -131,5 +131,5 @@ def test_a_planner_in_control_resumes_only_when_called_and_stops_when_inference_
 
     car.plans.clear()
     graph.wait(lambda: car.plans, "a stop", meanwhile=lambda: car.tick(Script.HANG))
-    assert "inference takes over a second" in car.plans[0].stop
+    assert car.plans[0].faults[0].code == "slow"
     assert graph.interrupt(process) == 0

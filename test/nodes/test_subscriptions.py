@@ -1,8 +1,10 @@
+from unittest.mock import Mock
+
 import pytest
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from std_msgs.msg import Int32, String
 
-from emplan_ros.nodes.inputs import Inputs
+from emplan_ros.nodes.sensor_topics import SensorTopics
 from emplan_ros.nodes.subscriptions import LATCHED, Subscriptions
 
 BEST_EFFORT = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
@@ -30,10 +32,10 @@ def test_silence_is_explained(graph):
 
     subscriptions = Subscriptions(graph.node)
     subscriptions.add(String, "words", print)
-    assert subscriptions.silence("/words") == "nobody publishes /words"
+    assert subscriptions.silence("/words") == "nobody publishes it"
     other = rclpy.create_node("other", context=graph.new_context())
     other.create_publisher(Int32, "words", 1)
-    graph.wait(lambda: subscriptions.silence("/words").endswith("Int32, and must be a std_msgs/msg/String"))
+    graph.wait(lambda: str(subscriptions.silence("/words")).endswith("Int32, and must be a std_msgs/msg/String"))
     other.destroy_node()
 
 
@@ -51,5 +53,5 @@ def test_a_backlog_is_delivered_in_order_before_the_next_topics_turn(graph):
 
 def test_a_cameras_name_gives_its_type(graph):
     kinds = {"/a/image/compressed": "CompressedImage", "/b/image_compressed": "CompressedImage", "/c/image": "Image"}
-    Inputs(graph.node, list(kinds), "/odom", print)
+    SensorTopics(graph.node, Mock(**{"observer.feeds": kinds}), print)
     assert {each.topic_name: each.msg_type.__name__ for each in graph.node.subscriptions}.items() >= kinds.items()

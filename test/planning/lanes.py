@@ -40,14 +40,14 @@ class Drive:
             Navigator(),
         )
         if route:
-            self.navigator.add("route", to_path(new, 0, "map", np.pad(np.array(route, float), ((0, 0), (0, 1)))))
+            self.navigator.set_route("route", to_path(new, 0, "map", np.pad(np.array(route, float), ((0, 0), (0, 1)))))
         self.width, self.cruise, self.taken = width, 8.0, set()
         self.car, self.now_ns, self.follower = CarState(0.0, 0.0, 0.0, speed), 100 * 10**9, Follower()
         self.track, self.plans = [], []
 
     def say(self, path="FOLLOW", speed="ACCELERATE", age_s=0.3):
         decision = Decision(self.now_ns - round(age_s * 1e9), PathState[path], SpeedState[speed])
-        self.decisions.add(to_decision(new, decision))
+        self.decisions.add("decision", to_decision(new, decision))
 
     def observation(self):
         ego = EgoState(np.array(self.car[:3]), np.array([self.car.speed, 0]), np.zeros(2))
@@ -56,7 +56,9 @@ class Drive:
     def plan(self):
         observation, heard = self.observation(), self.decisions.at(self.now_ns)
         ego = observation.ego
-        return self.arbiter.plan(observation, self.navigator.guidance(ego), heard, self.navigator.road(ego))
+        return self.arbiter.plan(
+            observation, self.navigator.guidance(ego), heard, self.navigator.road(ego), self.planner.propose
+        )
 
     def go(self, seconds, path=None, speed="ACCELERATE"):
         """Say the states twice a second, if any, and plan five times. Returns the last verdict."""

@@ -85,7 +85,7 @@ def test_a_route_that_follows_the_car_does_not_lead_it_across_the_road(drive):
     for _ in range(16):
         drive.go(0.5, "LEFT_BORROW")
         lane_y = 3.5 * round(drive.car.y / 3.5)
-        drive.navigator.add("route", to_path(new, 0, "map", np.array([[0, lane_y, 0], [2000, lane_y, 0.0]])))
+        drive.navigator.set_route("route", to_path(new, 0, "map", np.array([[0, lane_y, 0], [2000, lane_y, 0.0]])))
     assert "route has moved" in drive.plans[-1].verdict.reason and 3 < widest(drive) < 4
 
 
@@ -178,7 +178,7 @@ def test_bad_decisions_leave_the_plan_as_it_is_without_any(drive, age_s, words):
         if age_s:
             drive.say("LEFT_CHANGE", "STOP", age_s)
         else:
-            drive.decisions.add(new("emplan_ros/Decision", path=5, speed=3))
+            drive.decisions.add("decision", new("emplan_ros/Decision", path=5, speed=3))
         plan = drive.plan()
         assert plan.verdict.outcome == Outcome.DROPPED and words in plan.verdict.reason
         assert np.array_equal(plan.poses, drive.planner.plan(drive.observation()).poses)

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from emplan_ros.core.faults import Code, Fault
 from emplan_ros.core.geometry import arc_lengths
 from emplan_ros.core.observation import Command, EgoState
 from emplan_ros.core.pace import speeds_along
@@ -11,6 +12,10 @@ from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.planning.safety.guard import Guard, undrivable
 
 SECOND = 10**9
+
+
+def fault(text, code=Code.STALE):
+    return (Fault(code, "", text),)
 
 
 def on_circle(metres, radius):
@@ -35,7 +40,7 @@ def cruise(speed=10.0, radius=50.0, **options):
 def stopping(plan=None, **options):
     guard = Guard(**options)
     assert guard.review(plan or cruise(), 0)
-    guard.halt("a fault", 0)
+    guard.halt(fault("a fault"), 0)
     return guard
 
 
@@ -79,21 +84,31 @@ def test_after_a_relocalisation_the_stop_keeps_the_cars_own_curve(speed):
 
 def test_each_new_fault_restarts_the_healthy_second():
     guard = stopping()
-    guard.halt("another", SECOND // 2)
-    assert not guard.review(cruise(), SECOND) and guard.cause == "another"
-    assert guard.review(cruise(), 3 * SECOND // 2) and not guard.cause
+    guard.halt(fault("another"), SECOND // 2)
+    assert not guard.review(cruise(), SECOND) and guard.faults == fault("another")
+    assert guard.review(cruise(), 3 * SECOND // 2) and not guard.faults
 
 
 def test_faults_before_the_first_plan_are_only_start_up():
     guard = Guard(manual_resume=True)
-    guard.halt("waiting", 0)
+    guard.halt(fault("waiting"), 0)
     assert guard.review(cruise(), 0)
+
+
+def test_a_hold_needs_no_resume_but_does_not_end_a_stop_that_does():
+    guard = Guard(manual_resume=True)
+    assert guard.review(cruise(), 0)
+    guard.halt(fault("cancelled", Code.NO_ROUTE), 0)
+    assert not guard.review(cruise(), SECOND // 2) and guard.review(cruise(), SECOND)
+    guard.halt(fault("stale"), SECOND)
+    guard.halt(fault("cancelled", Code.NO_ROUTE), SECOND)
+    assert not guard.review(cruise(), 9 * SECOND) and guard.stops == {"no-route": 1, "stale": 1}
 
 
 def test_a_resume_does_not_carry_over_to_the_next_fault():
     guard = stopping(manual_resume=True)
     assert not guard.review(cruise(), SECOND) and not guard.resume()
-    guard.halt("again", SECOND)
+    guard.halt(fault("again"), SECOND)
     assert not guard.review(cruise(), 9 * SECOND) and guard.awaits_resume
 
 
@@ -117,7 +132,7 @@ def test_unsafe_means_nc_times_dac_below_a_calibrated_threshold(threshold, nc, d
     ],
 )
 def test_impossible_plans_are_named(plan, words):
-    assert words in undrivable(plan, Vehicle())
+    assert words in undrivable(plan, Vehicle()).text
 
 
 def test_no_real_drive_is_undrivable_even_with_a_networks_noise(shared):

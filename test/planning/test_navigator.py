@@ -34,7 +34,7 @@ def test_a_command_overrides_the_route_until_it_is_withdrawn_but_the_goal_holds(
 
 def test_the_route_follows_a_moving_transform():
     navigator = following((100, 0), (100, 50))
-    assert "no transform joins them" in navigator.faults("odom")[0]
+    assert "no transform joins them" in navigator.faults("odom")[0].text
     for north in (10, 30):
         navigator.transforms.add(transform("map", "odom", (100, north, 0), euler2mat(0, 0, math.pi / 2)))
         guidance = navigator.guidance(at(5, 0, frame="odom"))
@@ -61,9 +61,9 @@ def test_bad_guidance_is_a_fault_until_it_is_replaced():
     navigator = following((0, 0), (math.nan, 0))
     navigator.set_command("/command", 9)
     navigator.set_speed_limit("/limit", math.nan)
-    assert [fault.split(":")[0] for fault in navigator.faults("map")] == ["/route", "/command", "/limit"]
+    assert [fault.source for fault in navigator.faults("map")] == ["/route", "/command", "/limit"]
     navigator.set_route("/route", path([]))
     navigator.set_command("/command", FOLLOW_ROUTE)
     navigator.set_speed_limit("/limit", 5.0)
     assert not navigator.faults("map")
-    assert navigator.guidance(at(0, 0)) == (Command.FORWARD, "no route and no command, so forward", 5, math.inf)
+    assert navigator.guidance(at(0, 0)) == (Command.FORWARD, "none", 5, math.inf)

@@ -5,7 +5,7 @@ import pytest
 from emplan_ros.inference import cpu
 from emplan_ros.planning.pilot import Pilot
 from emplan_ros.planning.planner import Planner
-from emplan_ros.planning.status import Monitor
+from emplan_ros.planning.status import PilotStatus
 from emplan_ros.sensors.calibration import Calibration
 from test.planning.scripted import SPEED, ScriptedInference, checkpoint, picture
 from test.sensors.messages import CAMERAS, TOPICS, camera_info, image, mount, odometry
@@ -50,9 +50,9 @@ def test_a_relocalisation_does_not_excuse_a_dead_camera(pilot):
 def test_a_plan_from_before_a_jump_or_a_fault_is_never_driven(pilot):
     jobs = [job for arrival in arrivals(0, 50) if (job := pilot.add(*arrival))]
     assert not pilot.decide(jobs[-3]).stop
-    assert "stale" in pilot.finish(pilot.run(jobs[-2]), pilot.health(1_300_000_000)).stop
+    assert "stale" in pilot.commit(pilot.infer(jobs[-2]), pilot.health(1_300_000_000)).stop
     pilot.add(*next(arrivals(65, 66, aside=lambda _: 30)))
-    assert pilot.finish(pilot.run(jobs[-1]), pilot.health(1_300_000_000)) is None
+    assert pilot.commit(pilot.infer(jobs[-1]), pilot.health(1_300_000_000)) is None
 
 
 def test_a_receivers_clock_that_is_set_back_does_not_hold_a_stop_for_ever(pilot):
@@ -69,7 +69,7 @@ def test_odometry_of_a_frame_that_tf_does_not_know_is_a_stop_and_not_silence(pil
 
 def test_a_device_too_slow_to_give_a_first_plan_is_named_between_its_attempts_too(pilot):
     first, *_ = [job for arrival in arrivals(0, 60) if (job := pilot.add(*arrival))]
-    assert pilot.finish(pilot.run(first), pilot.health(1_200_000_000, first)) is None
-    monitor = Monitor(pilot)
+    assert pilot.commit(pilot.infer(first), pilot.health(1_200_000_000, first)) is None
+    monitor = PilotStatus(pilot)
     monitor.finished(first, 1.2)
-    assert "inference takes over a second" in monitor.summary(())[1]
+    assert [fault.code for fault in monitor.summary().faults] == ["slow"]

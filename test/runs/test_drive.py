@@ -1,5 +1,4 @@
 import json
-from types import SimpleNamespace
 
 import av
 import numpy as np
@@ -10,6 +9,7 @@ from emplan_ros.core.rig import standard_rig
 from emplan_ros.logs.bags.types import typestore
 from emplan_ros.messages.car import CarMessages
 from emplan_ros.messages.factory import bag_factory
+from emplan_ros.planning.planner import Planner
 from emplan_ros.policy.checkpoint import Checkpoint
 from emplan_ros.runs.drive import trial as trial_module
 from emplan_ros.runs.drive.drivers import expert_driver, follow, mounted, policy_driver
@@ -122,7 +122,8 @@ def test_a_camera_that_dies_at_speed_in_a_bend_ends_in_a_standstill_in_lane(tmp_
     after_death = []
     with Trial(course, mounted(checkpoint.rig), blocked_s=3) as trial:
         expert, readings = expert_driver(trial), trial.readings
-        planner = SimpleNamespace(checkpoint=checkpoint, device="cpu", reset=lambda: None, plan=lambda *_: expert())
+        planner = Planner(checkpoint, "cpu", threads=1)
+        planner.adopt = lambda *_: expert()
 
         def failing(messages):
             ego = trial.world.state.ego
@@ -134,7 +135,7 @@ def test_a_camera_that_dies_at_speed_in_a_bend_ends_in_a_standstill_in_lane(tmp_
         follow(trial, policy_driver(trial, planner))
     outcome, (x, y, _, speeds, *_) = trial.outcome(), np.transpose(after_death)
     assert [infraction.kind for infraction in outcome.score.infractions] == ["blocked"]
-    assert outcome.stops and all("/sim/left/image" in cause for cause in outcome.stops)
+    assert list(outcome.stops) == ["stale"] and [row["source"] for row in outcome.faults] == ["/sim/left/image"]
     assert np.argmax(speeds == 0) / 10 < 0.3 + speeds[0] / 4 + 0.5
     assert speeds[-1] == 0
     assert project(course.line, np.column_stack([x, y]))[1].max() < (3.5 - trial.vehicle.width) / 2

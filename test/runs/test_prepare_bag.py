@@ -80,7 +80,7 @@ def test_a_folder_is_split_by_drive_and_what_is_unusable_is_listed(prepare, tmp_
     assert len(splits) == 3
     assert {split for _, split in splits} == {"train", "val"}
     assert len({sample.token for sample in samples}) == len(samples) == 12
-    for problem in ("blind: no camera", "a copy of run", "the bag lacks a transform"):
+    for problem in ("blind: no camera", "a copy of run", "waiting for a transform"):
         assert problem in problems
 
 

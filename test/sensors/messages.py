@@ -12,6 +12,9 @@ from emplan_ros.core.camera import Camera, level_rotation
 from emplan_ros.core.rig import Panel, Rig
 
 SIZE = (96, 24)
+Image, CompressedImage, CameraInfo, TFMessage, Odometry = (
+    type(name, (Message,), {}) for name in ("Image", "CompressedImage", "CameraInfo", "TFMessage", "Odometry")
+)
 
 
 def pinhole(name, yaw_degrees=0, width=64, height=48, focal=50.0, **changes):
@@ -48,12 +51,12 @@ def image(samples, encoding="rgb8", seconds=0.0, frame="", padding=0, big_endian
     rows = samples.astype(samples.dtype.newbyteorder(">" if big_endian else "<"), "C").reshape(height, -1)
     rows = np.pad(rows.view(np.uint8), [(0, 0), (0, padding)], constant_values=255)
     layout = {"height": height, "width": width, "step": rows.shape[1], "is_bigendian": big_endian}
-    return Message(header=header(seconds, frame), encoding=encoding, data=rows.tobytes(), **layout)
+    return Image(header=header(seconds, frame), encoding=encoding, data=rows.tobytes(), **layout)
 
 
 def compressed(bgr, suffix=".jpg", format="jpeg", seconds=0.0):
     options = [cv2.IMWRITE_JPEG_QUALITY, 98] if suffix == ".jpg" else []
-    return Message(header=header(seconds), format=format, data=cv2.imencode(suffix, bgr, options)[1].tobytes())
+    return CompressedImage(header=header(seconds), format=format, data=cv2.imencode(suffix, bgr, options)[1].tobytes())
 
 
 def camera_info(camera, **changes):
@@ -70,12 +73,12 @@ def camera_info(camera, **changes):
         "binning_y": 0,
         "roi": Message(x_offset=0, y_offset=0, width=0, height=0),
     }
-    return Message(**message | changes)
+    return CameraInfo(**message | changes)
 
 
 def transform(parent, child, position, rotation):
     pose = Message(translation=fields(position), rotation=fields(mat2quat(rotation), "wxyz"))
-    return Message(transforms=[Message(header=header(frame=parent), child_frame_id=child, transform=pose)])
+    return TFMessage(transforms=[Message(header=header(frame=parent), child_frame_id=child, transform=pose)])
 
 
 def mount(camera, parent="base_link"):
@@ -85,6 +88,6 @@ def mount(camera, parent="base_link"):
 def odometry(seconds, position, linear, angles=(0, 0, 0), angular=(0, 0, 0), child="base_link"):
     pose = Message(position=fields(position), orientation=fields(euler2quat(*angles), "wxyz"))
     twist = Message(linear=fields(linear), angular=fields(angular))
-    return Message(
+    return Odometry(
         header=header(seconds, "map"), child_frame_id=child, pose=Message(pose=pose), twist=Message(twist=twist)
     )

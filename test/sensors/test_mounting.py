@@ -14,7 +14,18 @@ from emplan_ros.core.observation import Command
 from emplan_ros.sensors.calibration import Calibration, CameraSettings
 from emplan_ros.sensors.observer import Observer
 from emplan_ros.sensors.strip import StripBuilder
-from test.sensors.messages import RIG, SIZE, camera_info, image, mount, odometry, photograph, pinhole, transform
+from test.sensors.messages import (
+    RIG,
+    SIZE,
+    CameraInfo,
+    camera_info,
+    image,
+    mount,
+    odometry,
+    photograph,
+    pinhole,
+    transform,
+)
 
 CAMERA = pinhole("/camera/image_raw", 5, 240, 160, 100.0, distortion=(-0.1, 0.01, 0.0, 0.0, 0.0))
 PICTURE = photograph(CAMERA)
@@ -65,7 +76,7 @@ def test_a_self_calibrating_camera_keeps_its_table():
 
 def test_ros_1_field_names():
     info = {name.upper() if len(name) == 1 else name: value for name, value in vars(camera_info(CAMERA)).items()}
-    assert_shows_the_world(observe([SimpleNamespace(**info), mount(CAMERA)]))
+    assert_shows_the_world(observe([CameraInfo(**info), mount(CAMERA)]))
 
 
 def test_binning_and_region_of_interest():
@@ -131,7 +142,7 @@ def test_the_manuals_example_loads(tmp_path):
 )
 def test_wrong_calibration_is_named(messages, kind, cause):
     fault = observe(messages)
-    assert fault.kind == kind and CAMERA.name in fault.message and cause in fault.message
+    assert fault.code == kind and CAMERA.name in str(fault) and cause in str(fault)
 
 
 @pytest.mark.parametrize(

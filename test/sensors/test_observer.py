@@ -12,7 +12,7 @@ from emplan_ros.sensors.calibration import Calibration, CameraSettings
 from emplan_ros.sensors.observer import Observer
 from emplan_ros.sensors.picture import Picture
 from test.sensors.drive import START, Run, calibrated, messages_of, script, without
-from test.sensors.messages import CAMERAS, RIG, SIZE, TOPICS, compressed, header, photograph, pinhole
+from test.sensors.messages import CAMERAS, RIG, SIZE, TOPICS, CompressedImage, compressed, header, photograph, pinhole
 
 LEFT, FRONT, RIGHT = TOPICS
 
@@ -108,7 +108,7 @@ def test_a_camera_outside_the_view_is_not_waited_for():
 
 def test_it_says_what_it_is_waiting_for():
     faults = Observer(RIG, SIZE, [FRONT]).faults(0)
-    assert [fault.kind for fault in faults] == ["waiting"] * 3
+    assert [fault.code for fault in faults] == ["waiting"] * 3
     assert "/front/camera_info" in str(faults[0]) and str(faults[2]).startswith("odometry")
 
 
@@ -116,7 +116,7 @@ def assert_interrupted(events, kind, topic, by):
     """A fault from 1 s to 2 s is named by the time `by`, gives no set, and leaves no trace."""
     observer = calibrated()
     run = Run(observer, events)
-    named = [arrival for arrival, fault in run.faults if fault.kind == kind and topic in fault.message]
+    named = [arrival for arrival, fault in run.faults if fault.code == kind and topic in str(fault)]
     assert 1 <= named[0] <= by and max(arrival for arrival, _ in run.faults) < 2.1
     assert not run.between(1.1, 1.9) and len(run.between(0, 0.9)) == 10 and len(run.between(2.1, 3)) == 9
     return observer
@@ -172,10 +172,11 @@ def test_an_undecodable_camera():
 def test_damage_that_only_decoding_shows():
     events, observer = script(0.1), calibrated()
     file = compressed(photograph(CAMERAS[0])).data
-    vars(messages_of(events, LEFT)[0]).update(format="jpeg", data=file[:-200])
+    event = next(event for event in events if event[1] == LEFT)
+    event[2] = CompressedImage(header=event[2].header, format="jpeg", data=file[:-200])
     with pytest.raises(InputError, match=f"{LEFT}: the image cannot be decoded"):
         observer.observe(Run(observer, events).sets[0], Command.FORWARD)
-    assert [fault.kind for fault in observer.faults(10**8)] == ["undecodable"]
+    assert [fault.code for fault in observer.faults(10**8)] == ["undecodable"]
 
 
 @pytest.mark.parametrize("field", ["position", "orientation", "linear"])
@@ -192,7 +193,7 @@ def test_stamps_on_another_clock_are_named_and_a_time_offset_cures_them(seconds,
     for topic in TOPICS:
         shift(messages_of(events, topic), seconds)
     run = Run(calibrated(), events)
-    assert not run.sets and {fault.kind for _, fault in run.faults} == {kind}
+    assert not run.sets and {fault.code for _, fault in run.faults} == {kind}
     calibration = Calibration(dict.fromkeys(TOPICS, CameraSettings(time_offset_s=-seconds)))
     assert len(Run(calibrated(calibration=calibration), events).between(0, 1.9)) == 20
 
@@ -209,7 +210,7 @@ def test_stamps_left_at_zero():
     events = script()
     for message in messages_of(events, LEFT):
         message.header = header(0)
-    assert {fault.kind for _, fault in Run(calibrated(), events).faults} == {"clock"}
+    assert {fault.code for _, fault in Run(calibrated(), events).faults} == {"clock"}
 
 
 @pytest.mark.parametrize("clock_loops_too", [False, True])

@@ -73,7 +73,7 @@ def test_a_child_frame_at_the_cars_centre_by_file():
 def test_a_twist_that_disagrees_is_named_and_is_no_relocalisation(linear, angular):
     times = np.arange(5) / 10
     heard, resets = listen(odometry(t, (0, 20 * t, 0), linear, (0, 0, np.pi / 2), (0, 0, angular)) for t in times)
-    assert heard.fault.kind == "twist" and not resets and not heard.covers(400_000_000)
+    assert heard.fault.code == "twist" and not resets and not heard.covers(400_000_000)
 
 
 @pytest.mark.parametrize(("aside", "ahead", "jumps"), [(0, 0, 0), (1.2, 0, 1), (0, 6, 1)])

@@ -7,7 +7,7 @@ import pytest
 from emplan_ros.core.errors import InputError
 from emplan_ros.sensors.picture import Picture
 from emplan_ros.sensors.strip import StripBuilder
-from test.sensors.messages import RIG, SIZE, compressed, image, photograph, pinhole
+from test.sensors.messages import RIG, SIZE, CompressedImage, compressed, image, photograph, pinhole
 
 CAMERA = pinhole("camera", 10, width=650, height=486, focal=250.0)  # no multiple of 8
 RGB = photograph(CAMERA)
@@ -105,7 +105,7 @@ def test_rclpy_and_rosbags_containers():
     ],
 )
 def test_malformed_images_are_refused_without_decoding(changes, cause):
-    message = image(RGB)
+    message = CompressedImage() if "format" in changes else image(RGB)
     vars(message).update(changes)
     with pytest.raises(InputError, match=cause):
         Picture.from_message(message)

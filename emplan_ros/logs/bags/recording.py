@@ -7,6 +7,7 @@ from itertools import chain
 from typing import Any, TypeAlias
 
 from emplan_ros.core.errors import InputError
+from emplan_ros.core.faults import Code, Fault
 from emplan_ros.core.progress import progress
 from emplan_ros.logs.bags.driven import DrivenPath, Stretch
 from emplan_ros.logs.bags.inputs import Inputs
@@ -52,8 +53,8 @@ class Recording:
 
     def check(self, observer: Observer) -> None:
         """Read up to the first frame set, and name what stands in its way if there is none."""
-        kinds: Counter[str] = Counter()
-        causes: dict[str, str] = {}
+        kinds: Counter[Code] = Counter()
+        causes: dict[Code, Fault] = {}
         unheard = {*self.inputs.cameras, self.inputs.odometry}
         for topic, arrival_ns, message in self.messages():
             if topic not in self.inputs.sensors:
@@ -61,13 +62,13 @@ class Recording:
             if observer.add(topic, message, arrival_ns):
                 return
             unheard.discard(topic)
-            faults = [] if unheard else [fault for fault in observer.faults(arrival_ns) if fault.kind != "stale"]
-            if faults and faults[0].kind == "waiting":  # for calibration, and the bag has no more of that
-                cause = faults[0].message.replace("waiting for", "the bag lacks")
-                raise InputError(f"{self.bag.path}: {cause}.\nSee --calibration, or leave a camera out with --camera.")
+            faults = [] if unheard else [fault for fault in observer.faults(arrival_ns) if fault.code != Code.STALE]
+            if faults and faults[0].code == Code.WAITING:  # for calibration, and the bag has no more of that
+                cure = "The bag has none. See --calibration, or leave a camera out with --camera."
+                raise InputError(f"{self.bag.path}: {faults[0]}.\n{cure}")
             if faults:
-                kinds[faults[0].kind] += 1
-                causes[faults[0].kind] = faults[0].message
+                kinds[faults[0].code] += 1
+                causes[faults[0].code] = faults[0]
         apart = "the cameras and the odometry never run at the same time; record them together"
         raise InputError(f"{self.bag.path}: {causes[kinds.most_common(1)[0][0]] if kinds else apart}.")
 

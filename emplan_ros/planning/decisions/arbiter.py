@@ -1,5 +1,6 @@
 """How a decision bears on a plan: it narrows the policy's candidates, and may slow the one that is chosen."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -42,7 +43,14 @@ class DecisionArbiter:
         self._change, self._limiter = LaneChange(self._lane_width_m), SpeedLimiter()
         self._anchor: Array | None = None  # without a route: a pose on the straight line that stands in for one
 
-    def plan(self, observation: Observation, guidance: Guidance, recent: RecentDecisions, route: Road | None) -> Plan:
+    def plan(
+        self,
+        observation: Observation,
+        guidance: Guidance,
+        recent: RecentDecisions,
+        route: Road | None,
+        propose: Callable[[Observation], Candidates],
+    ) -> Plan:
         planner, change, speed = self._planner, self._change, max(float(observation.ego.velocity[0]), 0.0)
         road = route or self._imagined_road(observation.ego, guidance.command)
         change.update(observation.stamp_ns, road, speed, recent.decisions, self._objection(road, route))
@@ -50,7 +58,7 @@ class DecisionArbiter:
         changing, target_m = change.origin is not None, change.lane * self._lane_width_m
         if changing or (route and change.lane):
             observation = replace(observation, command=road.command(target_m))
-        candidates = planner.propose(observation)
+        candidates = propose(observation)
 
         among, shift_m = self._narrow(candidates, road, speed) if changing else (None, None)
         veto = UNSAFE * (changing and shift_m != target_m)

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from emplan_ros.core.decision import Decision
 from emplan_ros.core.errors import InputError
-from emplan_ros.messages.decisions import from_decision
+from emplan_ros.core.faults import Code, Fault
 
 MAX_AGE_S = 1.5  # from the images of a decision to those of a plan
 MAX_LEAD_S = 0.5  # a behaviour layer may have seen frames that the planner has not
@@ -16,7 +16,13 @@ _MOST_KEPT = 1000
 class RecentDecisions(NamedTuple):
     decisions: tuple[Decision, ...]  # those of the last seconds, oldest first; none if the newest is stale
     newest: Decision | None  # the last to come, unless it was invalid
-    dropped: str  # why that one is not acted on
+    dropped: str | None  # why that one is not acted on
+    topic: str
+
+    @property
+    def warning(self) -> Fault | None:
+        text = f"the last decision is dropped, as {self.dropped}"
+        return Fault(Code.DECISION_DROPPED, self.topic, text) if self.dropped else None
 
     @property
     def confirming(self) -> tuple[Decision, ...]:
@@ -29,11 +35,13 @@ class DecisionBuffer:
     def __init__(self) -> None:
         self._kept: dict[int, Decision] = {}  # by stamp, so that one sent twice does not confirm itself
         self._newest: Decision | None = None
-        self._dropped = ""
+        self._dropped: str | None = None
+        self._topic = ""
 
-    def add(self, message: Any) -> None:
+    def add(self, topic: str, message: Any) -> None:
+        self._topic = topic
         try:
-            self._newest, self._dropped = from_decision(message), ""
+            self._newest, self._dropped = Decision.from_message(message), None
         except InputError as error:
             self._newest, self._dropped = None, str(error)
             return
@@ -61,4 +69,4 @@ class DecisionBuffer:
                 dropped = self._dropped = f"its stamp was {-age:.1f} s ahead of the cameras'; use their clock"
             elif not fresh:
                 dropped = "time or place has jumped since"
-        return RecentDecisions(tuple(self._kept.values()) if fresh else (), self._newest, dropped)
+        return RecentDecisions(tuple(self._kept.values()) if fresh else (), self._newest, dropped, self._topic)

@@ -1,10 +1,13 @@
 """The safe stop: which plans may be driven, what is driven instead, and when driving resumes."""
 
 import math
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from emplan_ros.core.faults import Code, Fault, Reaction, join_faults
 from emplan_ros.core.geometry import Array, arc_lengths, interpolate, project, to_world
 from emplan_ros.core.observation import Command, EgoState
 from emplan_ros.core.pace import HARD_BRAKING, steps_along
@@ -25,7 +28,8 @@ class Guard:
     def __init__(
         self, unsafe_threshold: float | None = None, vehicle: Vehicle = Vehicle(), manual_resume: bool = False
     ) -> None:
-        self.cause = ""  # of the stop that is in force
+        self.faults: tuple[Fault, ...] = ()  # of the stop that is in force
+        self.stops: Counter[Code] = Counter()  # how many have begun, by their first fault
         self.started = False  # Until a first plan there is nothing to stop, and faults are only start-up.
         self._threshold, self._vehicle, self._manual = unsafe_threshold, vehicle, manual_resume
         self._path: Array | None = None  # the last good one
@@ -39,25 +43,27 @@ class Guard:
         """Whether to drive a plan that was made from healthy input. Otherwise, drive `stop`."""
         self.started, self._command = True, plan.command
         if objection := undrivable(plan, self._vehicle) or self._unsafe(plan.candidates):
-            self.halt(objection, now_ns)
+            self.halt([objection], now_ns)
             return False
         self._ready = self._fault_ns is None or not 0 <= now_ns - self._fault_ns < HEALTHY_NS
         if not self._ready or self._held:
             return False
-        self.cause, self._path, self._stop_at = "", plan.poses, math.inf
+        self.faults, self._path, self._stop_at = (), plan.poses, math.inf
         return True
 
-    def halt(self, cause: str, now_ns: int) -> None:
-        """Something is wrong now."""
-        if self.started:
-            self.cause, self._fault_ns, self._ready, self._held = cause, now_ns, False, self._manual
+    def halt(self, faults: Sequence[Fault], now_ns: int) -> None:
+        """Tell what is wrong now, if anything."""
+        if faults and self.started:
+            self.stops.update([] if self.faults else [faults[0].code])
+            self.faults, self._fault_ns, self._ready = tuple(faults), now_ns, False
+            self._held |= self._manual and any(fault.code.reaction == Reaction.STOP for fault in faults)
 
-    def resume(self) -> str:
+    def resume(self) -> str | None:
         """Let the next good plan through. Returns why not, if that is refused."""
-        if self.cause and not self._ready:
-            return f"not yet healthy for a second after: {self.cause}"
+        if self.faults and not self._ready:
+            return f"not yet healthy for a second after: {join_faults(self.faults)}"
         self._held = False
-        return ""
+        return None
 
     def reset(self) -> None:
         """After a jump in time or place. A stop lasts until the next good plan, or until `resume` where it must."""
@@ -85,21 +91,19 @@ class Guard:
         poses = interpolate(along, arcs, path)
         speeds = np.maximum(speed - braking * times, 0)
         ego = replace(ego, pose=poses[0], velocity=np.array([speeds[0], 0.0]))
-        return Plan(stamp_ns, ego, self._command, poses, speeds, NO_CANDIDATES, 0, stop=self.cause)
+        return Plan(stamp_ns, ego, self._command, poses, speeds, NO_CANDIDATES, 0, self.faults)
 
-    def _unsafe(self, candidates: Candidates) -> str:
-        if self._threshold is None:
-            return ""
-        safest = candidates.safety.max()
-        if safest >= self._threshold:
-            return ""
-        return f"every candidate is predicted unsafe (NC x DAC at best {safest:.3f}, below {self._threshold:.3f})"
+    def _unsafe(self, candidates: Candidates) -> Fault | None:
+        if self._threshold is None or (safest := candidates.safety.max()) >= self._threshold:
+            return None
+        figures = f"NC x DAC at best {safest:.3f}, below {self._threshold:.3f}"
+        return Fault(Code.UNSAFE, "policy", f"every candidate is predicted unsafe ({figures})")
 
 
-def undrivable(plan: Plan, vehicle: Vehicle) -> str:
-    """Why no car could follow a plan, or nothing. Braking too hard is no reason: our own stop would be gentler."""
+def undrivable(plan: Plan, vehicle: Vehicle) -> Fault | None:
+    """Why no car could follow a plan. Braking too hard is no reason: our own stop would be gentler."""
     if not (np.isfinite(plan.poses).all() and np.isfinite(plan.speeds).all()):
-        return "the plan is not finite"
+        return Fault(Code.NON_FINITE, "policy", "the plan is not finite")
     headings, dt = np.unwrap(plan.poses[:, 2]), PLAN_TIMES[1]
     forward, sideways = steps_along(plan.poses).T
     lengths, turns = np.abs(forward), np.abs(np.diff(headings))
@@ -111,7 +115,8 @@ def undrivable(plan: Plan, vehicle: Vehicle) -> str:
         "corners beyond the tyres' grip": lengths * turns > GRIP * dt**2 + SLACK_M,
         "reverses": np.cumsum(forward) < -REVERSING_M,
     }
-    return next((f"the plan is undrivable: it {what}" for what, failed in checks.items() if failed.any()), "")
+    what = next((what for what, failed in checks.items() if failed.any()), None)
+    return Fault(Code.UNDRIVABLE, "policy", f"the plan is undrivable: it {what}") if what else None
 
 
 def _extended(path: Array) -> Array:

@@ -57,7 +57,7 @@ class Model:
 
         self.instruction, self.needs_lidar = instruction, bool(advisor.checkpoint.config.lidar)
         cameras = CarMessages(bag_factory(typestore()), trial.cameras).image_topics
-        self._trial, self._pipeline = trial, BehaviorPipeline(advisor, cameras)
+        self._trial, self._pipeline = trial, BehaviorPipeline(advisor, cameras, raise_errors=True)
         self._pipeline.instruct(instruction)
 
     def decide(self, readings: Sequence[tuple[str, Message]]) -> Decision | None:

@@ -63,7 +63,7 @@ def policy_driver(trial: Trial, planner: Planner, source: DecisionSource | None 
     new = bag_factory(typestore())
     messages = CarMessages(new, trial.cameras, POSITION if source and source.needs_lidar else None)
     fronts = [camera for camera in trial.cameras if camera.name != rear_camera().name]
-    pilot = Pilot(planner, CarMessages(new, fronts).image_topics)
+    pilot = Pilot(planner, CarMessages(new, fronts).image_topics, raise_errors=True)
     waiting = messages.constants(trial.stamp_ns, trial.course.line)
     under_way = deque[Decision]()
     explanation: Explanation | None = None

@@ -20,7 +20,8 @@ def write_report(folder: Path, settings: Mapping[str, object], outcomes: Sequenc
     routes = [
         {"name": outcome.name, "length_m": outcome.length_m, "driving_score": outcome.score.driving_score}
         | msgspec.to_builtins(outcome.score)
-        | {"stops": outcome.stops, "vetoes": outcome.vetoes, "cases": msgspec.to_builtins(outcome.cases)}
+        | {"stops": outcome.stops, "faults": outcome.faults}
+        | {"vetoes": outcome.vetoes, "cases": msgspec.to_builtins(outcome.cases)}
         | {"video": outcome.video}
         for outcome in outcomes
     ]

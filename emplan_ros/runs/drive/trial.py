@@ -1,12 +1,12 @@
 """One refereed drive along one route, whoever is at the wheel."""
 
 import math
-import re
 from collections import Counter
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import cv2
 import msgspec
@@ -14,6 +14,7 @@ import numpy as np
 
 from emplan_ros.control.follower import Control
 from emplan_ros.core.camera import Camera
+from emplan_ros.core.faults import FaultCounts
 from emplan_ros.core.files import atomic_path
 from emplan_ros.core.geometry import Array
 from emplan_ros.core.plan import Plan
@@ -46,10 +47,11 @@ class Outcome:
     length_m: float
     score: RouteScore
     pictures: list[bytes]  # a JPEG for each infraction
-    stops: dict[str, int]  # steps driven under a safe stop, by cause
+    stops: dict[str, int]  # steps driven under a safe stop, by the code of its first fault
     video: str | None  # its file name
     vetoes: dict[str, int] = field(default_factory=dict)  # steps driven under one, by reason
     cases: list[Case] = field(default_factory=list)
+    faults: list[dict[str, Any]] = field(default_factory=list)  # of those stops, with their sources
 
     def save(self, path: Path) -> None:
         with atomic_path(path) as partial:
@@ -78,7 +80,7 @@ class Trial(ExitStack):
         self._renderer, self.video = Renderer(course.town, cameras), video
         self._images: list[Array] = []
         self._pictures: list[bytes] = []
-        self._stops: Counter[str] = Counter()
+        self._stops = FaultCounts()
         self._vetoes: Counter[str] = Counter()
         self._alert = "", -math.inf
         self._frames = self._steps_at_rest = 0
@@ -107,8 +109,7 @@ class Trial(ExitStack):
         """Drive for a tenth of a second. `plan` is only for the record."""
         ego = self.world.state.ego
         self._steps_at_rest = self._steps_at_rest + 1 if ego.speed < 0.1 else 0
-        if plan and plan.stop:
-            self._stops[re.sub(r"\d+\.\d+", "…", plan.stop)] += 1
+        self._stops.add(plan.faults if plan else ())
         if plan and plan.verdict and plan.verdict.outcome == Ruling.VETOED:
             self._vetoes[plan.verdict.reason] += 1
         if self._write and (self._steps_at_rest < WAIT_SHOWN_STEPS or self._steps_at_rest % TIME_LAPSE == 0):
@@ -126,8 +127,10 @@ class Trial(ExitStack):
     def outcome(self) -> Outcome:
         video = self.video.name if self.video and self._frames else None
         course, score = self.course, self.referee.score()
-        stops, vetoes, cases = dict(self._stops), dict(self._vetoes), self.judge.cases() if self.judge else []
-        return Outcome(course.name, float(course.length), score, self._pictures, stops, video, vetoes, cases)
+        stops, vetoes, cases = dict(self._stops.by_code), dict(self._vetoes), self.judge.cases() if self.judge else []
+        return Outcome(
+            course.name, float(course.length), score, self._pictures, stops, video, vetoes, cases, self._stops.rows
+        )
 
     @cached_property
     def _lidar(self) -> Lidar:

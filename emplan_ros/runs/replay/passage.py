@@ -10,19 +10,19 @@ from pathlib import Path
 import numpy as np
 
 from emplan_ros.core.errors import InputError
+from emplan_ros.core.faults import FaultCounts
 from emplan_ros.core.geometry import Array, interpolate, to_local
 from emplan_ros.core.plan import PLAN_TIMES, Plan
 from emplan_ros.core.progress import progress
 from emplan_ros.logs.bags.ahead import read_ahead
 from emplan_ros.logs.bags.driven import Future
 from emplan_ros.logs.bags.recording import BY_DESIGN, Recording
-from emplan_ros.planning.pilot import Health, Job, Pilot
+from emplan_ros.planning.pilot import Health, Pilot, PlanJob
 from emplan_ros.runs.replay.background import in_background
 from emplan_ros.runs.replay.measures import MOMENT
 from emplan_ros.runs.replay.outputs import plans_writer, table_writer
 
 _SUCCESSIVE_S = 1.5  # plans further apart are not held against each other
-_KINDS_OF_STOP = 20  # causes hold figures, so there is no end of different ones
 
 
 @dataclass
@@ -36,7 +36,7 @@ class Passage:
 
     unplanned: Counter[str] = field(default_factory=Counter)  # frames, by cause
     unscored: Counter[str] = field(default_factory=Counter)  # moments, by cause
-    stops: Counter[str] = field(default_factory=Counter)  # plans, by cause
+    stops: FaultCounts = field(default_factory=FaultCounts)  # of the plans
     unplanned_s: set[int] = field(default_factory=set)  # the whole seconds in which a frame was lost
     interrupted: bool = False
     _records: bytearray = field(default_factory=bytearray)
@@ -47,7 +47,7 @@ class Passage:
     def moments(self) -> Array:
         return np.frombuffer(self._records, MOMENT)
 
-    def run(self, output: Path, suffix: str, on_moment: Callable[[Array, Job, Plan], None] | None = None) -> None:
+    def run(self, output: Path, suffix: str, on_moment: Callable[[Array, PlanJob, Plan], None] | None = None) -> None:
         """Write `plans` and `unplanned`, with a suffix to their names. Ctrl-C ends the pass, and loses nothing."""
 
         def skip(topic: str, stamp_ns: int, cause: str) -> None:
@@ -66,18 +66,18 @@ class Passage:
             try:
                 for event in read_ahead(self._events()):
                     plan = self.pilot.decide(event)
-                    arrival_ns = event.health.now_ns if isinstance(event, Job) else event.now_ns
+                    arrival_ns = event.health.now_ns if isinstance(event, PlanJob) else event.now_ns
                     if plan:
                         future = self.recording.driven.future(plan.stamp_ns, arrival_ns)
                         write(plan, arrival_ns, future.poses)
-                        self._count_stop(plan)
-                        if isinstance(event, Job) and event.observation:
+                        self.stops.add(plan.faults)
+                        if isinstance(event, PlanJob) and event.observation:
                             moment = self._record(event, plan, future)
                             if on_moment:
                                 on_moment(moment, event, plan)
-                    elif isinstance(event, Job) and event.observation:  # else the observer has told of its frames
+                    elif isinstance(event, PlanJob) and event.observation:  # else the observer has told of its frames
                         for topic, stamp_ns in event.frames.stamps_ns.items():
-                            skip(topic, stamp_ns, event.error)
+                            skip(topic, stamp_ns, str(event.faults[0].code) if event.faults else "reset")
                 self.pilot.observer.drop_waiting("the bag ended")
             except KeyboardInterrupt:
                 if not self._records:
@@ -88,7 +88,7 @@ class Passage:
                 cause = causes or "no frame lies within --start and --duration"
                 raise InputError(f"{self.recording.bag.path}: nothing could be planned ({cause}).")
 
-    def _events(self) -> Iterator[Job | Health]:
+    def _events(self) -> Iterator[PlanJob | Health]:
         (start_s, end_s), cameras = self.window_s, self.recording.inputs.cameras
         total = sum(self.recording.bag.topics[topic].count for topic in self.recording.inputs.topics)
         bag_start_ns = self.recording.bag.span_ns[0]
@@ -106,11 +106,7 @@ class Passage:
             elif (health := self.pilot.health(arrival_ns)).faults:
                 yield health
 
-    def _count_stop(self, plan: Plan) -> None:
-        if plan.stop:
-            self.stops[plan.stop if plan.stop in self.stops or len(self.stops) < _KINDS_OF_STOP else "others"] += 1
-
-    def _record(self, job: Job, plan: Plan, future: Future) -> Array:
+    def _record(self, job: PlanJob, plan: Plan, future: Future) -> Array:
         ego, arrival_ns = job.frames.ego, job.health.now_ns
         self.unscored.update([future.flaw] if future.flaw else [])
         values = {

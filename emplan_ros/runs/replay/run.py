@@ -18,7 +18,7 @@ from emplan_ros.core.plan import Plan
 from emplan_ros.logs.bags.inputs import Choices, find_inputs, find_lidar
 from emplan_ros.logs.bags.reader import Bag
 from emplan_ros.logs.bags.recording import Recording
-from emplan_ros.planning.pilot import Job, Pilot
+from emplan_ros.planning.pilot import Pilot, PlanJob
 from emplan_ros.planning.planner import Planner
 from emplan_ros.policy.checkpoint import Checkpoint
 from emplan_ros.reports.replay_charts import Series
@@ -72,7 +72,10 @@ def replay(bag: Bag, weights: Sequence[str], output: Path, settings: Settings) -
     surveyed = time.perf_counter()
     planners = [Planner(checkpoint, settings.device) for checkpoint in checkpoints]
     began += time.perf_counter() - surveyed  # the planners' start-up does not grow with the bag
-    pilots = [Pilot(planner, inputs.cameras, settings.calibration, settings.rate_hz) for planner in planners]
+    pilots = [
+        Pilot(planner, inputs.cameras, settings.calibration, settings.rate_hz, raise_errors=True)
+        for planner in planners
+    ]
     passages = [
         Passage(recording, pilot, settings.window_s, settings.hindsight and not inputs.guidance) for pilot in pilots
     ]
@@ -92,7 +95,7 @@ def replay(bag: Bag, weights: Sequence[str], output: Path, settings: Settings) -
     worst = {"worst": Worst(6), "first_worse": Worst(3), "second_worse": Worst(3)}
     compared = passages[1].moments if len(passages) > 1 else None
 
-    def watch(moment: Array, job: Job, plan: Plan) -> None:
+    def watch(moment: Array, job: PlanJob, plan: Plan) -> None:
         clear()
         shown = _shown(moment, job, plan, compared)
         gap = shown.displacement - shown.compared_displacement
@@ -116,7 +119,7 @@ def replay(bag: Bag, weights: Sequence[str], output: Path, settings: Settings) -
     return summary
 
 
-def _shown(moment: Array, job: Job, plan: Plan, compared: Array | None) -> Shown:
+def _shown(moment: Array, job: PlanJob, plan: Plan, compared: Array | None) -> Shown:
     assert job.observation is not None
     second = float(moment["second"])
     partner = -1 if compared is None else int(measures.partners(moment[None], compared)[0])

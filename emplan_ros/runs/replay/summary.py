@@ -73,6 +73,7 @@ def as_text(summary: Summary) -> str:
         counts = f"{each['plans']} plans, {each['scored']} scored, {sum(each['stops'].values())} stops"
         unplanned = f"{sum(each['unplanned_frames'].values())} frames not planned"
         lines.append(f"{each['weights']}: {_mean(each['errors'])}; {counts}, {unplanned}.")
+        lines += [f"  {row['count']} stops, {row['code']}: {row['source']}: {row['text']}" for row in each["faults"]]
     if rules := summary["rules"]:
         for each, scores in zip(summary["checkpoints"], rules["drivers"].values(), strict=False):
             if known := scores["pdms"]["known"]:
@@ -97,7 +98,8 @@ def _checkpoint(name: str, passage: Passage, identity: Identity, vehicle: Vehicl
         "scored": int(moments["scored"].sum()),
         "unscored": dict(passage.unscored),
         "unplanned_frames": dict(passage.unplanned),
-        "stops": dict(passage.stops),
+        "stops": dict(passage.stops.by_code),
+        "faults": passage.stops.rows,
         "errors": measures.errors(moments["plan"], moments),
         "comfortable_share": measures.comfortable_shares(moments, vehicle),
         "lateral_acceleration": measures.spread(measures.lateral_acceleration(moments["plan"], moments)),
