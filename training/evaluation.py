@@ -2,6 +2,7 @@
 
 import hashlib
 import shutil
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, cast, get_args
 
@@ -11,19 +12,21 @@ from emplan_ros.core.device import choose_device
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.files import atomic_path, read_json, write_summary
 from emplan_ros.core.folder import claim_folder
-from emplan_ros.core.geometry import Array
 from emplan_ros.core.progress import progress
 from emplan_ros.dataset import Dataset
 from emplan_ros.dataset.sample import Split
 from emplan_ros.logs.navsim.submission import Team, write_submission
 from emplan_ros.policy.checkpoint import Checkpoint
+from emplan_ros.policy.fitness import objection_to_control
 from emplan_ros.policy.model import digest
 from emplan_ros.policy.proposer import Proposer
 from emplan_ros.training.batches import same_view
 from emplan_ros.training.evaluation_measures import Measures, measure
 from emplan_ros.training.evaluation_report import Evaluation
+from emplan_ros.training.fitness import Judged, seen_in_training, tested_fitness
 
 BATCH = 16
+TESTED = "weights.safetensors"  # a copy that records what real, unseen drives have shown
 UNFINISHED = ".unfinished-evaluation"  # measured batches, from which an interrupted run goes on
 
 
@@ -42,10 +45,10 @@ def evaluate(
         raise InputError(f"{folder} is not NAVSIM's data, so it gives no submission. Use `emplan prepare navsim`.")
     if not team and not labelled:
         raise InputError(f"{folder} has no labels, so only the leaderboard can score it. Add --submission.")
-    seen = _seen_in_training(dataset, checkpoint)
+    seen = seen_in_training(dataset, checkpoint)
     notes = left_out(dataset, must_be_whole=team is not None) + _caveats(dataset, checkpoint, int(seen.sum()))
 
-    claim_folder(output, "evaluate", ("scenes.csv", "report.html", "submission.pkl"))
+    claim_folder(output, "evaluate", ("scenes.csv", "report.html", "submission.pkl", TESTED))
     proposer = Proposer(checkpoint).fold().to(choose_device(device))
     measures = _measure_all(proposer, dataset, baselines, output / UNFINISHED)
     if dataset.manifest.kind == "bag" and "planner.pdms" in measures:
@@ -53,23 +56,35 @@ def evaluate(
             f"The LiDAR judges {np.isfinite(measures['planner.pdms']).sum()} of the {len(dataset)} plans. Each "
             "score is a mean over the plans for which it is known, and a fault is more often known than a pass."
         )
+    judged = [Judged(dataset, np.arange(len(dataset)), measures["planner.ade_m"])] if "expert" in baselines else []
+    fitness = tested_fitness(checkpoint, judged)
+    if tested := bool(fitness.held_out and fitness.held_out.real):
+        objection = objection_to_control(fitness)
+        verdict = f"They cannot control a vehicle: {objection}" if objection else "`control:=true` accepts them"
+        notes.append(f"{output / TESTED} holds the weights with a record of this test. {verdict}.")
     evaluation = Evaluation(dataset, weights, checkpoint.policy.config.anchors, measures, seen, notes)
     (output / "summary.json").unlink(missing_ok=True)  # an earlier one must not vouch for a part of these files
     if labelled:
         evaluation.write_scenes(output / "scenes.csv")
         evaluation.write_page(output / "report.html")
+    if tested:
+        replace(Checkpoint.load(weights), fitness=fitness).save(output / TESTED)
     if team:
         poses = dict(zip(dataset.tokens, measures["planner.poses"], strict=True))
         write_submission(output / "submission.pkl", poses, team)
-    notes += earlier_files(output, ["scenes.csv", "report.html"] * bool(labelled) + ["submission.pkl"] * bool(team))
-    write_summary(output, evaluation.summary())
+    notes += earlier_files(
+        output, ["scenes.csv", "report.html"] * bool(labelled) + ["submission.pkl"] * bool(team) + [TESTED] * tested
+    )
+    write_summary(output, evaluation.summary() | {"fitness": asdict(fitness)})
     shutil.rmtree(output / UNFINISHED)
     return evaluation
 
 
 def earlier_files(output: Path, written: list[str]) -> list[str]:
     """A note for each result in the folder that this evaluation does not replace."""
-    others = (name for name in ("scenes.csv", "questions.csv", "report.html", "submission.pkl") if name not in written)
+    others = (
+        name for name in ("scenes.csv", "questions.csv", "report.html", "submission.pkl", TESTED) if name not in written
+    )
     return [f"{output / name} is from an earlier evaluation." for name in others if (output / name).exists()]
 
 
@@ -98,16 +113,6 @@ def _baselines(dataset: Dataset) -> list[str]:
                 f"{dataset.tokens[lacking.argmax()]}. Prepare the dataset again, from labelled logs only."
             )
     return ["expert"] * bool(experts.all()) + ["reference"] * bool(dataset.has("reference").all())
-
-
-def _seen_in_training(dataset: Dataset, checkpoint: Checkpoint) -> Array:
-    trained = {log for run in checkpoint.trained_on for log in run.logs}
-    if dataset.manifest.kind == "bag":  # which may have been renamed or cut since
-        from emplan_ros.logs.bags.identity import Identity
-
-        known, here = (list(filter(None, map(Identity.parse, logs))) for logs in (trained, set(dataset.logs)))
-        trained |= {str(bag) for bag in here for other in known if bag.digest == other.digest or bag.overlaps(other)}
-    return np.array([log in trained for log in dataset.logs])
 
 
 def left_out(dataset: Dataset, must_be_whole: bool) -> list[str]:

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -17,9 +17,11 @@ from emplan_ros.core.plan import HEADS
 from emplan_ros.core.settings import flatten
 from emplan_ros.dataset import Dataset
 from emplan_ros.policy.checkpoint import Checkpoint, TrainingRun
+from emplan_ros.policy.fitness import objection_to_control
 from emplan_ros.policy.model import digest
 from emplan_ros.training.batches import Passes, Samples
 from emplan_ros.training.calibration import tune_reward, unsafe_threshold
+from emplan_ros.training.fitness import Judged, tested_fitness, trained_fitness
 from emplan_ros.training.folder import RunFolder
 from emplan_ros.training.learner import Learner
 from emplan_ros.training.machine import Hardware
@@ -28,7 +30,7 @@ from emplan_ros.training.objective import Objective, allowed_terms
 from emplan_ros.training.recipe import Recipe
 from emplan_ros.training.start import starting_point
 from emplan_ros.training.trainer import fit
-from emplan_ros.training.validation import Outcomes
+from emplan_ros.training.validation import Outcomes, spread
 
 
 def train(datasets: Sequence[Path], recipe: Recipe, output: Path, say: Callable[[str], None] = print) -> None:
@@ -71,7 +73,9 @@ def train(datasets: Sequence[Path], recipe: Recipe, output: Path, say: Callable[
             TrainingRun(dataset.manifest.kind, tuple(sorted(set(dataset.logs))), len(rows), step, settings)
             for dataset, rows in zip(samples.datasets, samples.rows, strict=True)
         ]
-        return Checkpoint(policy, samples.rig, objective.heads, (*start.trained_on, *runs), start.reward_weights)
+        trained_on = (*start.trained_on, *runs)
+        fitness = trained_fitness(trained_on, samples.datasets, start)
+        return Checkpoint(policy, samples.rig, objective.heads, trained_on, start.reward_weights, fitness=fitness)
 
     learner = Learner(objective, passes, steps, folder, hardware.workers)
     monitor = Monitor(learner, held_out, checkpoint, say)
@@ -90,13 +94,17 @@ def train(datasets: Sequence[Path], recipe: Recipe, output: Path, say: Callable[
             return
 
     trained, findings = _calibrated(checkpoint(steps), monitor.outcomes, objective)
-    trained.save(folder.weights)
+    fitness = tested_fitness(trained, _judged(trained, held_out, monitor.outcomes))
+    replace(trained, fitness=fitness).save(folder.weights)
+    findings["fitness"] = asdict(fitness)
     facts = {"steps": steps, "batch_size": recipe.batch_size, "samples": len(samples), "hardware": str(hardware)}
     taught = {"terms": terms, "terms_without_data": dropped, "heads": trained.heads, "losses": monitor.losses}
     write_summary(output, facts | monitor.speed() | taught | findings)
     folder.tidy()
     if trained.unsafe_threshold is None:
         say("The stop guard's threshold is not calibrated: that needs the NC and DAC losses, and validation scenes.")
+    if fitness.real_s and (objection := objection_to_control(fitness)):
+        say(f"These weights cannot control a vehicle yet: {objection}.")
     say(f"Wrote {folder.weights}.")
 
 
@@ -104,6 +112,17 @@ def _inputs(samples: Samples, start: Checkpoint, recipe: Recipe) -> dict[str, An
     """What a resumed run must find unchanged, wherever the files now lie."""
     digests = [dataset.digest() for dataset in samples.datasets]
     return {"datasets": digests, "weights": digest(start.policy) if start.heads else Path(str(recipe.weights)).name}
+
+
+def _judged(trained: Checkpoint, held_out: Samples, outcomes: Outcomes | None) -> Iterator[Judged]:
+    if outcomes is None:
+        return
+    errors = outcomes.chosen(outcomes.errors_m, trained.reward_weights, trained.heads).numpy()
+    indices, first = spread(held_out, len(errors)), 0
+    for dataset, rows in zip(held_out.datasets, held_out.rows, strict=True):
+        own = (first <= indices) & (indices < first + len(rows))
+        yield Judged(dataset, rows[indices[own] - first], errors[own], len(held_out) / len(errors))
+        first += len(rows)
 
 
 def _calibrated(

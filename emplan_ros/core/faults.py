@@ -40,6 +40,7 @@ class Code(str, Enum):
     UNGUIDED = "unguided", Reaction.WARN
     DECISION_DROPPED = "decision-dropped", Reaction.WARN
     # The plan
+    TOO_FAST = "too-fast", Reaction.STOP
     SLOW = "slow", Reaction.STOP
     UNDRIVABLE = "undrivable", Reaction.STOP
     UNSAFE = "unsafe", Reaction.STOP

@@ -66,6 +66,10 @@ class Dataset:
         paths = self._columns["expert"].take(self._rows).combine_chunks().flatten()
         return np.array(paths).reshape(-1, WAYPOINTS, 3)
 
+    def statuses(self) -> Array:
+        """[n, 8] each sample's `status`, without decoding any image."""
+        return np.array(self._columns["status"].take(self._rows).combine_chunks().flatten()).reshape(-1, 8)
+
     def lessons(self) -> list[Lesson]:
         """Each sample's, without its pictures and cloud."""
         if not self.has("lesson").all():

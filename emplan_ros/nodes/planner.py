@@ -40,7 +40,8 @@ from emplan_ros.planning.inputs import Handler
 from emplan_ros.planning.pilot import Pilot, PlanJob
 from emplan_ros.planning.planner import Planner
 from emplan_ros.planning.status import PilotStatus
-from emplan_ros.policy.checkpoint import Checkpoint, require_real_data
+from emplan_ros.policy.checkpoint import Checkpoint
+from emplan_ros.policy.fitness import require_fit_for_control
 from emplan_ros.reports.overlay import draw_plan
 from emplan_ros.sensors.calibration import Calibration
 
@@ -133,7 +134,7 @@ class PlannerNode(LifecycleNode):  # type: ignore[misc]
         cameras = [resolve(self, topic) for topic in settings.cameras]
         calibration, checkpoint = Calibration.load(settings.calibration), Checkpoint.load(settings.weights)
         if settings.control:
-            require_real_data(settings.weights, checkpoint.trained_on)
+            require_fit_for_control(settings.weights, checkpoint.fitness)
         self._reporter.say(f"loading {settings.weights}")
         planner = Planner(checkpoint, settings.device, settings.threads or None, self._reporter.say)
         pilot = Pilot(planner, cameras, calibration, settings.max_rate or None, settings.control, settings.lane_width)

@@ -82,7 +82,7 @@ class Pilot(PlanningInputs[PlanJob]):
         super().__init__(Observer(checkpoint.rig, size, cameras, calibration, device, max_rate_hz), raise_errors)
         self.handlers["Decision"] = self.on_decision
         self.planner = planner
-        self.guard = Guard(checkpoint.unsafe_threshold, calibration.vehicle, manual_resume=control)
+        self.guard = Guard(checkpoint.unsafe_threshold, calibration.vehicle, control, checkpoint.top_speed_mps)
         self._decisions, self._arbiter = DecisionBuffer(), DecisionArbiter(planner, lane_width_m)
         self._now_ns: int | None = None
         self._jump_ns: int | None = None  # when time or place jumped, if no set has come since

@@ -8,9 +8,10 @@ import msgspec
 import torch
 
 from emplan_ros.core.errors import InputError
-from emplan_ros.core.plan import HEADS
+from emplan_ros.core.plan import HEADS, WAYPOINT_TIMES
 from emplan_ros.core.rig import Rig
 from emplan_ros.policy.config import PolicyConfig
+from emplan_ros.policy.fitness import Fitness
 from emplan_ros.policy.model import Policy
 from emplan_ros.policy.reward import RewardWeights
 from emplan_ros.policy.weights_file import POLICY, misfit
@@ -39,6 +40,14 @@ class Checkpoint:
     # A candidate whose predicted NC x DAC is below this is unsafe. Focal scores are not probabilities, so it is
     # calibrated on validation data; None where that was not possible.
     unsafe_threshold: float | None = None
+    fitness: Fitness | None = None  # None in a file of release 0.1
+
+    @property
+    def top_speed_mps(self) -> float:
+        """Without a record, that of the anchors, which were clustered from the first training data."""
+        if self.fitness:
+            return self.fitness.top_speed_mps
+        return float(self.policy.anchors[:, 0, :2].norm(dim=-1).max() / WAYPOINT_TIMES[0])
 
     def save(self, path: Path) -> None:
         described = {item.name: getattr(self, item.name) for item in fields(self)} | {"policy": self.policy.config}
@@ -49,6 +58,7 @@ class Checkpoint:
         """Read a file, or the bundled `sim`. The policy comes on the CPU, in evaluation mode."""
         path = BUNDLED.get(str(weights), Path(weights).expanduser())
         metadata, tensors = POLICY.read(path)
+        metadata.setdefault("fitness", "null")
         try:
             types: dict[str, Any] = {item.name: item.type for item in fields(cls)} | {"policy": PolicyConfig}
             values = {name: msgspec.json.decode(metadata[name], type=kind) for name, kind in types.items()}
@@ -63,7 +73,7 @@ class Checkpoint:
 
 
 def require_real_data(weights: str, trained_on: tuple[TrainingRun, ...]) -> None:
-    """Of weights that are to control a vehicle."""
+    """Of a behaviour model that is to direct a vehicle."""
     if all(run.source == "sim" for run in trained_on):
         raise InputError(
             f"The weights {weights} were never trained on real data, so they must not control a vehicle. "

@@ -147,7 +147,7 @@ def test_under_a_lifecycle_manager_it_says_what_it_waits_for_and_leaves_a_stop_b
         ({"wheel_base": 2.8, "weights": ""}, "`weights` is not set"),  # one for all nodes passes
         ({"speed_limit": -3}, "speed_limit"),
         ({"calibration": "/nowhere.yaml"}, "nowhere.yaml"),
-        ({"control": True}, "never trained on real data"),
+        ({"control": True}, "must not control a vehicle"),
     ],
 )
 def test_bad_parameters_are_named(graph, untrained_weights, parameters, words):

@@ -8,10 +8,12 @@ import numpy as np
 from emplan_ros.core.plan import HEADS, WAYPOINT_TIMES
 from emplan_ros.policy.checkpoint import Checkpoint, TrainingRun
 from emplan_ros.policy.config import PRESETS
+from emplan_ros.policy.fitness import Fitness, HeldOutError
 from emplan_ros.policy.model import Policy
 from test.sensors.messages import RIG
 
 SPEED = 10.0
+FIT = Fitness(15, 3600, HeldOutError(True, 600, 1, 2))
 Script = IntEnum("Script", ["CRUISE", "NAN", "SIDEWAYS", "UNSAFE", "CRASH", "HANG"])
 
 
@@ -23,7 +25,7 @@ def picture(camera, script=Script.CRUISE, number=0):
 
 def checkpoint():
     trained_on = (TrainingRun("bag", ("made up",), 1, 1),)
-    return Checkpoint(Policy(PRESETS["small"]), RIG, HEADS, trained_on, unsafe_threshold=0.2)
+    return Checkpoint(Policy(PRESETS["small"]), RIG, HEADS, trained_on, unsafe_threshold=0.2, fitness=FIT)
 
 
 class ScriptedInference:

@@ -141,3 +141,10 @@ def test_no_real_drive_is_undrivable_even_with_a_networks_noise(shared):
     for drive, error in zip(drives, noise, strict=True):
         plan = plan_of(np.vstack([np.zeros(3), drive[4::5] + error]), drive[0, 0] / 0.1)
         assert not undrivable(plan, Vehicle())
+
+
+@pytest.mark.parametrize(("top", "speed", "driven"), [(11, 13.5, True), (11, 30, False), (2, 3.5, True), (2, 5, False)])
+def test_well_above_the_weights_top_speed_the_plan_is_a_stop(top, speed, driven):
+    guard = Guard(top_speed_mps=top)
+    assert guard.review(cruise(speed, radius=1e4), 0) == driven
+    assert [each.code for each in guard.faults] == ([] if driven else ["too-fast"])

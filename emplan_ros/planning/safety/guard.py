@@ -17,6 +17,7 @@ from emplan_ros.core.vehicle import Vehicle
 HEALTHY_NS = 10**9
 EMERGENCY_BRAKING = 8.0  # m/s², where the last good path ends too soon for HARD_BRAKING
 OFF_PATH_M = 3.0
+SHARE_ABOVE_TOP, LEAST_ABOVE_TOP = 0.25, 2.0  # m/s. A car overshoots its plan, and a policy extrapolates a little
 # Undrivable means impossible, not uncomfortable. The slack is for the network's noise.
 GRIP, FULL_LOCK = 10.0, 0.7  # m/s², rad
 SLACK_M, SLACK_RAD, REVERSING_M = 1.0, 0.35, 3.0
@@ -26,12 +27,17 @@ class Guard:
     """With `manual_resume`, a stop holds until `resume` is called. Times are on any one clock."""
 
     def __init__(
-        self, unsafe_threshold: float | None = None, vehicle: Vehicle = Vehicle(), manual_resume: bool = False
+        self,
+        unsafe_threshold: float | None = None,
+        vehicle: Vehicle = Vehicle(),
+        manual_resume: bool = False,
+        top_speed_mps: float = math.inf,
     ) -> None:
         self.faults: tuple[Fault, ...] = ()  # of the stop that is in force
         self.stops: Counter[Code] = Counter()  # how many have begun, by their first fault
         self.started = False  # Until a first plan there is nothing to stop, and faults are only start-up.
         self._threshold, self._vehicle, self._manual = unsafe_threshold, vehicle, manual_resume
+        self._top_speed_mps = top_speed_mps
         self._path: Array | None = None  # the last good one
         self._command = Command.FORWARD
         self._stop_at = math.inf  # metres along that path
@@ -42,7 +48,7 @@ class Guard:
     def review(self, plan: Plan, now_ns: int) -> bool:
         """Whether to drive a plan that was made from healthy input. Otherwise, drive `stop`."""
         self.started, self._command = True, plan.command
-        if objection := undrivable(plan, self._vehicle) or self._unsafe(plan.candidates):
+        if objection := self._too_fast(plan.ego) or undrivable(plan, self._vehicle) or self._unsafe(plan.candidates):
             self.halt([objection], now_ns)
             return False
         self._ready = self._fault_ns is None or not 0 <= now_ns - self._fault_ns < HEALTHY_NS
@@ -93,6 +99,14 @@ class Guard:
         ego = replace(ego, pose=poses[0], velocity=np.array([speeds[0], 0.0]))
         return Plan(stamp_ns, ego, self._command, poses, speeds, NO_CANDIDATES, 0, self.faults)
 
+    def _too_fast(self, ego: EgoState) -> Fault | None:
+        """A policy plans nonsense at speeds that it has never seen, and is sure of it."""
+        speed, top = float(ego.velocity[0]), self._top_speed_mps
+        if speed <= top + max(SHARE_ABOVE_TOP * top, LEAST_ABOVE_TOP):
+            return None
+        cause = f"the car does {speed:.1f} m/s, and they know speeds up to {top:.1f} m/s"
+        return Fault(Code.TOO_FAST, "weights", f"{cause}; drive slower, or train them on faster drives")
+
     def _unsafe(self, candidates: Candidates) -> Fault | None:
         if self._threshold is None or (safest := candidates.safety.max()) >= self._threshold:
             return None
@@ -108,10 +122,11 @@ def undrivable(plan: Plan, vehicle: Vehicle) -> Fault | None:
     forward, sideways = steps_along(plan.poses).T
     lengths, turns = np.abs(forward), np.abs(np.diff(headings))
     reachable = np.concatenate([[abs(plan.speeds[0]) * dt], lengths[:-1]]) + GRIP * dt**2
+    full_lock = max(FULL_LOCK, vehicle.full_lock)
     checks = {
         "accelerates beyond the tyres' grip": lengths > reachable + SLACK_M,
         "moves sideways": np.abs(sideways) > SLACK_M + 0.3 * lengths,
-        "turns tighter than full lock": turns > SLACK_RAD + lengths * math.tan(FULL_LOCK) / vehicle.wheelbase,
+        "turns tighter than full lock": turns > SLACK_RAD + lengths * math.tan(full_lock) / vehicle.wheelbase,
         "corners beyond the tyres' grip": lengths * turns > GRIP * dt**2 + SLACK_M,
         "reverses": np.cumsum(forward) < -REVERSING_M,
     }
