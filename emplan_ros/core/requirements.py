@@ -8,7 +8,7 @@ import shlex
 import sys
 
 BASE = [
-    "av>=14",
+    "av>=16",  # before it, H.265 that has lost a packet decodes to a smear without a word
     "jinja2>=3.1",
     "joblib>=1.4",
     "matplotlib>=3.8",

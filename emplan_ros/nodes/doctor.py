@@ -17,12 +17,10 @@ from emplan_ros.logs.bags.reader import Bag
 from emplan_ros.nodes.sensor_topics import SensorTopics
 from emplan_ros.planning.inputs import Handler
 from emplan_ros.runs.doctor import Examination
+from emplan_ros.sensors.message_type import CAMERA_TYPES, ODOMETRY_TYPES
 
 DISCOVERY_S, START_UP_S, SETTLING_S = 2.0, 10.0, 0.5
-NEEDED = {
-    "camera": {"sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"},
-    "nav_msgs/Odometry": {"nav_msgs/msg/Odometry"},
-}
+NEEDED = {"camera": CAMERA_TYPES, "nav_msgs/Odometry": (*ODOMETRY_TYPES, "tf2_msgs/msg/TFMessage")}
 
 
 def examine(
@@ -76,7 +74,7 @@ def _published(node: Node) -> dict[str, Topic]:
 
 
 def _missing(topics: dict[str, Topic]) -> str:
-    kinds = {topic.type for topic in topics.values()}
+    kinds = {topic.type for name, topic in topics.items() if not name.endswith("tf_static")}
     return " or ".join(name for name, wanted in NEEDED.items() if kinds.isdisjoint(wanted))
 
 

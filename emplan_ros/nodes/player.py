@@ -19,11 +19,14 @@ from emplan_ros.core.stamps import stamp_ns
 from emplan_ros.logs.bags.inputs import Choices, Inputs, find_inputs
 from emplan_ros.logs.bags.reader import Bag
 from emplan_ros.logs.bags.types import typestore
-from emplan_ros.messages.basic import to_tf, to_time
+from emplan_ros.messages.basic import to_header, to_tf, to_time
 from emplan_ros.messages.factory import rclpy_message as new
 from emplan_ros.nodes.process import declare_settings, run, wall_timer
+from emplan_ros.sensors.message_type import COMPRESSED_VIDEO, FFMPEG_PACKET, ODOMETRY_TYPES
+from emplan_ros.sensors.video import video_format
 
 SETTLE_S = 1.0  # between the planner's subscribing and the first message
+_IMAGE = "sensor_msgs/CompressedImage"
 _KEPT = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
@@ -51,7 +54,12 @@ class PlayerNode(Node):  # type: ignore[misc]
         self._settings = declare_settings(self, Settings)
         self._bag, inputs = self._settings.open()
         self._inputs, self._played = inputs, {*inputs.topics, *self._bag.topics.keys() & {"/tf"}}
-        kinds = {topic: self._bag.topics[topic].type.replace("/msg/", "/") for topic in self._played}
+        # Video goes out as CompressedImage, so that a desk needs no more packages for it.
+        types = {topic: self._bag.topics[topic].type for topic in self._played}
+        kinds = {
+            topic: _IMAGE if kind in (FFMPEG_PACKET, COMPRESSED_VIDEO) else kind.replace("/msg/", "/")
+            for topic, kind in types.items()
+        }
         kinds |= {"/clock": "rosgraph_msgs/Clock", "/tf": "tf2_msgs/TFMessage"}
         kept = {*inputs.static_transforms, *inputs.camera_infos, *inputs.guidance}
         self._topics = {
@@ -88,11 +96,17 @@ class PlayerNode(Node):  # type: ignore[misc]
             self.get_logger().info("the bag has ended")
 
     def _send(self, topic: str, data: bytes) -> None:
+        kind = self._bag.topics[topic].type
+        if kind in (FFMPEG_PACKET, COMPRESSED_VIDEO):
+            packet: Any = typestore().deserialize_cdr(data, kind)
+            header = to_header(new, stamp_ns(packet), getattr(packet, "header", packet).frame_id)
+            self._topics[topic].publish(new(_IMAGE, header=header, format=video_format(packet), data=packet.data))
+            return
         self._topics[topic].publish(data)
-        if topic == self._inputs.odometry and "/tf" not in self._played:  # without which RViz could place nothing
-            odometry: Any = typestore().deserialize_cdr(data, "nav_msgs/msg/Odometry")
-            frames = odometry.header.frame_id, odometry.child_frame_id
-            self._topics["/tf"].publish(to_tf(new, stamp_ns(odometry), *frames, odometry.pose.pose))
+        if topic == self._inputs.odometry and kind in ODOMETRY_TYPES and "/tf" not in self._played:
+            moved: Any = typestore().deserialize_cdr(data, kind)  # without which RViz could place nothing
+            frames = moved.header.frame_id, getattr(moved, "child_frame_id", "base_link")
+            self._topics["/tf"].publish(to_tf(new, stamp_ns(moved), *frames, getattr(moved.pose, "pose", moved.pose)))
 
 
 def _print_topics(settings: str) -> None:

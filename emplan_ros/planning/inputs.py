@@ -29,8 +29,12 @@ class PlanningInputs(ABC, Generic[Job]):
         self.handlers: dict[str, Handler[Job]] = {
             "Image": self.on_image,
             "CompressedImage": self.on_image,
+            "FFMPEGPacket": self.on_image,
+            "CompressedVideo": self.on_image,
             "CameraInfo": self.on_camera_info,
             "Odometry": self.on_odometry,
+            "PoseStamped": self.on_pose,
+            "PoseWithCovarianceStamped": self.on_pose,
             "TFMessage": self._on_any_tf,
             "PointCloud2": self.on_points,
             "Path": self.on_route,
@@ -62,13 +66,16 @@ class PlanningInputs(ABC, Generic[Job]):
     def on_odometry(self, topic: str, message: Any, now_ns: int) -> Job | None:
         return self._sensed(self.observer.on_odometry(topic, message, now_ns), now_ns)
 
+    def on_pose(self, topic: str, message: Any, now_ns: int) -> Job | None:
+        return self._sensed(self.observer.on_pose(topic, message, now_ns), now_ns)
+
     def on_tf_static(self, topic: str, message: Any, now_ns: int) -> Job | None:
         self.navigator.transforms.add(message)
         return self._sensed(self.observer.on_tf_static(topic, message, now_ns), now_ns)
 
     def on_tf(self, topic: str, message: Any, now_ns: int) -> Job | None:
         self.navigator.transforms.add(message)
-        return None
+        return self.on_pose(topic, message, now_ns)
 
     def on_points(self, topic: str, message: Any, now_ns: int) -> None:
         if self.scanner:

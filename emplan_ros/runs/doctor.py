@@ -24,6 +24,7 @@ from emplan_ros.logs.bags.reader import Bag
 from emplan_ros.planning.inputs import Handler, PlanningInputs
 from emplan_ros.reports.overlay import PLANNED, draw_paths
 from emplan_ros.sensors.calibration import Calibration
+from emplan_ros.sensors.message_type import message_type
 from emplan_ros.sensors.observer import FrameSet, Observer
 
 RECEIVE_BUFFER = Path("/proc/sys/net/core/rmem_max")
@@ -41,7 +42,7 @@ class Traffic:
     bytes: int = 0
 
     def figures(self) -> dict[str, Any]:
-        gaps = np.diff(self.stamps_ns)
+        gaps = np.diff(np.sort(self.stamps_ns))  # video with B-frames comes out of order
         gaps = gaps[gaps > 0]
         period = float(np.median(gaps[gaps < 1.5 * np.percentile(gaps, 25)])) if len(gaps) else math.inf
         return {
@@ -62,7 +63,7 @@ class Examination(PlanningInputs[None]):
         self.qos: dict[str, str] = {}
         self.sets = 0
         super().__init__(Observer(rig, strip_size, inputs.cameras, calibration), raise_errors=True)
-        self.observer.odometry.monitor.topic = inputs.odometry
+        self.observer.odometry_topic = inputs.odometry
         self._traffic: defaultdict[str, Traffic] = defaultdict(Traffic)
         self._faults = FaultCounts()
         self._seen: tuple[FrameSet, Array] | None = None
@@ -78,12 +79,18 @@ class Examination(PlanningInputs[None]):
 
     def add(self, topic: str, message: Any, arrival_ns: int, handler: Handler[None] | None = None) -> None:
         self._arrival_ns = arrival_ns
-        if topic == self.inputs.odometry or topic in self.inputs.cameras:
-            traffic = self._traffic[topic]
-            traffic.stamps_ns.append(stamp_ns(message))
-            traffic.delays_ns.append(arrival_ns - stamp_ns(message))
-            traffic.bytes = max(traffic.bytes, len(getattr(message, "data", ())))
+        before_ns = self.observer.odometry.monitor.stamp_ns
         super().add(topic, message, arrival_ns, handler)
+        stamp = None
+        if topic == self.inputs.odometry and message_type(message) == "TFMessage":  # which moves other frames too
+            stamp = None if (after_ns := self.observer.odometry.monitor.stamp_ns) == before_ns else after_ns
+        elif topic == self.inputs.odometry or topic in self.inputs.cameras:
+            stamp = stamp_ns(message)
+        if stamp is not None:
+            traffic = self._traffic[topic]
+            traffic.stamps_ns.append(stamp)
+            traffic.delays_ns.append(arrival_ns - stamp)
+            traffic.bytes = max(traffic.bytes, len(getattr(message, "data", ())))
         self._faults.add([fault for fault in self.input_faults(arrival_ns) if fault.code != Code.WAITING])
 
     def count_from_here(self) -> None:

@@ -15,7 +15,7 @@ from emplan_ros.core.rig import Rig
 from emplan_ros.dataset import Job, Manifest, Problem, Report, Sample, Split, write_dataset
 from emplan_ros.logs.bags.ahead import read_ahead
 from emplan_ros.logs.bags.driven import ENDED
-from emplan_ros.logs.bags.identity import Identity
+from emplan_ros.logs.bags.identity import Identity, group_into_drives
 from emplan_ros.logs.bags.inputs import Choices, Inputs, find_inputs, find_lidar
 from emplan_ros.logs.bags.reader import Bag, find_bags
 from emplan_ros.logs.bags.recording import BY_DESIGN, Recording
@@ -26,7 +26,6 @@ from emplan_ros.sensors.observer import Observer
 from emplan_ros.sensors.strip import FrameError
 
 _PARKED_PERIOD_NS = 5 * 10**9
-_SAME_DRIVE_NS = 5 * 10**9  # between the parts of a split recording, which a shell's `*.bag` names one by one
 _TURNS = (0, 1, 0, -2 / 3, 0, 1 / 3, 0, -1, 0, 2 / 3, 0, -1 / 3)  # of the largest angle, sample after sample
 
 
@@ -90,13 +89,7 @@ def prepare_bags(
 
 def split_by_drive(drives: Sequence[Identity], validation_fraction: float) -> dict[Identity, Split]:
     """Whole drives are held out, since neighbouring frames are near copies: one at least, out of three or more."""
-    names: dict[Identity, str] = {}  # for each bag, the digest of the first bag of its drive
-    for bag in sorted(drives, key=lambda each: each.start_ns):
-        # A bag and its first part have one digest.
-        earlier = (
-            other for other in reversed(names) if other.digest == bag.digest or other.overlaps(bag, _SAME_DRIVE_NS)
-        )
-        names[bag] = next((names[other] for other in earlier), bag.digest)
+    names = group_into_drives(drives)
     digests = sorted(set(names.values()))
     count = round(len(digests) * validation_fraction) or int(len(digests) > 2 and validation_fraction > 0)
     held_out = digests[: min(count, len(digests) - 1)]
@@ -107,7 +100,8 @@ def _job(
     bag: Bag, inputs: Inputs, new_observer: Callable[[], Observer], labelling: _Labelling, named: bool
 ) -> Iterator[Sample | Problem]:
     try:
-        yield from _samples(Recording.survey(bag, inputs, new_observer), new_observer(), labelling)
+        recording = Recording.survey(bag, inputs, new_observer)
+        yield from _samples(recording, recording.connect(new_observer()), labelling)
     except InputError as error:
         if named:
             raise

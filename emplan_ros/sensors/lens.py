@@ -42,9 +42,14 @@ class CameraInfo(NamedTuple):
         )
 
 
+def base_topic(image_topic: str) -> str:
+    """Without the name of image_transport's plugin."""
+    return re.sub(r"/(compressed|ffmpeg|foxglove)$", "", image_topic)
+
+
 def camera_info_topic(image_topic: str) -> str:
     """Beside the image, as in image_transport."""
-    namespace, slash, _ = image_topic.removesuffix("/compressed").rpartition("/")
+    namespace, slash, _ = base_topic(image_topic).rpartition("/")
     return f"{namespace}{slash}camera_info"
 
 

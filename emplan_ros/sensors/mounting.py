@@ -11,7 +11,7 @@ from emplan_ros.core.errors import InputError
 from emplan_ros.core.faults import Code, Fault
 from emplan_ros.core.geometry import Array
 from emplan_ros.sensors.calibration import Calibration, CameraSettings
-from emplan_ros.sensors.lens import CameraInfo, camera_info_topic, read_lens
+from emplan_ros.sensors.lens import CameraInfo, base_topic, camera_info_topic, read_lens
 from emplan_ros.sensors.transforms import Transforms
 
 _BODY_FROM_OPTICAL = np.reshape(level_rotation(0), (3, 3))
@@ -110,4 +110,4 @@ def alike(first: Camera | Fault, second: Camera | Fault) -> bool:
 
 
 def _camera_key(topic: str) -> str:
-    return topic.removesuffix("/compressed").lstrip("/")
+    return base_topic(topic).lstrip("/")

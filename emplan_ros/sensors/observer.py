@@ -22,10 +22,12 @@ from emplan_ros.sensors.motion import Motion
 from emplan_ros.sensors.mounting import Mounting, alike
 from emplan_ros.sensors.odometry import Odometry
 from emplan_ros.sensors.picture import Picture
+from emplan_ros.sensors.pose import PoseOdometry
 from emplan_ros.sensors.strip import Part, StripBuilder
 from emplan_ros.sensors.synchroniser import OnSkip, Synchroniser
 from emplan_ros.sensors.table import strip_rays
 from emplan_ros.sensors.topic_monitor import TopicMonitor
+from emplan_ros.sensors.video import VideoStream, is_video, video_format
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class FrameSet:
 class Observer:
     """Which sets come out depends only on the messages, their order and their times of receipt.
 
-    `add` decodes nothing on the caller's thread, and bad messages raise nothing: they show in `faults`.
+    `add` decodes only video on the caller's thread, and bad messages raise nothing: they show in `faults`.
     `observe` may run on a second thread; everything else belongs to one.
     """
 
@@ -81,12 +83,18 @@ class Observer:
         self._calibrated: tuple[StripBuilder, Synchroniser] | None = None
         self._early: dict[str, tuple[int, Picture]] = {}  # the newest frames, while the calibration is incomplete
         self._unmatched_since_ns: int | None = None
+        self._poses = PoseOdometry(self.mounting)
+        self._videos: dict[str, VideoStream] = {}
         self._handlers = {
             "Image": self.on_image,
             "CompressedImage": self.on_image,
+            "FFMPEGPacket": self.on_image,
+            "CompressedVideo": self.on_image,
             "CameraInfo": self.on_camera_info,
             "Odometry": self.on_odometry,
-            "TFMessage": self.on_tf_static,
+            "PoseStamped": self.on_pose,
+            "PoseWithCovarianceStamped": self.on_pose,
+            "TFMessage": self._on_any_tf,
         }
         strip_rays(rig, strip_size)  # now, and not while messages queue up
         self._calibrate()
@@ -95,6 +103,15 @@ class Observer:
     def coverage(self) -> Coverage | None:
         """Known once every camera is calibrated."""
         return self._calibrated[0].coverage if self._calibrated else None
+
+    @property
+    def odometry_topic(self) -> str:
+        """Set it to take the pose from /tf or from a PoseStamped. An Odometry is taken from any topic."""
+        return self.odometry.monitor.topic
+
+    @odometry_topic.setter
+    def odometry_topic(self, topic: str) -> None:
+        self.odometry.monitor.topic = topic
 
     @property
     def monitors(self) -> list[TopicMonitor]:
@@ -107,7 +124,7 @@ class Observer:
         return (motion.samples[-1].stamp_ns, motion.state(motion.samples[-1].stamp_ns)) if motion.samples else None
 
     def add(self, topic: str, message: Any, received_ns: int) -> FrameSet | None:
-        """Take an Image, CompressedImage, CameraInfo, Odometry or static TFMessage; return the set that it completes.
+        """Take a picture, a packet of video, a CameraInfo, odometry or static TF; return the set that it completes.
 
         A CameraInfo may come under its own topic or its image's. `received_ns` is on the clock given to `faults`.
         """
@@ -128,11 +145,15 @@ class Observer:
         return self._take()
 
     def on_odometry(self, topic: str, message: Any, received_ns: int) -> FrameSet | None:
-        if message.child_frame_id != self.mounting.odometry_frame:
-            self.mounting.odometry_frame = message.child_frame_id
-            self._calibrate()
-        if reason := self.odometry.add(topic, message, received_ns, self._child_from_ego):
-            self._reset(reason)
+        self._add_odometry(topic, message, received_ns)
+        return self._take()
+
+    def on_pose(self, topic: str, message: Any, received_ns: int) -> FrameSet | None:
+        """Take a pose or a TFMessage in place of odometry, if it is on `odometry_topic`."""
+        if topic != self.odometry_topic:
+            return None
+        for odometry in self._poses.add(message):
+            self._add_odometry(topic, odometry, received_ns)
         return self._take()
 
     def on_tf_static(self, topic: str, message: Any, received_ns: int) -> FrameSet | None:
@@ -175,14 +196,50 @@ class Observer:
         coverage = self.coverage
         return [feed for topic, feed in self.feeds.items() if not coverage or coverage.shares[topic]]
 
-    def _add_image(self, feed: Feed, message: Any, received_ns: int) -> None:
-        topic = feed.topic
-        if self.mounting.image_frames.get(topic) != message.header.frame_id:
-            self.mounting.image_frames[topic] = message.header.frame_id
+    def _on_any_tf(self, topic: str, message: Any, received_ns: int) -> FrameSet | None:
+        return (self.on_pose if topic == self.odometry_topic else self.on_tf_static)(topic, message, received_ns)
+
+    def _add_odometry(self, topic: str, message: Any, received_ns: int) -> None:
+        if message.child_frame_id != self.mounting.odometry_frame:
+            self.mounting.odometry_frame = message.child_frame_id
             self._calibrate()
-        stamp = stamp_ns(message) + round(self.mounting.settings[topic].time_offset_s * SECOND)
+        if reason := self.odometry.add(topic, message, received_ns, self._child_from_ego):
+            self._reset(reason)
+
+    def _add_image(self, feed: Feed, message: Any, received_ns: int) -> None:
+        frame = getattr(message, "header", message).frame_id
+        if self.mounting.image_frames.get(feed.topic) != frame:
+            self.mounting.image_frames[feed.topic] = frame
+            self._calibrate()
+        if is_video(message):
+            self._add_video(feed, message, received_ns)
+        else:
+            self._add_frame(feed, stamp_ns(message), message, received_ns)
+
+    def _add_video(self, feed: Feed, message: Any, received_ns: int) -> None:
+        topic, description = feed.topic, video_format(message)
+        if feed not in self._needed_feeds():
+            self._skip(topic, stamp_ns(message), "outside the view")
+            return
+        try:
+            if topic not in self._videos or self._videos[topic].description != description:
+                self._videos[topic] = VideoStream(description)
+            pictures = self._videos[topic].decode(stamp_ns(message), bytes(message.data))
+        except InputError as error:
+            feed.monitor.received_ns = received_ns  # it is not silent
+            self._refuse(feed, stamp_ns(message), Fault(Code.UNDECODABLE, topic, str(error)))
+            return
+        if feed.monitor.received_ns is None:  # B-frames hold the first picture back
+            feed.monitor.received_ns = received_ns
+        for stamp, picture in pictures:
+            self._add_frame(feed, stamp, picture, received_ns)
+
+    def _add_frame(self, feed: Feed, own_stamp_ns: int, message: Any, received_ns: int) -> None:
+        """Of a message, or of a Picture."""
+        topic = feed.topic
+        stamp = own_stamp_ns + round(self.mounting.settings[topic].time_offset_s * SECOND)
         fault = feed.timing_fault(stamp, received_ns, self.odometry)
-        unstamped = fault and not stamp_ns(message)
+        unstamped = fault and not own_stamp_ns
         if feed.monitor.is_repeat(stamp) and not unstamped:
             self._skip(topic, stamp, "out of order")
             return
@@ -191,7 +248,7 @@ class Observer:
         if self._unmatched_since_ns is None or received_ns < self._unmatched_since_ns:
             self._unmatched_since_ns = received_ns
         try:
-            picture = Picture.from_message(message)
+            picture = message if isinstance(message, Picture) else Picture.from_message(message)
         except InputError as error:
             self._refuse(feed, stamp, Fault(Code.UNDECODABLE, topic, str(error)))
             return

@@ -61,7 +61,7 @@ class Picture:
             width, height, _, colour_type = struct.unpack(">IIBB", start[16:])
             return Picture(data, width, height, "bgr" if colour_type else grey, "png")
         if not start.startswith(b"\xff\xd8"):
-            raise InputError("the image is neither JPEG nor PNG; publish one of those, or raw images")
+            raise InputError("the image is neither JPEG nor PNG; publish one of those, H.264, H.265 or raw images")
         try:
             height, width, colours, _ = simplejpeg.decode_jpeg_header(data)
         except (ValueError, KeyError) as error:
@@ -112,7 +112,7 @@ class Picture:
                     image = cv2.convertScaleAbs(image.astype(np.uint16, copy=False), alpha=1 / 257)
                 if interleaved and conversion is not None:
                     image, conversion = cv2.cvtColor(image, conversion), None
-                image = _box_filter(image, reduction)
+                image = box_filter(image, reduction)
         except (ValueError, cv2.error) as error:
             raise damaged(error) from None
         if maps is not None:
@@ -156,7 +156,7 @@ def damaged(cause: object) -> InputError:
     return InputError(f"the image cannot be decoded ({reason}); check the camera's driver and its link")
 
 
-def _box_filter(image: Array, reduction: int) -> Array:
+def box_filter(image: Array, reduction: int) -> Array:
     """What a JPEG decoder's scaled output is. OpenCV halves three times faster than it quarters."""
     rows, columns = (-size % reduction for size in image.shape[:2])
     if rows or columns:

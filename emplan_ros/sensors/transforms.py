@@ -37,6 +37,10 @@ class Transforms:
         common = next((frame for frame in above_source if frame in above_target), None)
         return None if common is None else np.linalg.inv(above_target[common]) @ above_source[common]
 
+    def root(self, frame: str) -> str:
+        """The top of the frame's tree."""
+        return [*self._ancestors(frame)][-1]
+
     def _ancestors(self, frame: str) -> dict[str, Array]:
         frame, matrix, found = frame.lstrip("/"), np.eye(4), {}
         while frame not in found:

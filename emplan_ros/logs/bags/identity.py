@@ -2,12 +2,14 @@
 
 import hashlib
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from emplan_ros.core.stamps import stamp_ns
 from emplan_ros.logs.bags.reader import Bag
 
 _WALL_CLOCK_NS = 10**18  # since 2001; simulators start at zero, so their times say nothing
+_SAME_DRIVE_NS = 5 * 10**9  # between the parts of a split recording, which a shell's `*.bag` names one by one
 
 
 class Identity(NamedTuple):
@@ -35,3 +37,15 @@ class Identity(NamedTuple):
     def overlaps(self, other: "Identity", gap_ns: int = 0) -> bool:
         """Whether both were being recorded at one time, or within `gap_ns`, so that they may be of one drive."""
         return _WALL_CLOCK_NS < max(self.start_ns, other.start_ns) < min(self.end_ns, other.end_ns) + gap_ns
+
+
+def group_into_drives(bags: Iterable[Identity]) -> dict[Identity, str]:
+    """For each bag, the digest of the first bag of its drive."""
+    drives: dict[Identity, str] = {}
+    for bag in sorted(bags, key=lambda each: each.start_ns):
+        # A bag and its first part have one digest.
+        earlier = (
+            other for other in reversed(drives) if other.digest == bag.digest or other.overlaps(bag, _SAME_DRIVE_NS)
+        )
+        drives[bag] = next((drives[other] for other in earlier), bag.digest)
+    return drives

@@ -3,12 +3,15 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from emplan_ros.core.errors import InputError
 from emplan_ros.logs.bags.reader import Bag
-from emplan_ros.sensors.lens import camera_info_topic
+from emplan_ros.sensors.lens import base_topic, camera_info_topic
+from emplan_ros.sensors.message_type import CAMERA_TYPES, ODOMETRY_TYPES
 
-_IMAGES = ("sensor_msgs/msg/CompressedImage", "sensor_msgs/msg/Image")
+_TF = "tf2_msgs/msg/TFMessage"
+_NOT_THE_CAR = re.compile(r"goal|initial|target")
 _CLOUD = "sensor_msgs/msg/PointCloud2"
 _NOT_A_VIEW = re.compile(r"depth|disparity|debug|segmentation|theora|/zstd$", re.IGNORECASE)
 # A Path may as well be a planner's output or a localiser's trail, and either would give wrong commands.
@@ -58,12 +61,10 @@ def find_inputs(bag: Bag, choices: Choices, guided: bool = True) -> Inputs:
     encodings = {topic.encoding for topic in bag.topics.values()}
     if encodings.isdisjoint(["cdr", "ros1"]):
         raise InputError(f"{bag.path}: not ROS, its messages are {', '.join(sorted(encodings))}. Use a ROS bag.")
-    cameras = [_named(bag, name, *_IMAGES) for name in choices.cameras] or _cameras(bag)
-    odometry = _one(bag, "--odometry", choices.odometry, "nav_msgs/msg/Odometry")
-    if odometry is None:
-        raise InputError(f"{bag.path}: no odometry. Record a nav_msgs/Odometry topic beside the cameras.")
+    cameras = [_named(bag, name, *CAMERA_TYPES) for name in choices.cameras] or _cameras(bag)
+    odometry = _named(bag, choices.odometry, *ODOMETRY_TYPES, _TF) if choices.odometry else _odometry(bag)
     route = _one(bag, "--route", choices.route, "nav_msgs/msg/Path", _ROUTE_NAME) if guided else None
-    transforms = _of_type(bag, "tf2_msgs/msg/TFMessage")
+    transforms = _of_type(bag, _TF)
     return Inputs(
         tuple(cameras),
         tuple(sorted(bag.topics.keys() & set(map(camera_info_topic, cameras)))),
@@ -72,7 +73,7 @@ def find_inputs(bag: Bag, choices: Choices, guided: bool = True) -> Inputs:
         route,
         tuple(_of_type(bag, "emplan_ros/msg/Command") if guided else ()),
         tuple(name for name in _of_type(bag, "std_msgs/msg/Float64") if guided and name.endswith("input/speed_limit")),
-        tuple(name for name in transforms if route and name.rpartition("/")[2] == "tf"),
+        tuple(name for name in transforms if route and name.endswith("/tf") and name != odometry),
         tuple(_of_type(bag, "emplan_ros/msg/Decision") if guided else ()),
     )
 
@@ -86,13 +87,13 @@ def find_lidar(bag: Bag, chosen: str | None) -> str | None:
 
 
 def _cameras(bag: Bag) -> list[str]:
-    views = [name for name in _of_type(bag, *_IMAGES) if not _NOT_A_VIEW.search(name)]
+    views = [name for name in _of_type(bag, *CAMERA_TYPES) if not _NOT_A_VIEW.search(name)]
     if not views:
         others = ", ".join(sorted(bag.topics)[:6]) + (", ..." if len(bag.topics) > 6 else "")
-        raise InputError(f"{bag.path}: no camera among {others}. Record a sensor_msgs/Image or CompressedImage topic.")
-    # Of one stream recorded both raw and compressed, the more complete; raw where they are equal.
-    ranked = sorted(views, key=lambda name: (bag.topics[name].count, not name.endswith("/compressed")))
-    cameras = sorted({name.removesuffix("/compressed"): name for name in ranked}.values())
+        raise InputError(f"{bag.path}: no camera among {others}. Record images, or H.264 or H.265 video.")
+    # Of one stream recorded in several forms, the more complete; where they are equal raw, and video last.
+    ranked = sorted(views, key=lambda name: (bag.topics[name].count, name == base_topic(name), "/compressed" in name))
+    cameras = sorted({base_topic(name): name for name in ranked}.values())
     for camera in cameras:
         rivals = [name for name in cameras if camera_info_topic(name) == camera_info_topic(camera)]
         if len(rivals) > 1 and camera_info_topic(camera) in bag.topics:
@@ -100,6 +101,25 @@ def _cameras(bag: Bag) -> list[str]:
                 f"{bag.path}: {' and '.join(rivals)} share one CameraInfo. Name each camera with --camera."
             )
     return cameras
+
+
+def _odometry(bag: Bag) -> str:
+    """An Odometry; else /tf where it moves the vehicle, since it names its frames; else a pose."""
+    if found := _one(bag, "--odometry", None, ODOMETRY_TYPES[0]):
+        return found
+    moving = [name for name in _of_type(bag, _TF) if name.endswith("/tf")]
+    poses = [name for name in _of_type(bag, *ODOMETRY_TYPES[1:]) if not _NOT_THE_CAR.search(name)]
+    choices = moving if moving and (not poses or _moves_a_vehicle(bag, moving)) else poses
+    if not choices:
+        raise InputError(f"{bag.path}: no odometry. Record a nav_msgs/Odometry, a PoseStamped or /tf with the cameras.")
+    if len(choices) > 1:
+        raise InputError(f"{bag.path}: {' and '.join(choices)} may each be the car's pose. Choose one with --odometry.")
+    return choices[0]
+
+
+def _moves_a_vehicle(bag: Bag, moving: Sequence[str]) -> bool:
+    heard = (each for _, _, message in islice(bag.messages(moving), 200) for each in message.transforms)
+    return any(each.child_frame_id.rpartition("/")[2] in ("base_link", "base_footprint") for each in heard)
 
 
 def _one(bag: Bag, option: str, chosen: str | None, kind: str, pattern: re.Pattern[str] | None = None) -> str | None:
@@ -114,7 +134,8 @@ def _one(bag: Bag, option: str, chosen: str | None, kind: str, pattern: re.Patte
 def _named(bag: Bag, name: str, *kinds: str) -> str:
     found = _of_type(bag, *kinds)
     if name not in found:
-        raise InputError(f"{bag.path}: no {' or '.join(kinds)} on {name}. It has these: {', '.join(found) or 'none'}.")
+        wanted = " or ".join(kind.rpartition("/")[2] for kind in kinds)
+        raise InputError(f"{bag.path}: no {wanted} on {name}. It has these: {', '.join(found) or 'none'}.")
     return name
 
 

@@ -138,14 +138,21 @@ def _bags_beneath(folder: Path) -> list[Bag]:
         bags = [Bag(files[0].path, files) for files in recordings]
     folders = [entry for entry in entries if entry.is_dir() and not entry.name.startswith(".")]
     readable = [entry for entry in folders if os.access(entry, os.R_OK)]  # a disk's lost+found is not
-    return bags + [bag for entry in readable for bag in _bags_beneath(entry)]
+    # A replay's plans.mcap is no recording, and people keep their results beside their bags.
+    return bags + [bag for entry in readable if not any(entry.glob(".emplan-replay*")) for bag in _bags_beneath(entry)]
 
 
 def _recordings(files: list[StorageFile]) -> list[list[StorageFile]]:
     """Numbered files, joined where each starts as the one before it ends."""
     recordings = [files[:1]]
     for file in files[1:]:
-        if not file.index.topics or abs(file.index.start_ns - recordings[-1][-1].index.end_ns) < _SPLIT_GAP_NS:
+        try:
+            goes_on = (
+                not file.index.topics or abs(file.index.start_ns - recordings[-1][-1].index.end_ns) < _SPLIT_GAP_NS
+            )
+        except InputError:  # whoever reads the damaged file will say so, and it must not hide the others
+            goes_on = False
+        if goes_on:
             recordings[-1].append(file)
         else:
             recordings.append([file])

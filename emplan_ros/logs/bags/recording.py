@@ -13,18 +13,20 @@ from emplan_ros.logs.bags.driven import DrivenPath, Stretch
 from emplan_ros.logs.bags.inputs import Inputs
 from emplan_ros.logs.bags.reader import Bag
 from emplan_ros.logs.bags.types import typestore
+from emplan_ros.sensors.mounting import Mounting
 from emplan_ros.sensors.observer import Observer
 
 Arrival: TypeAlias = tuple[str, int, Any]  # topic, time of arrival, message
 BY_DESIGN = ("faster than needed", "outside the view")  # reasons to skip a frame that are no fault
 
 
-@dataclass(frozen=True)
+@dataclass
 class Recording:
     bag: Bag
     inputs: Inputs
     calibration: list[Arrival]
     driven: DrivenPath
+    odometry_frame: str | None = None  # its child frame
 
     @staticmethod
     def survey(
@@ -33,25 +35,32 @@ class Recording:
         """Read the calibration and the odometry, or refuse a bag of which nothing could be planned."""
         transforms = _first_transforms(bag, inputs)
         recording = Recording(bag, inputs, transforms + _first_infos(bag, inputs), DrivenPath())
-        recording.check(new_observer())
-        observer, resets = new_observer(), None
+        heard = recording.check(recording.connect(new_observer()))
+        observer, resets = recording.connect(new_observer()), None
+        observer.mounting.image_frames.update(heard.image_frames)
         odometry: Iterable[Arrival] = bag.messages([inputs.odometry])
         if with_progress:
             odometry = progress(odometry, "Reading odometry", bag.topics[inputs.odometry].count)
-        for topic, arrival_ns, message in chain(transforms, odometry):
+        for topic, arrival_ns, message in chain(recording.calibration, odometry):
             observer.add(topic, message, arrival_ns)
             if samples := observer.odometry.motion.samples:
                 if resets != observer.resets:
-                    recording.driven.stretches.append(Stretch(samples[-1].stamp_ns, arrival_ns))
+                    recording.driven.stretches.append(Stretch(samples[0].stamp_ns, arrival_ns))
+                    recording.driven.stretches[-1].add(samples[0])  # a bare pose's velocity comes with the next
                     resets = observer.resets
                 recording.driven.stretches[-1].add(samples[-1])
+        recording.odometry_frame = heard.odometry_frame
         return recording
+
+    def connect(self, observer: Observer) -> Observer:
+        observer.odometry_topic = self.inputs.odometry
+        return observer
 
     def messages(self) -> Iterator[Arrival]:
         """The calibration comes first: a recorder hears latched messages late, but a node on the vehicle had them."""
         return chain(self.calibration, self.bag.messages(self.inputs.topics))
 
-    def check(self, observer: Observer) -> None:
+    def check(self, observer: Observer) -> Mounting:
         """Read up to the first frame set, and name what stands in its way if there is none."""
         kinds: Counter[Code] = Counter()
         causes: dict[Code, Fault] = {}
@@ -60,8 +69,9 @@ class Recording:
             if topic not in self.inputs.sensors:
                 continue
             if observer.add(topic, message, arrival_ns):
-                return
-            unheard.discard(topic)
+                return observer.mounting
+            if topic != self.inputs.odometry or observer.odometry.monitor.received_ns is not None:
+                unheard.discard(topic)
             faults = [] if unheard else [fault for fault in observer.faults(arrival_ns) if fault.code != Code.STALE]
             if faults and faults[0].code == Code.WAITING:  # for calibration, and the bag has no more of that
                 cure = "The bag has none. See --calibration, or leave a camera out with --camera."
@@ -69,6 +79,12 @@ class Recording:
             if faults:
                 kinds[faults[0].code] += 1
                 causes[faults[0].code] = faults[0]
+        if self.inputs.odometry in unheard:
+            base = observer.mounting.base_frame
+            raise InputError(
+                f"{self.bag.path}: no odometry, since {self.inputs.odometry} does not move {base}. "
+                "Record a nav_msgs/Odometry, or name the vehicle's frame as base_frame in --calibration."
+            )
         apart = "the cameras and the odometry never run at the same time; record them together"
         raise InputError(f"{self.bag.path}: {causes[kinds.most_common(1)[0][0]] if kinds else apart}.")
 

@@ -57,7 +57,7 @@ class Sweeps:
         for _, _, message in recording.calibration:
             if hasattr(message, "transforms"):
                 self._mounting.transforms.add(message)
-        self._mounting.odometry_frame = next(recording.bag.messages([recording.inputs.odometry]))[2].child_frame_id
+        self._mounting.odometry_frame = recording.odometry_frame
         self._coming, self._held = self._clouds(), deque[_Cloud]()
 
     def scene(self, stamp: int, arrival_ns: int, ego: EgoState) -> Scene | None:

@@ -21,13 +21,16 @@ _RETURN_M, _RETURN_S = 8.0, 1.3  # the way back takes this distance, and this ti
 
 
 def turned(seen: Observation, frames: FrameSet, rig: Rig, angle: float) -> Observation:
-    """With the car turned left by `angle`. The velocity turns with it."""
-    parts = list(frames.parts.values())
-    builder, shown = _view(rig, frames.builder.size, tuple(part.camera for part in parts), angle)
-    strip = builder.join([builder.part(index, parts[index].picture) for index in builder.warps])
-    pivot = np.array(frames.front.camera.position[:2])
-    pose = to_world(seen.ego.pose, np.append(pivot - rotate(pivot, angle), angle))
-    return replace(seen, strip=np.where(shown, strip, seen.strip), ego=replace(seen.ego, pose=pose))
+    """With the car turned left by `angle`. The velocity turns with it.
+
+    What the cameras do not see both ways stays as it was, since a black edge that moves would tell the angle.
+    """
+    return _turned(seen, frames, rig, angle, (0.0, angle), seen.pixels)
+
+
+def turned_both_ways(seen: Observation, frames: FrameSet, rig: Rig, angle: float) -> list[Observation]:
+    """To the left and to the right, with nothing left of the true view: both are black in the very same pixels."""
+    return [_turned(seen, frames, rig, each, (-angle, 0.0, angle), np.uint8(0)) for each in (angle, -angle)]
 
 
 def way_back(driven: Array, pose: Array, speed: float) -> Array:
@@ -38,14 +41,29 @@ def way_back(driven: Array, pose: Array, speed: float) -> Array:
     return to_local(pose, np.column_stack([places, wrap(driven[:, 2] + np.arctan(slopes))])[1:])
 
 
-@lru_cache(maxsize=16)
-def _view(rig: Rig, size: tuple[int, int], cameras: tuple[Camera, ...], angle: float) -> tuple[StripBuilder, Array]:
-    """The builder, and the pixels that the cameras see both ways.
+def _turned(
+    seen: Observation, frames: FrameSet, rig: Rig, angle: float, angles: tuple[float, ...], rest: Array | np.uint8
+) -> Observation:
+    """Pixels that are not seen at each of `angles` are taken from `rest`."""
+    parts = list(frames.parts.values())
+    view = rig, frames.builder.size, tuple(part.camera for part in parts)
+    builder = _builder(*view, angle)
+    strip = builder.join([builder.part(index, parts[index].picture) for index in builder.warps])
+    pivot = np.array(frames.front.camera.position[:2])
+    pose = to_world(seen.ego.pose, np.append(pivot - rotate(pivot, angle), angle))
+    return replace(seen, strip=np.where(_always_seen(*view, angles), strip, rest), ego=replace(seen.ego, pose=pose))
 
-    The others stay as they were, since a black edge that moves would tell the policy the angle.
-    """
+
+@lru_cache(maxsize=16)
+def _builder(rig: Rig, size: tuple[int, int], cameras: tuple[Camera, ...], angle: float) -> StripBuilder:
     back = euler2mat(0, 0, -angle)
-    swung = [replace(camera, rotation=tuple((back @ camera.ego_from_optical).flat)) for camera in cameras]
-    builders = [StripBuilder(rig, size, each) for each in (swung, cameras)]
+    return StripBuilder(
+        rig, size, [replace(each, rotation=tuple((back @ each.ego_from_optical).flat)) for each in cameras]
+    )
+
+
+@lru_cache(maxsize=16)
+def _always_seen(rig: Rig, size: tuple[int, int], cameras: tuple[Camera, ...], angles: tuple[float, ...]) -> Array:
     white = [np.full((camera.height, camera.width, 3), 255, np.uint8) for camera in cameras]
-    return builders[0], np.all([builder(white) > 0 for builder in builders], axis=0)
+    seen: Array = np.all([_builder(rig, size, cameras, angle)(white) > 0 for angle in angles], axis=0)
+    return seen

@@ -62,7 +62,7 @@ class Passage:
             unplanned = files.enter_context(table_writer(output / f"unplanned{suffix}.csv", columns))
             on_gpu = self.pilot.planner.device.type == "cuda"
             write = files.enter_context(in_background(partial(plans_writer, output / f"plans{suffix}"), on_gpu))
-            self.pilot.observer.on_skip = skip
+            self.recording.connect(self.pilot.observer).on_skip = skip
             try:
                 for event in read_ahead(self._events()):
                     plan = self.pilot.decide(event)
