@@ -9,8 +9,8 @@ from torch import Tensor
 
 from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.scoring import Scene, known_scores
-from emplan_ros.scoring.batch import upload
 from emplan_ros.scoring.scorer import score_unchecked
+from emplan_ros.scoring.transfer import upload
 from emplan_ros.training.batches import Batch
 from emplan_ros.training.recipe import Labelling
 

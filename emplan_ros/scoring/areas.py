@@ -1,149 +1,138 @@
-"""Which polygons hold a point. Exact, but for points within rounding of a border."""
+"""Which polygons hold a point or touch a box. Each is judged by itself, by the even-odd rule."""
 
 import math
-from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from emplan_ros.scoring.batch import pick, spread, upload, where
-from emplan_ros.scoring.scene import Area, Polygons
+from emplan_ros.core.geometry import Array
+from emplan_ros.scoring.boxes import Box, bounds, separation
+from emplan_ros.scoring.compiled import allocating, compiled, inlined
 
-CELL_M = 1.0
-MAX_CELLS = 40_000  # a region; beyond that they grow
-OFF_ROUND = (math.pi / 10, math.e / 10)  # keeps the grid's nodes off the borders of maps drawn in round numbers
-
-
-class Outlines:
-    """The edges of regions, polygon after polygon. A region is those polygons of a scene that are any of an Area."""
-
-    def __init__(self, regions: Sequence[tuple[Polygons, Area]], device: torch.device) -> None:
-        scenes = [scene for scene, _ in regions]
-        areas, ring_counts, ring_sizes = (
-            np.concatenate([getattr(scene, name) for scene in scenes])
-            for name in ("areas", "ring_counts", "ring_sizes")
-        )
-        region = np.repeat(np.arange(len(scenes)), [len(scene.areas) for scene in scenes])
-        kept = (areas & np.array([area.value for _, area in regions])[region]) != 0
-        kept_rings = np.repeat(kept, ring_counts)
-        # As complex numbers, vertices are selected in one piece.
-        points = np.concatenate([scene.vertices for scene in scenes]).view(np.complex64)[:, 0]
-        start = points[np.repeat(kept_rings, ring_sizes)]
-        areas, region, ring_counts, ring_sizes = areas[kept], region[kept], ring_counts[kept], ring_sizes[kept_rings]
-
-        first_vertex, first_ring = ring_sizes.cumsum() - ring_sizes, ring_counts.cumsum() - ring_counts
-        end = np.roll(start, -1)
-        end[first_vertex + ring_sizes - 1] = start[first_vertex]
-        sense = -np.sign(np.add.reduceat((start.conj() * (end - start)).imag, first_vertex))
-        sense[first_ring] *= -1
-        first_edge = first_vertex[first_ring]
-        edge_counts = np.add.reduceat(ring_sizes, first_ring)
-        edges = np.stack([start.real, start.imag, end.real, end.imag, np.repeat(sense, ring_sizes)])
-        bounds = [extreme.reduceat(edges[:2], first_edge, axis=1) for extreme in (np.minimum, np.maximum)]
-
-        self.regions = len(scenes)
-        self.extent = (bounds[0].min(1, initial=0).tolist(), bounds[1].max(1, initial=0).tolist())
-        self.edges = upload(edges, device)  # [5, E] from x, y; to x, y; 1 if the polygon lies to the left, else -1
-        self.bounds = upload(np.concatenate(bounds), device)  # [4, P] least x, y; greatest x, y
-        self.region, self.areas, self.first_edge, self.edge_counts = upload(
-            np.stack([region, areas, first_edge, edge_counts]).astype(np.int64), device
-        )
-
-    def holding(self, region: Tensor, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """For a few groups of points, [points, groups], each paired with all polygons of its `region`.
-
-        Returns each pair's group, its polygon's Area flags, and [points, pairs] whether it holds the point.
-        """
-        counts = torch.zeros(self.regions, dtype=torch.long, device=x.device)
-        counts.index_add_(0, self.region, torch.ones_like(self.region))
-        group, polygon = spread(pick(counts.cumsum(0) - counts, region), pick(counts, region))
-        box = pick(torch.stack([x.amin(0), y.amin(0), x.amax(0), y.amax(0)]), group)
-        bounds = pick(self.bounds, polygon)
-        near = torch.minimum(box[2:] - bounds[:2], bounds[2:] - box[:2]).amin(0) >= 0
-
-        pair, edge = spread(pick(self.first_edge, polygon), pick(self.edge_counts, polygon) * near)
-        of_edge = pick(group, pair)
-        from_x, to_x = pick(self.edges[0], edge), pick(self.edges[2], edge)
-        (abreast,) = where(
-            (torch.minimum(from_x, to_x) <= pick(x.amax(0), of_edge))
-            & (torch.maximum(from_x, to_x) >= pick(x.amin(0), of_edge))
-        )
-        pair, edge, of_edge = pick(pair, abreast), pick(edge, abreast), pick(of_edge, abreast)
-        (ax, ay, bx, by), x, y = pick(self.edges[:4], edge), pick(x, of_edge), pick(y, of_edge)
-        below = ((ax <= x) != (bx <= x)) & (ay + (x - ax) * ((by - ay) / (bx - ax)) < y)
-        crossings = x.new_zeros(len(x), len(polygon)).index_add_(1, pair, below.float())
-        return group, pick(self.areas, polygon), crossings % 2 == 1
-
-    def cover(self, region: Tensor, x: Tensor, y: Tensor) -> Tensor:
-        """For many points: whether the `region` of each, which broadcasts, holds it.
-
-        The winding number of all edges together counts the polygons that hold a point. It is summed for the nodes of
-        a grid. A point has the number of its cell's node, changed by those few of the cell's edges that lie between.
-        """
-        lows_and_highs = torch.stack([*x.aminmax(), *y.aminmax()]).tolist()
-        low, high = np.clip(np.reshape(lows_and_highs, (2, 2)).T, *self.extent)
-        cell_m = max(CELL_M, math.sqrt((high - low).prod() / MAX_CELLS), (high - low).max() / 2000)
-        origin = (low - (1 + np.array(OFF_ROUND)) * cell_m).tolist()
-        columns, rows = (((high - origin) / cell_m).astype(int) + 2).tolist()
-        windings, first_entry, entry_counts, entries = self._grid(origin, cell_m, columns, rows)
-
-        # A point beyond the grid is beyond every polygon, and so is the outermost half cell.
-        u = ((x - origin[0]) / cell_m).clamp_(0.5, columns - 0.5)
-        v = ((y - origin[1]) / cell_m).clamp_(0.5, rows - 0.5)
-        cell = v.floor().add_(u.floor(), alpha=rows).long().add_(region * (columns * rows)).flatten()
-        winding, counts = pick(windings, cell), pick(entry_counts, cell)
-
-        (near_edge,) = where(counts)
-        of_near, entry = spread(pick(first_entry, pick(cell, near_edge)), pick(counts, near_edge))
-        point = pick(near_edge, of_near)
-        u, v = pick(u.flatten(), point).frac_(), pick(v.flatten(), point).frac_()
-        ax, ay, bx, by, normal_x, normal_y, sense = pick(entries, entry)
-        # Two edges reckon the side of a vertex that they share alike, so no path slips between them.
-        passing = (bx * v).ge_(by * u).sub_((ax * v).ge_(ay * u))
-        beyond = (normal_x * u).addcmul_(normal_y, v).gt_(1)
-        return winding.scatter_add_(0, point, passing.mul_(beyond).mul_(sense)).view_as(x).bool()
-
-    def _grid(self, origin: list[float], cell_m: float, columns: int, rows: int) -> tuple[Tensor, ...]:
-        """By cell: its lowest node's winding number, its first entry and their count. Then the [7, entries].
-
-        An entry is an edge in a cell, measured in cells from the node. All is float64 until then, so that a node's
-        winding number and its entries agree on which side of an edge it lies.
-        """
-        edges = self.edges.double()
-        ax, ay, bx, by = ((edges[axis] - origin[axis % 2]) / cell_m for axis in range(4))
-        region = torch.repeat_interleave(self.region, self.edge_counts, output_size=len(ax))
-        left, right = torch.minimum(ax, bx), torch.maximum(ax, bx)
-        edge, column = spread(*_cells_between(left, right, columns))
-
-        table = pick(torch.stack([ax, ay, bx, by, edges[4]]), edge)
-        ax, ay, bx, by, sense = table
-        ax -= column
-        bx -= column
-        dx, dy = bx - ax, by - ay
-        upright = dx == 0
-        enter = torch.where(upright, ay, ay + dy * (-ax / dx).clamp(0, 1))
-        leave = torch.where(upright, by, ay + dy * ((1 - ax) / dx).clamp(0, 1))
-        column += pick(region, edge) * columns
-
-        crossing = ((bx > 0).float() - (ax > 0).float()) * sense.float()
-        changes = crossing.new_zeros(self.regions * columns, rows + 1)
-        changes.view(-1).scatter_add_(0, column * (rows + 1) + enter.ceil().clamp(0, rows).long(), crossing)
-        windings = changes[:, :rows].cumsum(1).flatten()
-
-        piece, row = spread(*_cells_between(torch.minimum(enter, leave), torch.maximum(enter, leave), rows))
-        cell, order = (pick(column, piece) * rows + row).int().sort()
-        ax, ay, bx, by, sense = pick(table, pick(piece, order))
-        row = pick(row, order)
-        ay, by = ay - row, by - row
-        area = ax * by - ay * bx
-        area = torch.where(area == 0, 1e-20, area)
-        entries = torch.stack([ax, ay, bx, by, (by - ay) / area, (ax - bx) / area, sense]).float()
-        counts = torch.zeros_like(windings, dtype=torch.long).index_add_(0, cell, torch.ones_like(order))
-        return windings, counts.cumsum(0) - counts, counts, entries
+# Each scene has a layer for each bit of `Area`, in order, and one of the lanes behind a red light.
+DRIVABLE, LANE, ON_ROUTE, INTERSECTION, SEEN, RED = range(6)
+LAYERS = 6
+_SLAB_M, _MAX_SLABS = 0.5, 256
 
 
-def _cells_between(low: Tensor, high: Tensor, cells: int) -> tuple[Tensor, Tensor]:
-    """The first of the cells 0 to `cells` - 1 that [low, high] touches, and how many it touches."""
-    first = low.floor().clamp(0, cells)
-    return first.long(), ((high.floor() + 1).clamp(0, cells) - first).long()
+class AreaIndex(NamedTuple):
+    """Each polygon is cut into slabs along x, so that a point meets only the few edges of its slab."""
+
+    first_polygon: Array  # [scenes x LAYERS + 1]
+    bounds: Array  # [polygons, 5] least x and y, greatest x and y, slabs a metre
+    first_slab: Array  # [polygons + 1]
+    first_edge: Array  # [slabs + 1]
+    edges: Array  # [edges, 4] x and y of each end
+
+
+def index_areas(vertices: Array, ring_sizes: Array, ring_counts: Array, areas: Array, counts: Array) -> AreaIndex:
+    """From the `Polygons` of all scenes, joined, with `counts` of them to each scene."""
+    first_ring, first_vertex, first_of_scene = _starts(ring_counts), _starts(ring_sizes), _starts(counts)
+    first_polygon, members = np.zeros(len(counts) * LAYERS + 1, np.int64), np.empty(len(areas) * LAYERS, np.int64)
+    extents, first_slab = np.empty((len(members), 5)), np.zeros(len(members) + 1, np.int64)
+    found = 0
+    for layer in range(len(counts) * LAYERS):
+        for polygon in range(first_of_scene[layer // LAYERS], first_of_scene[layer // LAYERS + 1]):
+            if areas[polygon] >> layer % LAYERS & 1:
+                first, end = first_vertex[first_ring[polygon]], first_vertex[first_ring[polygon + 1]]
+                left, low, right, high = math.inf, math.inf, -math.inf, -math.inf
+                for at in range(first, end):
+                    left, right = min(left, vertices[at, 0]), max(right, vertices[at, 0])
+                    low, high = min(low, vertices[at, 1]), max(high, vertices[at, 1])
+                # Lanes as such are looked up only for a rare kind of contact.
+                most = 1 if layer % LAYERS == LANE else min(int((right - left) / _SLAB_M) + 1, _MAX_SLABS)
+                slabs = min((end - first) // 2, most)
+                extent = extents[found]
+                extent[0], extent[1], extent[2], extent[3] = left, low, right, high
+                extent[4] = slabs / (right - left + 1e-3)
+                members[found], first_slab[found + 1] = polygon, first_slab[found] + slabs
+                found += 1
+        first_polygon[layer + 1] = found
+
+    # A counting sort: the first pass counts each slab's edges, and the second fills the slabs from their ends.
+    first_edge, edges = np.zeros(first_slab[found] + 1, np.int64), np.empty((0, 4), np.float32)
+    for filling in range(2):
+        for member in range(found):
+            for ring in range(first_ring[members[member]], first_ring[members[member] + 1]):
+                before = first_vertex[ring + 1] - 1
+                for at in range(first_vertex[ring], first_vertex[ring + 1]):
+                    one, other = _slab(extents, member, vertices[before, 0]), _slab(extents, member, vertices[at, 0])
+                    for slab in range(first_slab[member] + min(one, other), first_slab[member] + max(one, other) + 1):
+                        first_edge[slab] += -1 if filling else 1
+                        if filling:
+                            edge = edges[first_edge[slab]]
+                            edge[0], edge[1] = vertices[before, 0], vertices[before, 1]
+                            edge[2], edge[3] = vertices[at, 0], vertices[at, 1]
+                    before = at
+        if not filling:
+            for slab in range(1, len(first_edge)):
+                first_edge[slab] += first_edge[slab - 1]
+            edges = np.empty((first_edge[-1], 4), np.float32)
+    return AreaIndex(first_polygon, extents[:found], first_slab[: found + 1], first_edge, edges)
+
+
+@allocating
+def _starts(counts: Array) -> Array:
+    starts = np.zeros(len(counts) + 1, np.int64)
+    for at in range(len(counts)):
+        starts[at + 1] = starts[at] + counts[at]
+    return starts
+
+
+@inlined
+def _slab(extents: Array, polygon: int, x: float) -> int:
+    return int((x - extents[polygon, 0]) * extents[polygon, 4])
+
+
+@inlined
+def members(index: AreaIndex, scene: int, layer: int) -> tuple[int, int]:
+    """The range of a layer's polygons."""
+    return index.first_polygon[scene * LAYERS + layer], index.first_polygon[scene * LAYERS + layer + 1]
+
+
+@inlined
+def holds(index: AreaIndex, polygon: int, x: float, y: float) -> bool:
+    extent, inside = index.bounds[polygon], False
+    if (extent[0] < x) & (x < extent[2]) & (extent[1] < y) & (y < extent[3]):
+        slab = index.first_slab[polygon] + _slab(index.bounds, polygon, x)
+        edges = index.edges[index.first_edge[slab] : index.first_edge[slab + 1]]
+        for at in range(len(edges)):
+            ax, ay, bx, by = edges[at, 0] - x, edges[at, 1] - y, edges[at, 2] - x, edges[at, 3] - y
+            inside ^= ((ax <= 0) != (bx <= 0)) & ((ax * by > ay * bx) == (ax <= 0))
+    return inside
+
+
+@inlined
+def find(index: AreaIndex, scene: int, layer: int, point: tuple[float, float], guess: int) -> int:
+    """A polygon of the layer that holds the point, or -1. The `guess`, an earlier answer, is tried first."""
+    if guess >= 0 and holds(index, guess, point[0], point[1]):
+        return guess
+    return _search(index, scene, layer, point)
+
+
+@compiled
+def _search(index: AreaIndex, scene: int, layer: int, point: tuple[float, float]) -> int:
+    first, end = members(index, scene, layer)
+    for polygon in range(first, end):
+        if holds(index, polygon, point[0], point[1]):
+            return polygon
+    return -1
+
+
+@compiled
+def touches(index: AreaIndex, polygon: int, box: Box) -> bool:
+    left, low, right, high = bounds(box)
+    extent = index.bounds[polygon]
+    if right < extent[0] or left > extent[2] or high < extent[1] or low > extent[3]:
+        return False
+    first = index.first_slab[polygon] + _slab(index.bounds, polygon, max(left, extent[0]))
+    last = index.first_slab[polygon] + _slab(index.bounds, polygon, min(right, extent[2]))
+    for at in range(index.first_edge[first], index.first_edge[last + 1]):
+        edge = index.edges[at]
+        if min(edge[1], edge[3]) <= high and max(edge[1], edge[3]) >= low:
+            x, y = edge[0] + 0.0, edge[1] + 0.0
+            dx, dy = (edge[2] - x) / 2, (edge[3] - y) / 2
+            half = math.sqrt(dx * dx + dy * dy)
+            if half > 0 and separation(box, Box(x + dx, y + dy, dx / half, dy / half, half, 0.0)) <= 0:
+                return True
+    return holds(index, polygon, box.x, box.y)

@@ -1,63 +1,35 @@
-"""Scenes joined end to end on a device, and the few operations that such ragged lists need."""
+"""Scenes joined end to end, as the compiled rules read them."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
-
-import numpy as np
-import torch
-from torch import Tensor
+from typing import NamedTuple
 
 from emplan_ros.core.geometry import Array
+from emplan_ros.scoring.areas import AreaIndex
+from emplan_ros.scoring.bicycle import Body
+from emplan_ros.scoring.compiled import inlined
+from emplan_ros.scoring.contacts import Tracks
+from emplan_ros.scoring.lines import LineIndex
 
-NEVER = 1 << 40  # the step of something that does not happen
-
-
-def upload(array: Array, device: torch.device) -> Tensor:
-    """Without waiting for the work that the device has queued, which CUDA promises only from pinned memory.
-
-    torch does not reuse that memory until the copy is done.
-    """
-    tensor = torch.from_numpy(array)
-    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
+OBJECTS, HISTORY, STOP_LINES, RED_LANES, SIGHTS = range(5)
 
 
-def join(parts: Iterable[Any], name: str, device: torch.device, axis: int = 0) -> Tensor:
-    """One field of every scene's part."""
-    return upload(np.concatenate([getattr(part, name) for part in parts], axis), device)
+class SceneBatch(NamedTuple):
+    v2: bool
+    reactive: bool
+    body: Body
+    starts: Array  # [scenes, 5] velocity, acceleration, steering
+    firsts: Array  # [scenes + 1, 5] each scene's first of the OBJECTS, of the HISTORY, and so on
+    areas: AreaIndex
+    lines: LineIndex
+    tracks: Tracks
+    history: Array  # [samples, 3]
+    stop_lines: Array  # [lines, 2, 2]
+    red_lines: Array  # [lines, 41]
+    red_lanes: Array  # [lanes, 41]
+    sight_poses: Array  # [sights, 21, 3]
+    sight_ranges: Array  # [sights, 21, SECTORS]
 
 
-def owners(counts: Sequence[int], device: torch.device) -> Tensor:
-    """The scene of each item, from the number of items in each scene."""
-    return upload(np.repeat(np.arange(len(counts)), counts), device)
-
-
-def spread(first: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
-    """Every member of the ranges [first, first + counts): which range it is of, and its value."""
-    ends = counts.cumsum(0)
-    total = int(ends[-1]) if len(ends) else 0
-    source = torch.repeat_interleave(counts, output_size=total)
-    return source, torch.arange(total, device=first.device) + pick(first + counts - ends, source)
-
-
-def pick(table: Tensor, index: Tensor) -> Tensor:
-    """`table[..., index]`, several times faster on the CPU."""
-    if table.ndim == 1:
-        return table.index_select(0, index)
-    return table.gather(-1, index.expand(*table.shape[:-1], -1))
-
-
-def where(mask: Tensor) -> tuple[Tensor, ...]:
-    """The indices of what is true. On CUDA this waits for the device."""
-    return mask.nonzero().T.contiguous().unbind()
-
-
-def least(values: Tensor, groups: Tensor, count: int) -> Tensor:
-    """The least value in each of `count` groups; NEVER for an empty one."""
-    return values.new_full((count,), NEVER).scatter_reduce_(0, groups, values, "amin")
-
-
-def first_step(mask: Tensor) -> Tensor:
-    """The first true index along the first axis, or -1."""
-    countdown = torch.arange(len(mask), 0, -1, dtype=torch.uint8, device=mask.device)
-    left = (mask.view(torch.uint8) * countdown.view(-1, *[1] * (mask.ndim - 1))).amax(0).long()
-    return torch.where(left > 0, len(mask) - left, -1)
+@inlined
+def share(batch: SceneBatch, scene: int, kind: int) -> tuple[int, int]:
+    """The range of a scene's items of one kind."""
+    return batch.firsts[scene, kind], batch.firsts[scene + 1, kind]

@@ -1,20 +1,18 @@
-"""NAVSIM's kinematic bicycle. The same lines step one car in floats, or many in arrays or tensors."""
+"""NAVSIM's kinematic bicycle."""
 
 import math
-from typing import Any, NamedTuple, TypeAlias
-
-import numpy as np
-import torch
+from typing import NamedTuple
 
 from emplan_ros.core.geometry import wrap
 from emplan_ros.core.vehicle import Vehicle
+from emplan_ros.scoring.compiled import compiled, inlined
 from emplan_ros.scoring.scene import DT
-
-Number: TypeAlias = Any  # a float, an array or a tensor
 
 ACCELERATION_LAG_S = 0.2
 STEERING_RESPONSE = 2 / 3  # what a lag of 0.05 s leaves of each step's commanded rate
 MAX_STEERING = math.pi / 3
+
+compiled(wrap)
 
 
 class CarState(NamedTuple):
@@ -28,35 +26,46 @@ class CarState(NamedTuple):
     steering: float = 0.0
 
 
+class Body(NamedTuple):
+    """A `Vehicle`, as compiled code reads it."""
+
+    half_length: float
+    half_width: float
+    centre: float  # metres ahead of the rear axle
+    wheelbase: float
+    max_steering: float
+    delay_steps: int
+
+    @classmethod
+    def of(cls, vehicle: Vehicle) -> "Body":
+        sizes = (vehicle.length / 2, vehicle.width / 2, vehicle.axle_to_centre, float(vehicle.wheelbase))
+        return cls(*sizes, float(vehicle.max_steering_angle or MAX_STEERING), round(vehicle.actuator_delay / DT))
+
+
 def advance(
     state: CarState, acceleration: float, steering_rate: float, vehicle: Vehicle = Vehicle(), dt: float = DT
 ) -> CarState:
     """One car, `dt` seconds into a command. Nothing limits acceleration or speed: braking ends in reversing."""
-    x, y, heading, steering = turn(*state[:3], state.steering, state.speed * dt, steering_rate, vehicle, dt)
-    speed, acceleration = accelerate(state.speed, state.acceleration, acceleration, dt)
-    return CarState(*map(float, (x, y, wrap(heading), speed, acceleration, steering)))
+    x, y, heading, *rest = next_state(state, acceleration, steering_rate, Body.of(vehicle), dt)
+    return CarState(*map(float, (x, y, wrap(heading), *rest)))
 
 
-def accelerate(speed: Number, acceleration: Number, command: Number, dt: float = DT) -> tuple[Number, Number]:
-    """The next speed and acceleration. They do not depend on the steering."""
-    acceleration = acceleration + (command - acceleration) * (dt / (dt + ACCELERATION_LAG_S))
-    return speed + acceleration * dt, acceleration
-
-
-def turn(
-    x: Number, y: Number, heading: Number, steering: Number, travel: Number, rate: Number, vehicle: Vehicle, dt: float
-) -> tuple[Number, Number, Number, Number]:
-    """The next x, y, unwrapped heading and steering angle, after `travel` metres at a commanded steering `rate`."""
-    xp, lock = library(heading), vehicle.max_steering_angle or MAX_STEERING
-    steered = steering + rate * (STEERING_RESPONSE * dt)
-    return (
-        x + travel * xp.cos(heading),
-        y + travel * xp.sin(heading),
-        heading + travel * xp.tan(steering) / vehicle.wheelbase,
-        xp.clip(steered, -lock, lock),
+@inlined
+def next_state(state: CarState, command: float, steering_rate: float, body: Body, dt: float) -> CarState:
+    """`advance`, with the heading left unwrapped."""
+    travel = state.speed * dt
+    acceleration = state.acceleration + (command - state.acceleration) * (dt / (dt + ACCELERATION_LAG_S))
+    return CarState(
+        state.x + travel * math.cos(state.heading),
+        state.y + travel * math.sin(state.heading),
+        state.heading + travel * math.tan(state.steering) / body.wheelbase,
+        state.speed + acceleration * dt,
+        acceleration,
+        min(max(state.steering + steering_rate * (STEERING_RESPONSE * dt), -body.max_steering), body.max_steering),
     )
 
 
-def library(value: Number) -> Any:
-    """The module whose functions suit `value`."""
-    return torch if isinstance(value, torch.Tensor) else np
+@inlined
+def wrapped(angle: float) -> float:
+    """`wrap`, which is slow, only where it changes the angle."""
+    return angle if abs(angle) < math.pi else wrap(angle)

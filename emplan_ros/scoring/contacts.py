@@ -1,136 +1,198 @@
-"""When each car first touches each object, as driven and as projected ahead for time to collision."""
+"""Collisions and time to collision: when the car first touches each object, and whether that is its fault."""
 
-from collections.abc import Sequence
+import math
 from typing import NamedTuple
 
-import torch
-from torch import Tensor
-from torch.nn.functional import pad
+import numpy as np
 
-from emplan_ros.core.vehicle import Vehicle
-from emplan_ros.scoring.batch import first_step, join, least, owners, pick, where
-from emplan_ros.scoring.motion import Motion
-from emplan_ros.scoring.scene import DT, STEPS, Objects
+from emplan_ros.core.geometry import Array
+from emplan_ros.scoring.areas import DRIVABLE, INTERSECTION, LANE, AreaIndex, find, holds, members
+from emplan_ros.scoring.bicycle import Body
+from emplan_ros.scoring.boxes import Box, bounds, corner, separation
+from emplan_ros.scoring.compiled import compiled, inlined
+from emplan_ros.scoring.scene import DT, OBJECT_STEPS, STEPS
+from emplan_ros.scoring.tracker import COS, SIN, SPEED, X, Y
 
-PROJECTIONS, PROJECTION_STEPS = 4, 3  # the car is projected 0, 3, 6 and 9 steps ahead
-REACH = (PROJECTIONS - 1) * PROJECTION_STEPS
+STANDING_SPEED = 0.05
+REACH, PROJECTION_STEPS = 9, 3  # the car is projected 0, 3, 6 and 9 steps ahead
 MIN_PROJECTED_SPEED = 0.005
+COS_AHEAD = math.cos(math.radians(30))
 SPAN = 6  # steps that share a bounding box
 SPANS = -(-STEPS // SPAN)
-FAR_M = 1e9  # where absent objects are put
 
 
-class Boxes(NamedTuple):
-    x: Tensor
-    y: Tensor
-    cos: Tensor
-    sin: Tensor
-    half_length: Tensor
-    half_width: Tensor
+class Tracks(NamedTuple):
+    """The objects of all scenes."""
+
+    poses: Array  # [objects, 51, 4] x, y, cos, sin; x is NaN where absent
+    facts: Array  # [objects, 4] half length, half width, dynamic, stopped
+    bounds: Array  # [objects, SPANS + 1, 4] of all that a span's projections can meet; last, of all spans
 
 
-class Contacts(NamedTuple):
-    """A list of first touches."""
+class Faults(NamedTuple):
+    """Steps, and objects of the scene, are -1 for none."""
 
-    projected: Tensor  # whether it is of the time-to-collision test
-    car: Tensor  # index into scenes x cars
-    step: Tensor
-    object: Tensor  # index within its scene
-    ego: Motion  # at `step`, not projected
-    box: Boxes  # of the object when touched
-    dynamic: Tensor
-    stopped: Tensor
+    nc: float
+    collision_step: int  # of the first at-fault collision of the worst kind
+    collision_object: int
+    ttc_step: int
+    ttc_object: int
 
 
-def touch(ego: Motion, forward: Tensor | float, half_length: float, half_width: float, box: Boxes) -> Tensor:
-    """Whether a box on the car's axis, centred `forward` of the rear axle, touches `box`: no axis separates them."""
-    dx, dy = box.x - ego.x, box.y - ego.y
-    along = (dx * ego.cos).addcmul_(dy, ego.sin).sub_(forward)
-    across = dy.mul_(ego.cos).addcmul_(dx, ego.sin, value=-1)
-    cos = (box.cos * ego.cos).addcmul_(box.sin, ego.sin)
-    sin = (box.sin * ego.cos).addcmul_(box.cos, ego.sin, value=-1)
-    box_along = (along * cos).addcmul_(across, sin).abs_().sub_(box.half_length)
-    box_across = (across * cos).addcmul_(along, sin, value=-1).abs_().sub_(box.half_width)
-    cos, sin = cos.abs_(), sin.abs_()
-    gap = box_along.sub_(cos, alpha=half_length).sub_(sin, alpha=half_width)
-    gap.clamp_min_(box_across.sub_(sin, alpha=half_length).sub_(cos, alpha=half_width))
-    for offset, length_share, width_share, own in ((along, cos, sin, half_length), (across, sin, cos, half_width)):
-        offset.abs_().addcmul_(length_share, box.half_length, value=-1).addcmul_(width_share, box.half_width, value=-1)
-        gap.clamp_min_(offset.sub_(own))
-    return gap <= 0
+def index_tracks(poses: Array, facts: Array) -> Tracks:
+    """From [51, objects, 3] poses."""
+    count = len(facts)
+    tracks = Tracks(np.empty((count, OBJECT_STEPS, 4), np.float32), facts, np.empty((count, SPANS + 1, 4)))
+    for thing in range(count):
+        heading, cos, sin = 0.0, 1.0, 0.0
+        for step in range(OBJECT_STEPS):
+            pose, out = poses[step, thing], tracks.poses[thing, step]
+            if pose[2] != heading:
+                heading = pose[2] + 0.0
+                cos, sin = math.cos(heading), math.sin(heading)
+            out[0], out[1], out[2], out[3] = math.nan if math.isnan(pose[1] + cos) else pose[0], pose[1], cos, sin
+        bound_track(tracks, thing)
+    return tracks
 
 
-def first_contacts(scenes: Sequence[Objects], motion: Motion, vehicle: Vehicle) -> Contacts:
-    device, cars = motion.x.device, motion.x.shape[2]
-    scene = owners([len(objects.sizes) for objects in scenes], device)
-    x, y, heading = join(scenes, "poses", device, axis=1).permute(2, 0, 1).contiguous()
-    absent = (x + y + heading).isnan()
-    heading = heading.nan_to_num()
-    poses = torch.stack([x.masked_fill(absent, FAR_M), y.masked_fill(absent, FAR_M), heading.cos(), heading.sin()])
-    halves = join(scenes, "sizes", device).T.contiguous() / 2
+@compiled
+def bound_track(tracks: Tracks, thing: int) -> None:
+    extents = tracks.bounds[thing]
+    _clear(extents)
+    for step in range(STEPS + REACH):
+        box = object_box(tracks, thing, step)
+        if not math.isnan(box.x):
+            extent = bounds(box)
+            for span in range(max(step - REACH, 0) // SPAN, min(step // SPAN + 1, SPANS)):
+                _include(extents[span], extent)
+            _include(extents[SPANS], extent)
 
-    # The last span is filled up with a step that touches nothing.
-    ego = pad(torch.stack(motion), (0, 0, 0, 0, 0, SPANS * SPAN - STEPS), value=torch.nan)
-    span, thing, car = _near(_object_bounds(poses, halves, absent), _ego_bounds(motion, vehicle), scene)
-    car += pick(scene, thing) * cars
 
-    all_cars, things = motion.x[0].numel(), len(scene)
-    ego_spans = ego.view(5, SPANS, SPAN, all_cars).transpose(1, 2).flatten(2)
-    object_spans = poses.unfold(1, SPAN + REACH, SPAN).permute(0, 3, 1, 2).flatten(2)
-    near_ego = Motion(*pick(ego_spans, span * all_cars + car)[:, :, None])
-    near_poses = pick(object_spans, span * things + thing).unfold(1, REACH + 1, 1)[..., ::PROJECTION_STEPS]
-    seconds = torch.arange(PROJECTIONS, device=device)[:, None] * (PROJECTION_STEPS * DT)
-    forward = (near_ego.speed * seconds).add_(vehicle.axle_to_centre)
-    boxes = Boxes(*near_poses.transpose(2, 3).contiguous(), *pick(halves, thing))
-    touching = touch(near_ego, forward, vehicle.length / 2, vehicle.width / 2, boxes)  # [SPAN, PROJECTIONS, pairs]
+@inlined
+def object_box(tracks: Tracks, thing: int, step: int) -> Box:
+    pose, facts = tracks.poses[thing, step], tracks.facts[thing]
+    return Box(pose[0] + 0.0, pose[1] + 0.0, pose[2] + 0.0, pose[3] + 0.0, facts[0], facts[1])  # all float64
 
-    # Touches are ordered by step, then by projection.
-    driven = first_step(touching[:, 0]) * PROJECTIONS
-    foreseen = first_step((touching & (near_ego.speed >= MIN_PROJECTED_SPEED)).flatten(0, 1))
-    orders = torch.stack([driven, foreseen])
-    projected, pair = where(orders >= 0)
-    order = orders[projected, pair] + pick(span, pair) * (SPAN * PROJECTIONS)
-    thing, car = pick(thing, pair), pick(car, pair)
-    group = (thing * cars + car % cars) * 2 + projected
-    (first,) = where(order == pick(least(order, group, things * cars * 2), group))
-    projected, order, thing, car = pick(torch.stack([projected, order, thing, car]), first)
 
-    step = order // PROJECTIONS
-    object_step = step + order % PROJECTIONS * PROJECTION_STEPS
-    return Contacts(
-        projected=projected.bool(),
-        car=car,
-        step=step,
-        object=thing - torch.searchsorted(scene, pick(scene, thing)),
-        ego=Motion(*pick(ego.flatten(1), step * all_cars + car)),
-        box=Boxes(*pick(poses.flatten(1), object_step * things + thing), *pick(halves, thing)),
-        dynamic=pick(join(scenes, "dynamic", device), thing),
-        stopped=pick(join(scenes, "stopped", device), thing),
+@inlined
+def car_box(motion: Array, step: int, body: Body, ahead_m: float) -> Box:
+    cos, sin, forward = motion[COS, step], motion[SIN, step], body.centre + ahead_m
+    return Box(
+        motion[X, step] + forward * cos, motion[Y, step] + forward * sin, cos, sin, body.half_length, body.half_width
     )
 
 
-def _near(objects: Tensor, ego: Tensor, scene: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The (span, object, car of its scene) whose bounds overlap. Most objects are far from all cars at once."""
-    span, thing = where((objects + pick(ego.amax(3), scene)).amin(0) >= 0)
-    bounds = ego.flatten(1, 2).index_select(1, span * ego.shape[2] + pick(scene, thing))
-    row, car = where(bounds.add_(objects[:, span, thing, None]).amin(0) >= 0)
-    return pick(span, row), pick(thing, row), car
+@compiled
+def find_faults(
+    tracks: Tracks,
+    things: tuple[int, int],
+    areas: AreaIndex,
+    scene: int,
+    motion: Array,
+    body: Body,
+    ttc_steps: int,
+    exempt_at_start: bool,
+    extents: Array,
+) -> Faults:
+    """Only the first touch of an object counts: one that is excused then is excused for good."""
+    _clear(extents)
+    for step in range(STEPS):
+        _include(extents[step // SPAN], bounds(car_box(motion, step, body, 0.0)))
+        _include(extents[step // SPAN], bounds(car_box(motion, step, body, motion[SPEED, step] * REACH * DT)))
+    for span in range(SPANS):
+        _include(extents[SPANS], (extents[span, 0], extents[span, 1], extents[span, 2], extents[span, 3]))
+
+    nc, collision_step, collision_object, ttc_step, ttc_object = 1.0, -1, -1, -1, -1
+    for thing in range(things[0], things[1]):
+        if not _overlap(extents[SPANS], tracks.bounds[thing, SPANS]):
+            continue
+        if exempt_at_start and _touch(car_box(motion, 0, body, 0.0), object_box(tracks, thing, 0)):
+            continue
+        step = _first_touch(tracks, thing, motion, body, extents, STEPS, 0)[0]
+        left = 0.0 if tracks.facts[thing, 2] else 0.5
+        graver = step >= 0 and (left < nc or (left == nc and step < collision_step))
+        if graver and motion[SPEED, step] > STANDING_SPEED:
+            box = object_box(tracks, thing, step)
+            if tracks.facts[thing, 3] or _at_fault(areas, scene, motion, step, body, box, False):
+                nc, collision_step, collision_object = left, step, thing - things[0]
+        step, ahead = _first_touch(tracks, thing, motion, body, extents, ttc_steps if ttc_step < 0 else ttc_step, REACH)
+        if step >= 0 and _at_fault(areas, scene, motion, step, body, object_box(tracks, thing, step + ahead), True):
+            ttc_step, ttc_object = step, thing - things[0]
+    return Faults(nc, collision_step, collision_object, ttc_step, ttc_object)
 
 
-def _object_bounds(poses: Tensor, halves: Tensor, absent: Tensor) -> Tensor:
-    """[4, SPANS, objects]: minus the least x and y, then the greatest, over all that a span's projections can meet."""
-    turned = poses[2:].abs()
-    radius = turned * halves[0] + turned.flip(0) * halves[1]
-    reach = torch.cat([radius - poses[:2], radius + poses[:2]]).masked_fill_(absent, -FAR_M)
-    return reach.unfold(1, SPAN + REACH, SPAN).transpose(2, 3).amax(2)
+@inlined
+def _first_touch(
+    tracks: Tracks, thing: int, motion: Array, body: Body, extents: Array, steps: int, reach: int
+) -> tuple[int, int]:
+    """The step, or -1, and by how many steps the car was projected ahead."""
+    for span in range(SPANS):
+        if _overlap(extents[span], tracks.bounds[thing, span]):
+            for step in range(span * SPAN, min(span * SPAN + SPAN, steps)):
+                if reach == 0 or motion[SPEED, step] >= MIN_PROJECTED_SPEED:
+                    for ahead in range(0, reach + 1, PROJECTION_STEPS):
+                        car = car_box(motion, step, body, motion[SPEED, step] * ahead * DT)
+                        if _touch(car, object_box(tracks, thing, step + ahead)):
+                            return step, ahead
+    return -1, 0
 
 
-def _ego_bounds(motion: Motion, vehicle: Vehicle) -> Tensor:
-    """[4, SPANS, scenes, cars]: the greatest x and y, then minus the least. Added to an object's, all are overlaps."""
-    extension = motion.speed * (REACH * DT / 2)
-    direction = torch.stack([motion.cos, motion.sin])
-    centre = torch.stack([motion.x, motion.y]).addcmul_(direction, extension + vehicle.axle_to_centre)
-    direction.abs_()
-    radius = (direction * extension.add_(vehicle.length / 2)).add_(direction.flip(0), alpha=vehicle.width / 2)
-    reach = pad(torch.cat([radius + centre, radius - centre]), (0, 0, 0, 0, 0, SPANS * SPAN - STEPS), value=-FAR_M)
-    return reach.view(4, SPANS, SPAN, *reach.shape[2:]).amax(2)
+@compiled
+def _at_fault(areas: AreaIndex, scene: int, motion: Array, step: int, body: Body, box: Box, projected: bool) -> bool:
+    car, axle = car_box(motion, step, body, 0.0), (motion[X, step], motion[Y, step])
+    dx, dy = box.x - axle[0], box.y - axle[1]
+    along, cone = dx * car.cos + dy * car.sin, math.hypot(dx, dy) * COS_AHEAD
+    if along < -cone:
+        return False
+    if projected:
+        if along > cone or find(areas, scene, INTERSECTION, axle, -1) >= 0:
+            return True
+    else:
+        front = car_box(motion, step, body, body.half_length)
+        if _touch(Box(front.x, front.y, car.cos, car.sin, 0.0, car.half_width), box):
+            return True
+
+    # The object is beside the car, whose fault that is only off the road, or in several lanes and wholly in none.
+    for number in range(4):
+        if find(areas, scene, DRIVABLE, corner(car, number), -1) < 0:
+            return True
+    first, end = members(areas, scene, LANE)
+    lanes = 0
+    for lane in range(first, end):
+        corners = 0
+        for number in range(4):
+            x, y = corner(car, number)
+            corners += holds(areas, lane, x, y)
+        if corners == 4:
+            return False
+        lanes += corners > 0
+    return lanes > 1
+
+
+@inlined
+def _touch(car: Box, box: Box) -> bool:
+    """The first test is quick, and fails for an absent object."""
+    beside = abs((box.y - car.y) * car.cos - (box.x - car.x) * car.sin)
+    return beside <= car.half_width + box.half_length + box.half_width and separation(car, box) <= 0
+
+
+@inlined
+def _clear(extents: Array) -> None:
+    for span in range(SPANS + 1):
+        extents[span, 0], extents[span, 1], extents[span, 2], extents[span, 3] = (
+            math.inf,
+            math.inf,
+            -math.inf,
+            -math.inf,
+        )
+
+
+@inlined
+def _include(extent: Array, other: tuple[float, float, float, float]) -> None:
+    extent[0], extent[1] = min(extent[0], other[0]), min(extent[1], other[1])
+    extent[2], extent[3] = max(extent[2], other[2]), max(extent[3], other[3])
+
+
+@inlined
+def _overlap(one: Array, other: Array) -> bool:
+    return bool((one[0] <= other[2]) & (other[0] <= one[2]) & (one[1] <= other[3]) & (other[1] <= one[3]))

@@ -1,54 +1,71 @@
-"""The tracker as a CUDA graph. Launched one by one, its 2,000 small operations would take longer than all the rules."""
+"""The rules, compiled for CUDA: one launch, with a thread for each trajectory, and no wait for the device."""
 
 import importlib.util
 import warnings
-from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import cache, partial
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from emplan_ros.core.device import capturing
-from emplan_ros.core.vehicle import Vehicle
-from emplan_ros.scoring.scene import STEPS
-from emplan_ros.scoring.tracker import pose_step, speed_step, track
+from emplan_ros.scoring.batch import SceneBatch
+from emplan_ros.scoring.compiled import FUNCTIONS
+from emplan_ros.scoring.cpu import register
+from emplan_ros.scoring.rules import Verdicts, judge_cars, work_shape
+from emplan_ros.scoring.transfer import upload
 
-# Cars; a batch is padded to the next. The first holds 16 scenes of 256 candidates, with their experts and baselines.
-GRAPH_SIZES = (4352, 32768)
-
-
-def track_in_graph(plans: Tensor, start: Tensor, vehicle: Vehicle) -> Tensor:
-    """`track`, for at most the largest of GRAPH_SIZES."""
-    cars = plans.shape[2]
-    # A capture in inference mode would leave torch's generator in a state that breaks any later capture outside it.
-    with torch.cuda.device(plans.device), torch.inference_mode(False), torch.no_grad():
-        size = next(size for size in GRAPH_SIZES if size >= cars)
-        graph, all_plans, all_starts, states = _captured(plans.device, size, vehicle)
-        all_plans[..., :cars], all_starts[:, :cars] = plans, start
-        graph.replay()
-    return states[..., :cars].clone()
+_BLOCK = 32  # threads. A training batch has few, and small blocks spread them over the whole device
+_MAX_THREADS = 1 << 15  # each needs 7 kB to work in
 
 
-def fused(run: Callable[..., Tensor]) -> Callable[[], Tensor]:
-    """A call of `track` with each step compiled to one kernel, where that is possible."""
-    steps = tuple(torch.compile(step, fullgraph=True, dynamic=False) for step in (speed_step, pose_step))
-    try:
-        run(steps)
-    except Exception as error:  # Triton needs a C compiler and a GPU of 2018 or later, and fails in many ways
-        warnings.warn(f"The scorer's tracker runs uncompiled: {str(error).strip()[:200]}", stacklevel=1)
-        return run
-    return partial(run, steps)
+@cache
+def available() -> bool:
+    """Warns once where it is not."""
+    if importlib.util.find_spec("numba_cuda"):
+        return True
+    major = (torch.version.cuda or "12").partition(".")[0]
+    warnings.warn(f"The scorer runs on the CPU. For the GPU: pip install 'numba-cuda[cu{major}]'", stacklevel=1)
+    return False
 
 
-@lru_cache(maxsize=8)
-def _captured(device: torch.device, size: int, vehicle: Vehicle) -> tuple[torch.cuda.CUDAGraph, Tensor, Tensor, Tensor]:
-    plans = torch.zeros(3, STEPS, size, dtype=torch.float64, device=device)
-    start = plans.new_zeros(3, size)
-    run: Callable[[], Tensor] = partial(track, plans, start, vehicle)
-    if importlib.util.find_spec("triton"):
-        run = fused(run)
-    run()  # uploads the constants and sets cuBLAS up, which a capture does not allow
-    graph = torch.cuda.CUDAGraph()
-    with capturing(graph):
-        states = run()
-    return graph, plans, start, states
+def judge_all(batch: SceneBatch, plans: Tensor, out: Verdicts) -> None:
+    """Queue the judging of [scenes, cars, 41, 3] plans. `out` holds tensors."""
+    threads = min(-(-plans.shape[:2].numel() // _BLOCK) * _BLOCK, _MAX_THREADS)
+    work = plans.new_empty(*work_shape(batch), threads)  # threads last, so that neighbours read neighbouring numbers
+    launch(_mapped(batch, np.ndarray, lambda array: upload(array, plans.device)), plans, out, work)
+
+
+def launch(batch: SceneBatch, plans: Tensor, out: Verdicts, work: Tensor) -> None:
+    """On torch's own stream, so that torch cannot reuse these tensors before the kernel has run."""
+    from numba import cuda
+
+    with torch.cuda.device(plans.device):  # Numba takes the context that is current
+        stream = cuda.external_stream(torch.cuda.current_stream().cuda_stream)
+        arguments = (
+            _mapped(each, Tensor, partial(cuda.as_cuda_array, sync=False)) for each in (batch, plans, out, work)
+        )
+        kernel()[work.shape[2] // _BLOCK, _BLOCK, stream](*arguments)
+
+
+@cache
+def kernel() -> Any:
+    from numba import cuda
+    from numba.cuda.extending import overload
+
+    for function in FUNCTIONS:
+        register(function, overload, target="cuda")
+
+    def judge_share(batch: SceneBatch, plans: Any, out: Verdicts, work: Any) -> None:
+        thread = cuda.grid(1)
+        judge_cars(batch, plans, out, work[:, :, thread], thread, plans.shape[0] * plans.shape[1], work.shape[2])
+
+    warnings.filterwarnings("ignore", ".*Grid size .* will likely result in GPU under-utilization")
+    return cuda.jit(judge_share)
+
+
+def _mapped(value: Any, kind: type, change: Any) -> Any:
+    """Nested named tuples, with each value of one kind changed."""
+    if isinstance(value, tuple):
+        return type(value)(*(_mapped(each, kind, change) for each in value))
+    return change(value) if isinstance(value, kind) else value

@@ -1,116 +1,170 @@
-"""NAVSIM v1's rules, applied to simulated states. Its quirks are kept, as published scores include them."""
+"""NAVSIM's rules, v1's and v2's, for one car. Their quirks are kept, as published scores include them."""
 
 import math
-from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn.functional import pad
 
-from emplan_ros.core.vehicle import Vehicle
-from emplan_ros.scoring.areas import Outlines
-from emplan_ros.scoring.batch import NEVER, first_step, least, pick, upload, where
-from emplan_ros.scoring.comfort import comfort
-from emplan_ros.scoring.contacts import Contacts, first_contacts, touch
-from emplan_ros.scoring.lines import arc_positions, red_crossings
-from emplan_ros.scoring.motion import Motion
-from emplan_ros.scoring.scene import STEPS, Area, Scene
-from emplan_ros.scoring.scores import Scores
+from emplan_ros.core.geometry import Array
+from emplan_ros.scoring.areas import DRIVABLE, INTERSECTION, ON_ROUTE, RED, SEEN, find, members, touches
+from emplan_ros.scoring.batch import HISTORY, OBJECTS, RED_LANES, SIGHTS, STOP_LINES, SceneBatch, share
+from emplan_ros.scoring.bicycle import CarState
+from emplan_ros.scoring.boxes import corner
+from emplan_ros.scoring.comfort import SERIES_ROWS, comfortable
+from emplan_ros.scoring.compiled import compiled, inlined
+from emplan_ros.scoring.contacts import REACH, SPANS, Faults, car_box, find_faults
+from emplan_ros.scoring.lines import arc_position, red_crossing, run_within
+from emplan_ros.scoring.scene import SIGHT_STRIDE, STEPS
+from emplan_ros.scoring.sight import hidden_step
+from emplan_ros.scoring.tracker import MOTION_ROWS, PROFILE_ROWS, SPEED, drive
 
-STANDING_SPEED = 0.05
-COS_AHEAD = math.cos(math.radians(30))
 OFF_ROUTE_WINDOW = 11  # steps
-_OBJECTS = 1 << 24  # more than a scene has
+OFF_CENTRE_M, OFF_CENTRE_STEPS = 0.5, 20
+
+# The fields of `Scores` that `judge` fills in, in its order.
+NUMBERS = ("nc", "comfort", "progress", "off_route_m")
+INDICES = (
+    *Faults._fields[1:],
+    "off_road_step",
+    "red_light_step",
+    "red_lane_step",
+    "off_centre_step",
+    "hidden_step",
+    "unseen_road_step",
+)
 
 
-def judge(scenes: Sequence[Scene], states: Tensor, vehicle: Vehicle) -> Scores:
-    """Score float64 [5, 41, scenes, cars] states: x, y, unwrapped heading, speed and acceleration."""
-    device, shape = states.device, states.shape[2:]
-    logged = np.array([[scene.velocity[1], scene.acceleration[1], scene.reference_progress] for scene in scenes])
-    lateral_speed, lateral_acceleration, reference = upload(logged, device).T[..., None].expand(-1, *shape)
-    narrow = states[:4].float()
-    motion = Motion(narrow[0], narrow[1], narrow[2].cos(), narrow[2].sin(), narrow[3].abs())
-    motion.speed[0] = torch.hypot(states[3, 0], lateral_speed)
+class Verdicts(NamedTuple):
+    """Arrays or tensors."""
 
-    # What needs no answer from the device comes first, and is queued behind the work that it is still doing.
-    comfortable, extremes = comfort(states[2].flatten(1), states[4].flatten(1), lateral_acceleration.flatten())
-    red_light_step = red_crossings([scene.stop_lines for scene in scenes], *motion.ahead(vehicle.front))
-    off_road, off_route_m = _road_position(scenes, motion, vehicle)
-    contacts = first_contacts([scene.objects for scene in scenes], motion, vehicle)
-    at_fault = _at_fault(contacts, scenes, off_road, vehicle)
-
-    # By car, the first fault of each kind: with a static object, with a dynamic one, of time to collision.
-    kind = torch.where(contacts.projected, 2, contacts.dynamic.long())
-    faults = torch.where(at_fault, contacts.step * _OBJECTS + contacts.object, NEVER)
-    static, dynamic, foreseen = least(faults, kind * shape.numel() + contacts.car, 3 * shape.numel()).view(3, *shape)
-    first = torch.stack([torch.where(dynamic < NEVER, dynamic, static), foreseen])
-    steps, objects = torch.stack([first // _OBJECTS, first % _OBJECTS]).masked_fill_(first == NEVER, -1)
-
-    return Scores(
-        nc=(dynamic == NEVER) * torch.where(static == NEVER, 1.0, 0.5),
-        comfort=comfortable.view(shape).float(),
-        progress=_progress(scenes, states, vehicle).float(),
-        reference_progress=reference.float(),
-        off_route_m=off_route_m,
-        collision_step=steps[0],
-        collision_object=objects[0],
-        ttc_step=steps[1],
-        ttc_object=objects[1],
-        off_road_step=first_step(off_road),
-        red_light_step=red_light_step,
-        comfort_range=extremes.unflatten(0, shape).float(),
-        states=narrow.permute(2, 3, 1, 0),
-    )
+    numbers: Any  # [NUMBERS + 1, scenes, cars]. The last is the reference's NC, in traffic that reacts to this car
+    indices: Any  # [INDICES, scenes, cars]
+    comfort_range: Any  # [scenes, cars, 6, 2]
+    states: Any  # [scenes, cars, 41, 4]
 
 
-def _at_fault(contacts: Contacts, scenes: Sequence[Scene], off_road: Tensor, vehicle: Vehicle) -> Tensor:
-    """Which first touches count against the car. An object that is excused is excused for good."""
-    ego, box, projected = contacts.ego, contacts.box, contacts.projected
-    dx, dy = box.x - ego.x, box.y - ego.y
-    along, cone = dx * ego.cos + dy * ego.sin, torch.hypot(dx, dy) * COS_AHEAD
-    ahead, behind = along > cone, along < -cone
-    head_on = touch(ego, vehicle.front, 0.0, vehicle.width / 2, box)
-    answerable = projected | (ego.speed > STANDING_SPEED)
-    plain = torch.where(projected, ahead, contacts.stopped | (head_on & ~behind))
-    off_road_then = pick(off_road.flatten(), contacts.step * off_road[0].numel() + contacts.car)
-    at_fault = answerable & (plain | (off_road_then & ~behind))
-
-    # What is left is beside the car, and its fault only if it is out of its lane. Lanes are looked up only for these.
-    (beside,) = where(answerable & ~behind & ~at_fault)
-    if len(beside):
-        lanes = Outlines([(scene.polygons, Area.LANE | Area.INTERSECTION) for scene in scenes], dx.device)
-        scene = pick(contacts.car, beside) // off_road.shape[2]
-        straddling, in_intersection = _lane_position(lanes, scene, Motion(*pick(torch.stack(ego), beside)), vehicle)
-        at_fault[beside] = straddling | (in_intersection & pick(projected, beside))
-    return at_fault
+def work_shape(batch: SceneBatch) -> tuple[int, int]:
+    """Of a car's working memory: its motion, and then rows that each rule uses for its own ends."""
+    return MOTION_ROWS + max(PROFILE_ROWS, SERIES_ROWS, SPANS + 1), STEPS + int(np.diff(batch.firsts[:, HISTORY]).max())
 
 
-def _lane_position(lanes: Outlines, scene: Tensor, ego: Motion, vehicle: Vehicle) -> tuple[Tensor, Tensor]:
-    """Whether each car is in several lanes and wholly in none, and whether its rear axle is in an intersection."""
-    car, areas, holds = lanes.holding(scene, *ego.corners_and(vehicle, (ego.x, ego.y)))
-    is_lane, is_intersection = areas & Area.LANE.value > 0, areas & Area.INTERSECTION.value > 0
-    found = torch.stack([is_lane & holds[:4].any(0), is_lane & holds[:4].all(0), is_intersection & holds[4]])
-    partly, wholly, intersections = ego.x.new_zeros(3, len(scene)).index_add_(1, car, found.float())
-    return (partly > 1) & (wholly == 0), intersections > 0
+@compiled
+def judge_cars(batch: SceneBatch, plans: Array, out: Verdicts, work: Array, first: int, end: int, stride: int) -> None:
+    """For a range of the [scenes, cars, 41, 3] plans, numbered scene after scene."""
+    for number in range(first, end, stride):
+        scene, car = number // plans.shape[1], number % plans.shape[1]
+        simulate(batch, scene, plans[scene, car], work, out.states[scene, car])
+        judge(batch, scene, car, work, out)
 
 
-def _road_position(scenes: Sequence[Scene], motion: Motion, vehicle: Vehicle) -> tuple[Tensor, Tensor]:
-    """At each step, whether a corner is off the road. Then the most that the centre moves off the route in a window."""
-    x, y = motion.ahead(vehicle.axle_to_centre)
-    outlines = Outlines(
-        [(scene.polygons, area) for area in (Area.DRIVABLE, Area.ON_ROUTE) for scene in scenes], x.device
-    )
-    road, route = torch.arange(outlines.regions, device=x.device).view(2, 1, -1, 1)
-    inside = outlines.cover(torch.stack([road, road, road, road, route]), *motion.corners_and(vehicle, (x, y)))
-    moved = torch.hypot(x.diff(dim=0), y.diff(dim=0)) * ~inside[4, 1:]
-    total = pad(moved, (0, 0, 0, 0, 1, 0)).cumsum(0)
-    windows = total[OFF_ROUTE_WINDOW:] - total[: STEPS - OFF_ROUTE_WINDOW]
-    return ~(inside[0] & inside[1] & inside[2] & inside[3]), windows.amax(0)
+@compiled
+def simulate(batch: SceneBatch, scene: int, plan: Array, work: Array, states: Array) -> None:
+    """Drive a plan. The motion in `work` is left with the unsigned speed, which is what the rules read."""
+    start = batch.starts[scene]
+    state = CarState(0.0, 0.0, 0.0, start[0], start[2], start[4])
+    drive(plan, state, batch.body, work[MOTION_ROWS:], work)
+    for step in range(STEPS):
+        for row in range(SPEED + 1):
+            states[step, row] = work[row, step]
+        work[SPEED, step] = abs(work[SPEED, step])
+    work[SPEED, 0] = math.hypot(start[0], start[1])
 
 
-def _progress(scenes: Sequence[Scene], states: Tensor, vehicle: Vehicle) -> Tensor:
-    x, y, heading = torch.cat([states[:3, 0, :, :1], states[:3, -1]], dim=2)  # all cars of a scene start alike
-    centre = x + vehicle.axle_to_centre * heading.cos(), y + vehicle.axle_to_centre * heading.sin()
-    arcs = arc_positions([scene.centerline for scene in scenes], *centre)
-    return (arcs[:, 1:] - arcs[:, :1]).clamp_min(0)
+@compiled
+def judge(batch: SceneBatch, scene: int, car: int, work: Array, out: Verdicts) -> None:
+    """Apply every rule to the motion in `work`."""
+    body, spare = batch.body, work[MOTION_ROWS:]
+    faults = collisions(batch, scene, work)
+    first, end = share(batch, scene, HISTORY)
+    history, ranges = batch.history[first:end], out.comfort_range[scene, car]
+    smooth = comfortable(work, batch.starts[scene, 3], history, body.centre, batch.v2, spare, ranges)
+    start, finish = car_box(work, 0, body, 0.0), car_box(work, STEPS - 1, body, 0.0)
+    progress = arc_position(batch.lines, scene, finish.x, finish.y) - arc_position(batch.lines, scene, start.x, start.y)
+    numbers = (faults.nc, 1.0 if smooth else 0.0, max(progress, 0.0), _off_route_m(batch, scene, work, spare[0]))
+
+    first, end = share(batch, scene, STOP_LINES)
+    front_m = body.centre + body.half_length
+    red_light = red_crossing(batch.stop_lines[first:end], batch.red_lines[first:end], work, front_m)
+    red_lane = off_centre = hidden = unseen = -1
+    if batch.v2:
+        red_lane, off_centre = _red_lane_step(batch, scene, work), _off_centre_step(batch, scene, work)
+    first, end = share(batch, scene, SIGHTS)
+    if first < end:
+        hidden = hidden_step(batch.sight_poses[first], batch.sight_ranges[first], work, body)
+        unseen = _step_outside(batch, scene, SEEN, work, SIGHT_STRIDE)
+    off_road = _step_outside(batch, scene, DRIVABLE, work, 1)
+    indices = (faults[1], faults[2], faults[3], faults[4], off_road, red_light, red_lane, off_centre, hidden, unseen)
+
+    for row in range(len(numbers)):
+        out.numbers[row, scene, car] = numbers[row]
+    for row in range(len(indices)):
+        out.indices[row, scene, car] = indices[row]
+
+
+@inlined
+def collisions(batch: SceneBatch, scene: int, work: Array) -> Faults:
+    """In v2, objects end with the car's last step, and log replay removes those that touch the car at the start."""
+    things, steps = share(batch, scene, OBJECTS), STEPS - REACH if batch.v2 else STEPS
+    exempt = batch.v2 and not batch.reactive
+    return find_faults(batch.tracks, things, batch.areas, scene, work, batch.body, steps, exempt, work[MOTION_ROWS:])
+
+
+@compiled
+def _step_outside(batch: SceneBatch, scene: int, layer: int, motion: Array, stride: int) -> int:
+    """The first step, of those `stride` apart, at which a corner is in none of the layer's polygons, or -1."""
+    first = STEPS
+    for number in range(4):
+        polygon = -1
+        for step in range(0, first, stride):
+            polygon = find(batch.areas, scene, layer, corner(car_box(motion, step, batch.body, 0.0), number), polygon)
+            if polygon < 0:
+                first = step
+                break
+    return first if first < STEPS else -1
+
+
+@compiled
+def _off_route_m(batch: SceneBatch, scene: int, motion: Array, totals: Array) -> float:
+    """The most that the centre moves off the route's lanes in a window. In v2 a junction is not off the route."""
+    before, lane, junction, most = car_box(motion, 0, batch.body, 0.0), -1, -1, 0.0
+    totals[0] = 0.0
+    for step in range(1, STEPS):
+        box = car_box(motion, step, batch.body, 0.0)
+        lane = find(batch.areas, scene, ON_ROUTE, (box.x, box.y), lane)
+        totals[step] = totals[step - 1]
+        if lane < 0:
+            if batch.v2:
+                junction = find(batch.areas, scene, INTERSECTION, (box.x, box.y), junction)
+            if junction < 0:
+                totals[step] += math.sqrt((box.x - before.x) ** 2 + (box.y - before.y) ** 2)
+        before, most = box, max(most, totals[step] - totals[max(step - OFF_ROUTE_WINDOW, 0)])
+    return most
+
+
+@compiled
+def _off_centre_step(batch: SceneBatch, scene: int, motion: Array) -> int:
+    """The step at which the centre has been off the centreline for too long, or -1. Junctions stop the count."""
+    count, guess, junction = 0, -1, -1
+    for step in range(STEPS):
+        if count + STEPS - step < OFF_CENTRE_STEPS:
+            break
+        box = car_box(motion, step, batch.body, 0.0)
+        junction = find(batch.areas, scene, INTERSECTION, (box.x, box.y), junction)
+        if junction < 0:
+            run = run_within(batch.lines, scene, box.x, box.y, OFF_CENTRE_M, guess)
+            count, guess = (count + 1, guess) if run < 0 else (0, run)
+            if count == OFF_CENTRE_STEPS:
+                return step
+    return -1
+
+
+@compiled
+def _red_lane_step(batch: SceneBatch, scene: int, motion: Array) -> int:
+    """The first step at which the car touches a lane whose light is red then, or -1."""
+    first, end = members(batch.areas, scene, RED)
+    red = batch.red_lanes[share(batch, scene, RED_LANES)[0] :]
+    for step in range(STEPS):
+        for lane in range(end - first):
+            if red[lane, step] and touches(batch.areas, first + lane, car_box(motion, step, batch.body, 0.0)):
+                return step
+    return -1

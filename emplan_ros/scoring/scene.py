@@ -1,7 +1,7 @@
 """What a trajectory is judged against: plain arrays in the ego frame."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, is_dataclass
 from enum import IntFlag
 from typing import Any
 
@@ -110,6 +110,53 @@ class Sight:
 
 
 @dataclass(frozen=True, eq=False)
+class Traffic:
+    """How a scene's A objects react to the car. D vehicles are driven and K are parked; any other vanishes."""
+
+    vehicles: Array  # [A] whether each is one. The rest move as logged
+    present: Array  # [A] whether it was logged in the current frame
+    parked: Array  # [K] objects that stand where they are, unless another vehicle does
+    driven: Array  # [D] objects, in the order in which they are moved
+    starts: Array  # [D, 6] x, y and heading on the lane, arc length along it, speed, target speed
+    lanes: Array  # [V, 2] the baselines that they follow, without repeated vertices
+    lane_sizes: Array  # [D] vertices in each
+
+    def __post_init__(self) -> None:
+        for name in ("vehicles", "present"):
+            _conform(self, name, np.bool_, len(self.vehicles))
+        _conform(self, "parked", np.int32, -1)
+        _conform(self, "driven", np.int32, -1)
+        _conform(self, "starts", np.float64, len(self.driven), 6)
+        _conform(self, "lanes", np.float64, -1, 2)
+        _conform(self, "lane_sizes", np.int32, len(self.driven))
+        indices = np.concatenate([self.parked, self.driven])
+        if ((indices < 0) | (indices >= len(self.vehicles))).any() or (self.starts[:, 5] <= 0).any():
+            raise InputError("Traffic: `parked` and `driven` must index the objects, and target speeds be positive.")
+        moves = np.delete(np.diff(self.lanes, axis=0).any(1), self.lane_sizes.cumsum()[:-1] - 1)
+        if self.lane_sizes.sum() != len(self.lanes) or (self.lane_sizes < 3).any() or not moves.all():
+            raise InputError("Traffic: lane_sizes must add up to the vertices, three or more a lane, none repeated.")
+
+
+@dataclass(frozen=True, eq=False)
+class Extended:
+    """What NAVSIM v2's rules need beside v1's."""
+
+    history: Array = field(default_factory=lambda: np.zeros((0, 3)))  # [H, 3] past heading and acceleration, at 10 Hz
+    red_lanes: Polygons = field(default_factory=lambda: Polygons.from_rings([]))  # R lanes behind a light
+    red: Array = field(default_factory=lambda: np.zeros((STEPS, 0)))  # [41, R] when that is red
+    reference: Array | None = None  # a [41, 3] plan. Without one, EP compares with the scene's `reference_progress`
+    human: Array | None = None  # a [41, 3] plan. Without one, nothing is forgiven
+    traffic: Traffic | None = None
+
+    def __post_init__(self) -> None:
+        _conform(self, "history", np.float64, -1, 3)
+        _conform(self, "red", np.bool_, STEPS, len(self.red_lanes.areas))
+        for name in ("reference", "human"):
+            if getattr(self, name) is not None:
+                _conform(self, name, np.float64, STEPS, 3)
+
+
+@dataclass(frozen=True, eq=False)
 class Scene:
     """The world around the car, whose rear axle is at the origin and which faces along x."""
 
@@ -122,6 +169,7 @@ class Scene:
     stop_lines: StopLines = field(default_factory=StopLines)
     steering: float = 0.0  # front wheel angle. NAVSIM starts at 0, even in the middle of a turn
     sight: Sight | None = None  # of a scene that was only partly observed: see `known_scores`
+    extended: Extended | None = None  # for EPDMS
 
     def __post_init__(self) -> None:
         _conform(self, "velocity", np.float64, 2)
@@ -131,47 +179,64 @@ class Scene:
             raise InputError("Scene.centerline needs two vertices or more.")
         if not np.isfinite([self.reference_progress, self.steering]).all():
             raise InputError("Scene.reference_progress and Scene.steering must be finite.")
+        if self.extended and self.extended.traffic and len(self.extended.traffic.vehicles) != len(self.objects.sizes):
+            raise InputError("Scene.extended.traffic must describe each of the scene's objects.")
 
     def to_arrays(self) -> dict[str, Array]:
-        """One-dimensional arrays, with the same keys and types for every scene, and two more for a `sight`."""
-        arrays = {
-            f"{part}.{item.name}": getattr(getattr(self, part), item.name).ravel()
-            for part in ("polygons", "objects", "stop_lines", "sight")
-            if getattr(self, part)
-            for item in fields(getattr(self, part))
-        }
+        """One-dimensional arrays, with the same keys and types for every scene, and more for each optional part."""
         numbers = np.array([*self.velocity, *self.acceleration, self.steering, self.reference_progress])
-        return {**arrays, "centerline": self.centerline.ravel(), "numbers": numbers}
+        parts = {key: array for key, array in _flattened(self, "").items() if key not in ("velocity", "acceleration")}
+        return {**parts, "numbers": numbers}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array]) -> "Scene":
         """The inverse of `to_arrays`."""
-        numbers, sight = arrays["numbers"], None
-        if "sight.poses" in arrays:
-            sight = Sight(arrays["sight.poses"].reshape(-1, 3), arrays["sight.ranges"].reshape(-1, SECTORS))
-        return cls(
-            sight=sight,
-            velocity=numbers[:2],
-            acceleration=numbers[2:4],
-            steering=float(numbers[4]),
-            reference_progress=float(numbers[5]),
-            centerline=arrays["centerline"].reshape(-1, 2),
-            polygons=Polygons(
-                arrays["polygons.vertices"].reshape(-1, 2),
-                arrays["polygons.ring_sizes"],
-                arrays["polygons.ring_counts"],
-                arrays["polygons.areas"],
-            ),
-            objects=Objects(
-                arrays["objects.poses"].reshape(OBJECT_STEPS, -1, 3),
-                arrays["objects.sizes"].reshape(-1, 2),
-                arrays["objects.dynamic"],
-                arrays["objects.stopped"],
-            ),
-            stop_lines=StopLines(
-                arrays["stop_lines.ends"].reshape(-1, 2, 2), arrays["stop_lines.red"].reshape(STEPS, -1)
-            ),
+        numbers = arrays["numbers"]
+        steering, progress = numbers[4:].tolist()
+        return cls(numbers[:2], numbers[2:4], steering=steering, reference_progress=progress, **_restored(arrays, ""))
+
+
+_PARTS: dict[str, type] = {
+    "polygons": Polygons,
+    "objects": Objects,
+    "stop_lines": StopLines,
+    "sight": Sight,
+    "extended": Extended,
+    "extended.red_lanes": Polygons,
+    "extended.traffic": Traffic,
+}
+_SHAPES = {  # of the arrays that have several dimensions
+    **dict.fromkeys(["centerline", "polygons.vertices", "objects.sizes"], (-1, 2)),
+    **dict.fromkeys(["extended.red_lanes.vertices", "extended.traffic.lanes"], (-1, 2)),
+    **dict.fromkeys(["sight.poses", "extended.history", "extended.reference", "extended.human"], (-1, 3)),
+    **dict.fromkeys(["stop_lines.red", "extended.red"], (STEPS, -1)),
+    "objects.poses": (OBJECT_STEPS, -1, 3),
+    "stop_lines.ends": (-1, 2, 2),
+    "sight.ranges": (-1, SECTORS),
+    "extended.traffic.starts": (-1, 6),
+}
+
+
+def _flattened(part: Any, prefix: str) -> dict[str, Array]:
+    arrays = {}
+    for item in fields(part):
+        value, key = getattr(part, item.name), prefix + item.name
+        if isinstance(value, np.ndarray):
+            arrays[key] = value.ravel()
+        elif is_dataclass(value):
+            arrays |= _flattened(value, f"{key}.")
+    return arrays
+
+
+def _restored(arrays: Mapping[str, Array], prefix: str) -> dict[str, Any]:
+    """The fields of the part whose keys begin with `prefix`."""
+    keys = {prefix + key[len(prefix) :].partition(".")[0] for key in arrays if key.startswith(prefix)} - {"numbers"}
+    return {
+        key[len(prefix) :]: (
+            _PARTS[key](**_restored(arrays, f"{key}.")) if key in _PARTS else arrays[key].reshape(_SHAPES.get(key, -1))
         )
+        for key in keys
+    }
 
 
 def _conform(owner: object, name: str, dtype: Any, *shape: int, nan_allowed: bool = False) -> None:

@@ -1,7 +1,8 @@
-"""The entry points: check the input, cut it into pieces of bounded size, simulate and judge."""
+"""The entry points: check the input, cut it into pieces of bounded size, and have the compiled rules judge it."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import fields
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Literal, overload
 
 import numpy as np
 import torch
@@ -11,43 +12,99 @@ from emplan_ros.core.errors import InputError
 from emplan_ros.core.geometry import Array
 from emplan_ros.core.plan import WAYPOINTS
 from emplan_ros.core.vehicle import Vehicle
-from emplan_ros.scoring.batch import upload
-from emplan_ros.scoring.cuda import GRAPH_SIZES, track_in_graph
-from emplan_ros.scoring.rules import judge
-from emplan_ros.scoring.scene import MAX_NUMBER, STEPS, Scene
-from emplan_ros.scoring.scores import Scores
-from emplan_ros.scoring.tracker import to_plans, track
+from emplan_ros.scoring.metric import Metric
+from emplan_ros.scoring.rules import INDICES, NUMBERS, Verdicts
+from emplan_ros.scoring.scene import MAX_NUMBER, STEPS, Extended, Scene
+from emplan_ros.scoring.scores import ExtendedScores, Scores
+from emplan_ros.scoring.tracker import MOVES, to_plans
+from emplan_ros.scoring.transfer import upload
 
-PIECE = {"cpu": 2048, "cuda": GRAPH_SIZES[-1]}  # trajectories at a time
-PIECE_SCENES = {"cpu": 32, "cuda": 128}
-
-
-def score(scenes: Sequence[Scene], trajectories: Array | Tensor, vehicle: Vehicle = Vehicle()) -> Scores:
-    """Score [scenes, N, 8, 3] rear-axle poses in the ego frame at 0.5, ..., 4 s, on the device that they are on."""
-    return score_unchecked(scenes, _checked(trajectories, len(scenes), WAYPOINTS), vehicle)
+POSE_COUNTS = (WAYPOINTS, MOVES)
+PIECE = {"cpu": 1 << 14, "cuda": 1 << 18}  # trajectories at a time
+PIECE_SCENES = 128
 
 
-def score_unchecked(scenes: Sequence[Scene], trajectories: Tensor, vehicle: Vehicle) -> Scores:
-    """For poses that are finite and near. The check waits for the device, which then idles while we prepare."""
-    return _score(scenes, trajectories, to_plans, vehicle)
+@overload
+def score(scenes: Sequence[Scene], trajectories: Array | Tensor, vehicle: Vehicle = ...) -> Scores: ...
+@overload
+def score(
+    scenes: Sequence[Scene],
+    trajectories: Array | Tensor,
+    vehicle: Vehicle = ...,
+    *,
+    metric: Literal["epdms"],
+    traffic: str = ...,
+) -> ExtendedScores: ...
+@overload
+def score(
+    scenes: Sequence[Scene], trajectories: Array | Tensor, vehicle: Vehicle = ..., *, metric: str, traffic: str = ...
+) -> Scores | ExtendedScores: ...
+def score(
+    scenes: Sequence[Scene],
+    trajectories: Array | Tensor,
+    vehicle: Vehicle = Vehicle(),
+    *,
+    metric: str = "pdms",
+    traffic: str = "replay",
+) -> Scores | ExtendedScores:
+    """Score [scenes, N, 8 or 40, 3] rear-axle poses in the ego frame, evenly spaced up to 4 s, on their device."""
+    asked = Metric(metric, traffic)
+    poses = _checked(trajectories, len(scenes), POSE_COUNTS)
+    if asked.is_v2:
+        return extended_unchecked(scenes, poses, vehicle, asked.is_reactive)
+    return score_unchecked(scenes, poses, vehicle)
 
 
 def score_plans(scenes: Sequence[Scene], plans: Array | Tensor, vehicle: Vehicle = Vehicle()) -> Scores:
-    """The same for [scenes, N, 41, 3] poses at 0, 0.1, ..., 4 s. A plan need not start at the car."""
-    return _score(scenes, _checked(plans, len(scenes), STEPS), Tensor.double, vehicle)
+    """v1's scores of [scenes, N, 41, 3] poses at 0, 0.1, ..., 4 s. A plan need not start at the car."""
+    return score_unchecked(scenes, _checked(plans, len(scenes), (STEPS,)), vehicle)
 
 
-def _checked(poses: Array | Tensor, scenes: int, steps: int) -> Tensor:
+def score_unchecked(scenes: Sequence[Scene], poses: Tensor, vehicle: Vehicle, v2: bool = False) -> Scores:
+    """For poses that are finite and near, as the check would wait for the device. With `v2`, nothing is forgiven."""
+    return _scores(scenes, _judged(scenes, poses, vehicle, v2))
+
+
+def extended_unchecked(scenes: Sequence[Scene], poses: Tensor, vehicle: Vehicle, reactive: bool) -> ExtendedScores:
+    extras = [_extended(scene, number, reactive) for number, scene in enumerate(scenes)]
+    given = np.array([[each.reference is not None, each.human is not None, len(each.history) > 0] for each in extras])
+    plans = np.array([[_or_standing(extra.reference), _or_standing(extra.human)] for extra in extras])
+    has_reference, has_human, has_history = upload(given, poses.device).T[..., None]
+
+    verdicts = _judged(scenes, poses, vehicle, True, upload(plans, poses.device), reactive)
+    scores = _scores(scenes, verdicts)
+    own, reference, human = scores[:, 2:], scores[:, :1], scores[:, 1:2]
+    reference_nc = verdicts.numbers[-1, :, 2:] if reactive else reference.nc
+    made = reference_nc * reference.dac * reference.ddc * reference.tlc * reference.progress
+    own = replace(own, reference_progress=torch.where(has_reference, made, own.reference_progress))
+    failed = torch.stack([getattr(human, name) for name in ExtendedScores.FORGIVABLE], -1) == 0
+    forgiven = (failed & has_human[..., None]).expand(*own.nc.shape, -1)
+    return ExtendedScores(replace(own, comfort=own.comfort.where(has_history, 1.0)), forgiven)
+
+
+def _extended(scene: Scene, number: int, reactive: bool) -> Extended:
+    if scene.extended is None or (reactive and scene.extended.traffic is None):
+        lack = "`extended`, which EPDMS needs" if scene.extended is None else "`extended.traffic`, to react with"
+        raise InputError(f"Scene {number} has no {lack}. Give the `scene_v2` of a NAVSIM sample, or see scorer.md.")
+    return scene.extended
+
+
+def _or_standing(plan: Array | None) -> Array:
+    return np.zeros((STEPS, 3)) if plan is None else plan
+
+
+def _checked(poses: Array | Tensor, scenes: int, counts: tuple[int, ...]) -> Tensor:
+    shape = f"[{scenes}, N, {counts[0]}, 3]" + "".join(f" or [{scenes}, N, {count}, 3]" for count in counts[1:])
     try:
         poses = poses.detach() if isinstance(poses, Tensor) else torch.from_numpy(np.array(poses, dtype=np.float64))
     except (TypeError, ValueError) as error:
-        raise InputError(f"Trajectories must be numbers of shape [{scenes}, N, {steps}, 3], with one N.") from error
+        raise InputError(f"Trajectories must be numbers of shape {shape}, with one N.") from error
     if poses.device.type not in PIECE:
         raise InputError(f"Trajectories are on the device {poses.device}. Move them to the CPU or to CUDA.")
-    if poses.ndim != 4 or poses.shape[0] != scenes or poses.shape[2:] != (steps, 3) or not poses.numel():
+    if poses.shape[2:] not in [(count, 3) for count in counts] or len(poses) != scenes or not poses.numel():
         raise InputError(
             f"Trajectories have shape {list(poses.shape)}; for {scenes} scene(s) they must be "
-            f"[{scenes}, N, {steps}, 3], with at least one scene and N at least 1."
+            f"{shape}, with at least one scene and N at least 1."
         )
     if not poses.abs().max() < MAX_NUMBER:
         bad = (~(poses.abs() < MAX_NUMBER)).flatten(2).any(2).nonzero().tolist()
@@ -58,27 +115,62 @@ def _checked(poses: Array | Tensor, scenes: int, steps: int) -> Tensor:
     return poses
 
 
-def _score(scenes: Sequence[Scene], poses: Tensor, as_plans: Callable[[Tensor], Tensor], vehicle: Vehicle) -> Scores:
-    piece = PIECE[poses.device.type]
-    cars = min(poses.shape[1], piece)
-    count = min(piece // cars, PIECE_SCENES[poses.device.type])
-    rows = []
+def _judged(
+    scenes: Sequence[Scene],
+    poses: Tensor,
+    vehicle: Vehicle,
+    v2: bool,
+    leading: Tensor | None = None,
+    reactive: bool = False,
+) -> Verdicts:
+    """Tensors, for the `leading` plans of each scene and then its poses. In reactive traffic the reference leads."""
+    from emplan_ros.scoring import cpu, cuda, packing  # Numba is slow to import, and the nodes do without it
+
+    device = poses.device
+    on_gpu = device.type != "cpu" and not reactive and cuda.available()
+    count = min(max(PIECE["cuda" if on_gpu else "cpu"] // poses.shape[1], 1), PIECE_SCENES)
+    parts = []
     for first in range(0, len(scenes), count):
-        some = scenes[first : first + count]
-        parts = poses[first : first + count].split(cars, dim=1)
-        rows.append(_joined([_score_piece(some, as_plans(part), vehicle) for part in parts], dim=1))
-    return _joined(rows, dim=0)
+        some, plans = scenes[first : first + count], poses[first : first + count].detach()
+        plans = plans.double() if plans.shape[2] == STEPS else to_plans(plans)
+        if leading is not None:
+            plans = torch.cat([leading[first : first + count], plans], 1)
+        traffic = [each.extended.traffic for each in some if reactive and each.extended and each.extended.traffic]
+        batch = packing.pack(some, vehicle, v2, traffic)
+        out = _blank(plans.shape[:2], device if on_gpu else torch.device("cpu"))
+        if on_gpu:
+            cuda.judge_all(batch, plans.contiguous(), out)
+        elif reactive:
+            cpu.judge_reactive(batch, packing.pack_traffic(traffic), plans.cpu().contiguous().numpy(), _arrays(out))
+        else:
+            cpu.judge_all(batch, plans.cpu().contiguous().numpy(), _arrays(out))
+        parts.append(out)
+    joined = (
+        torch.cat(each, dim) if len(parts) > 1 else each[0]
+        for each, dim in zip(zip(*parts, strict=True), (1, 1, 0, 0), strict=True)
+    )
+    return Verdicts(*(each if each.device == device else upload(each.numpy(), device) for each in joined))
 
 
-@torch.inference_mode()
-def _score_piece(scenes: Sequence[Scene], plans: Tensor, vehicle: Vehicle) -> Scores:
-    start = np.array([[scene.velocity[0], scene.acceleration[0], scene.steering] for scene in scenes]).T
-    start_by_car = upload(np.repeat(start, plans.shape[1], axis=1), plans.device)
-    drive = track_in_graph if plans.is_cuda else track
-    states = drive(plans.permute(3, 2, 0, 1).flatten(2).contiguous(), start_by_car, vehicle)
-    return judge(scenes, states.unflatten(2, plans.shape[:2]), vehicle)
+def _blank(shape: torch.Size, device: torch.device) -> Any:
+    return Verdicts(
+        torch.empty(len(NUMBERS) + 1, *shape, dtype=torch.float32, device=device),
+        torch.empty(len(INDICES), *shape, dtype=torch.int64, device=device),
+        torch.empty(*shape, 6, 2, dtype=torch.float32, device=device),
+        torch.empty(*shape, STEPS, 4, dtype=torch.float32, device=device),
+    )
 
 
-def _joined(parts: list[Scores], dim: int) -> Scores:
-    """Even one part is copied, as autograd refuses tensors made in inference mode, and scores are used as labels."""
-    return Scores(*(torch.cat([getattr(part, item.name) for part in parts], dim) for item in fields(Scores)))
+def _arrays(out: Any) -> Verdicts:
+    return Verdicts(*(tensor.numpy() for tensor in out))
+
+
+def _scores(scenes: Sequence[Scene], verdicts: Verdicts) -> Scores:
+    made = upload(np.array([[scene.reference_progress] for scene in scenes], np.float32), verdicts.states.device)
+    return Scores(
+        **dict(zip(NUMBERS, verdicts.numbers, strict=False)),
+        **dict(zip(INDICES, verdicts.indices, strict=True)),
+        reference_progress=made.expand(verdicts.states.shape[:2]),
+        comfort_range=verdicts.comfort_range,
+        states=verdicts.states,
+    )

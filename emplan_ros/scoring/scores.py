@@ -1,7 +1,7 @@
 """What the scorer returns."""
 
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -24,6 +24,10 @@ class Scores:
     ttc_object: Tensor
     off_road_step: Tensor
     red_light_step: Tensor
+    red_lane_step: Tensor  # only under v2's rules, as is the next
+    off_centre_step: Tensor  # at which the car has been off the centreline for two seconds
+    hidden_step: Tensor  # only in a scene with a `sight`, as is the next
+    unseen_road_step: Tensor
     comfort_range: Tensor  # [..., 6, 2] least and greatest of each series in comfort.BOUNDS
     states: Tensor  # [..., 41, 4] simulated x, y, unwrapped heading and speed
 
@@ -48,6 +52,16 @@ class Scores:
         return (self.red_light_step < 0).float()
 
     @property
+    def tlc(self) -> Tensor:
+        """v2's traffic light compliance."""
+        return (self.red_lane_step < 0).float()
+
+    @property
+    def lk(self) -> Tensor:
+        """v2's lane keeping."""
+        return (self.off_centre_step < 0).float()
+
+    @property
     def safe_progress(self) -> Tensor:
         """Progress times NC and DAC. That of a reference planner is a scene's `reference_progress`."""
         return self.nc * self.dac * self.progress
@@ -70,3 +84,48 @@ class Scores:
     def __getitem__(self, index: Any) -> "Scores":
         """Index the scenes and trajectories of every field."""
         return Scores(*(getattr(self, item.name)[index] for item in fields(self)))
+
+
+def _forgivable(name: str) -> Any:
+    def filtered(self: "ExtendedScores") -> Tensor:
+        return torch.where(self.forgiven[..., self.FORGIVABLE.index(name)], 1.0, getattr(self.unfiltered, name))
+
+    return property(filtered)
+
+
+@dataclass(frozen=True)
+class ExtendedScores:
+    """NAVSIM v2's scores, after its human filter: a rule that the human driver broke is not held against anyone."""
+
+    FORGIVABLE: ClassVar = ("nc", "dac", "ddc", "tlc", "ttc", "lk")
+
+    unfiltered: Scores  # with the causes. Its `comfort` is HC; its `ep` and `pdms` are not v2's
+    forgiven: Tensor  # bool [..., FORGIVABLE]
+
+    nc, dac, ddc, tlc, ttc, lk = map(_forgivable, FORGIVABLE)
+
+    @property
+    def hc(self) -> Tensor:
+        """History comfort."""
+        return self.unfiltered.comfort
+
+    @property
+    def safe_progress(self) -> Tensor:
+        """Progress times NC, DAC, DDC and TLC, before the filter."""
+        raw = self.unfiltered
+        return raw.safe_progress * raw.ddc * raw.tlc
+
+    @property
+    def ep(self) -> Tensor:
+        """Ego progress. Unlike v1's, it can be 1 for a trajectory that crashes."""
+        best = torch.maximum(self.safe_progress, self.unfiltered.reference_progress)
+        return torch.where(best > MIN_PROGRESS_M, (self.unfiltered.progress / best).clamp(max=1), 1.0)
+
+    @property
+    def epdms(self) -> Tensor:
+        """Without extended comfort, which takes two scenes."""
+        weighted: Tensor = (5 * (self.ep + self.ttc) + 2 * (self.lk + self.hc)) / 14
+        return weighted.mul(self.nc * self.dac * self.ddc * self.tlc)
+
+    def __getitem__(self, index: Any) -> "ExtendedScores":
+        return ExtendedScores(self.unfiltered[index], self.forgiven[index])

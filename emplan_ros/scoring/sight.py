@@ -12,15 +12,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from emplan_ros.core.geometry import Array
 from emplan_ros.core.vehicle import Vehicle
-from emplan_ros.scoring.areas import Outlines
-from emplan_ros.scoring.batch import upload
-from emplan_ros.scoring.motion import Motion
-from emplan_ros.scoring.rules import STANDING_SPEED
-from emplan_ros.scoring.scene import SECTORS, SIGHT_STRIDE, SIGHT_UNIT_M, Area, Scene, Sight
+from emplan_ros.scoring.bicycle import Body
+from emplan_ros.scoring.boxes import corner
+from emplan_ros.scoring.compiled import compiled
+from emplan_ros.scoring.contacts import STANDING_SPEED, car_box
+from emplan_ros.scoring.scene import SECTORS, SIGHT_STRIDE, SIGHT_UNIT_M, Scene
 from emplan_ros.scoring.scores import Scores
+from emplan_ros.scoring.tracker import SPEED
+from emplan_ros.scoring.transfer import upload
 
 BLINK = 3  # looks in a row that a car must be hidden for; fewer are the shadow of a post or of passing traffic
+_TURN = math.tau
 
 
 class Known(NamedTuple):
@@ -39,31 +43,30 @@ class Known(NamedTuple):
 def known_scores(scenes: Sequence[Scene], scores: Scores, vehicle: Vehicle = Vehicle()) -> Known:
     """All scores are known in a scene without a `sight`."""
     always = torch.ones_like(scores.nc, dtype=torch.bool)
-    sights = {row: scene.sight for row, scene in enumerate(scenes) if scene.sight is not None}
-    if not sights:
+    if all(scene.sight is None for scene in scenes):
         return Known(*[always] * len(Known._fields))
-    rows = upload(np.array(list(sights)), always.device)
-    x, y, heading, speed = scores.states[rows, :, ::SIGHT_STRIDE].permute(3, 2, 0, 1).contiguous()
-    motion = Motion(x, y, heading.cos(), heading.sin(), speed.abs())
-    x, y = motion.corners_and(vehicle, motion.ahead(vehicle.front))
-
-    road = Outlines([(scenes[row].polygons, Area.SEEN) for row in sights], always.device)
-    on_seen_road = road.cover(torch.arange(len(rows), device=rows.device)[:, None], x[:4], y[:4]).flatten(0, 1).all(0)
-    bumper = upload(np.array([0, 1, 4]), always.device)
-    hidden = _hidden(list(sights.values()), x[bumper], y[bumper]).any(0) & (motion.speed > STANDING_SPEED)
-    in_sight = always.index_put((rows,), ~hidden.unfold(0, BLINK, 1).all(-1).any(0))
-
-    nc, ttc = in_sight | (scores.nc < 1), in_sight | (scores.ttc < 1)
-    dac = always.index_put((rows,), on_seen_road) | (scores.dac < 1)
-    product = (nc & dac) | (scores.nc * scores.dac == 0)
-    mapped = always.index_fill(0, rows, False)  # a LiDAR sees neither lanes nor lights
+    in_sight, left_road = scores.hidden_step < 0, scores.off_road_step >= 0
+    nc, ttc = in_sight | (scores.nc < 1), in_sight | (scores.ttc_step >= 0)
+    dac = (scores.unseen_road_step < 0) | left_road
+    product = (nc & dac) | (scores.nc == 0) | left_road
+    # A LiDAR sees neither lanes nor lights.
+    mapped = always & upload(np.array([[scene.sight is None] for scene in scenes]), always.device)
     return Known(nc, dac, product, ttc, always, product, mapped, mapped)
 
 
-def _hidden(sights: list[Sight], x: Tensor, y: Tensor) -> Tensor:
-    """For [points, looks, scenes, cars] places."""
-    poses = upload(np.stack([sight.poses for sight in sights], 1), x.device)
-    ranges = upload(np.stack([sight.ranges for sight in sights], 1), x.device)
-    dx, dy = x - poses[..., :1], y - poses[..., 1:2]
-    sector = ((torch.atan2(dy, dx) - poses[..., 2:] + math.pi) * (SECTORS / math.tau)).floor().long() % SECTORS
-    return torch.hypot(dx, dy) > ranges.expand(len(x), -1, -1, -1).gather(3, sector) * SIGHT_UNIT_M
+@compiled
+def hidden_step(poses: Array, ranges: Array, motion: Array, body: Body) -> int:
+    """The step at which the moving car's bumper has been out of a `Sight` for BLINK looks, or -1."""
+    looks = 0
+    for look in range(len(poses)):
+        step, hidden = look * SIGHT_STRIDE, False
+        box = car_box(motion, step, body, 0.0)
+        left, right = corner(box, 0), corner(box, 1)
+        for x, y in (left, right, ((left[0] + right[0]) / 2, (left[1] + right[1]) / 2)):
+            dx, dy = x - poses[look, 0], y - poses[look, 1]
+            sector = int((math.atan2(dy, dx) - poses[look, 2] + math.pi) % _TURN * (SECTORS / _TURN)) % SECTORS
+            hidden |= math.sqrt(dx * dx + dy * dy) > ranges[look, sector] * SIGHT_UNIT_M
+        looks = looks + 1 if hidden and motion[SPEED, step] > STANDING_SPEED else 0
+        if looks == BLINK:
+            return step
+    return -1

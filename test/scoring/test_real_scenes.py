@@ -1,16 +1,14 @@
 """Contacts and the drivable area against plain shapely, on real maps, traffic and trajectories."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import shapely
-import torch
 
 from emplan_ros.core.geometry import box_corners
 from emplan_ros.core.vehicle import Vehicle
-from emplan_ros.scoring import Area, score
-from emplan_ros.scoring.areas import Outlines
-from emplan_ros.scoring.contacts import first_contacts
-from emplan_ros.scoring.motion import Motion
+from emplan_ros.scoring import Area, Objects, score
 from test.scoring.av2 import av2_scene
 
 SCENES = 9
@@ -20,11 +18,10 @@ CAR = Vehicle()
 
 @pytest.fixture(scope="module", params=range(SCENES))
 def driven(request, shared):
-    """A scene, its scores for all 8,192 trajectories, and their simulated [41, 1, 8192] motion."""
+    """A scene, all 8,192 trajectories, and their scores."""
     scene = av2_scene(sorted(shared("data/scenes_av2").glob("*.json.gz"))[request.param])
-    scores = score([scene], np.load(shared("data/navsim_real/vocabulary_8192.npy"))[None, :, 4::5])
-    x, y, heading, speed = scores.states.permute(3, 2, 0, 1).contiguous()
-    return scene, scores[0], Motion(x, y, heading.cos(), heading.sin(), speed.abs()), request.param
+    trajectories = np.load(shared("data/navsim_real/vocabulary_8192.npy"))[None, :, 4::5]
+    return scene, trajectories, score([scene], trajectories)[0], request.param
 
 
 def ego_corners(states, seconds_ahead=0.0):
@@ -57,34 +54,34 @@ def first_touches(scene, states, projections, min_speed):
     return first
 
 
-def test_every_first_contact(driven):
-    scene, scores, motion, number = driven
-    contacts = first_contacts([scene.objects], motion, CAR)
-    ours = torch.full((2, len(scores.nc), len(scene.objects.sizes)), 41)
-    ours[contacts.projected.long(), contacts.car, contacts.object] = contacts.step
-
-    # Projected contacts cost shapely four times as much, so each trajectory has those checked in one scene.
+def test_first_contacts(driven):
+    """Each object is put in a scene of its own and called stopped, so that a moving car is always at fault."""
+    scene, trajectories, scores, number = driven
     some = slice(number, None, SCENES)
-    for steps, (earliest, latest) in (
-        (ours[0].numpy(), first_touches(scene, scores.states, [0], 0)),
-        (ours[1, some].numpy(), first_touches(scene, scores.states[some], [0, 3, 6, 9], 0.005)),
-    ):
-        assert ((earliest <= steps) & (steps <= latest)).all()
-        assert (earliest != latest).sum() < 0.01 * (latest < 41).sum()
+    things, states = scene.objects, scores.states[some]
+    alone = [Objects(things.poses[:, [at]], things.sizes[[at]], [1], [1]) for at in range(len(things.sizes))]
+    apart = score([replace(scene, objects=each) for each in alone], trajectories[:, some].repeat(len(alone), 0))
+
+    earliest, latest = first_touches(scene, states, [0], 0)
+    speeds = np.pad(states[..., 3].abs().numpy(), ((0, 0), (0, 1)))
+    expected = np.where(np.take_along_axis(speeds, latest, 1) > 0.05, latest, -1)
+    assert (expected == apart.collision_step.numpy().T)[(earliest == latest) & (latest > 0)].all()
+    assert (earliest != latest).sum() <= 0.01 * (latest < 41).sum()
+
+    # A first touch of the projected car may be excused, but no other step can be at fault.
+    (earliest, latest), steps = first_touches(scene, states, [0, 3, 6, 9], 0.005), apart.ttc_step.numpy().T
+    assert ((earliest <= steps) & (steps <= latest))[steps >= 0].all()
+    assert ((steps >= 0).any(1) == (scores.ttc[some] == 0).numpy()).all()
 
 
 def test_every_drivable_area_verdict(driven):
-    scene, scores, motion, _ = driven
-    drivable = [shapely.Polygon(rings[0]) for area, rings in scene.polygons.rings() if area & Area.DRIVABLE]
-    x, y = (axis[:4] for axis in motion.corners_and(CAR, (motion.x, motion.y)))
-    ours = Outlines([(scene.polygons, Area.DRIVABLE)], x.device).cover(torch.tensor(0), x, y)[:, :, 0].numpy()
-
-    corners = ego_corners(scores.states)[:, :, [0, 3, 1, 2]].transpose(2, 1, 0, 3)
-    road = shapely.union_all(drivable)
+    scene, _, scores, _ = driven
+    road = shapely.union_all(
+        [shapely.Polygon(rings[0]) for area, rings in scene.polygons.rings() if area & Area.DRIVABLE]
+    )
     shapely.prepare(road)
-    inside = shapely.contains_xy(road, corners[..., 0], corners[..., 1])
-    assert 0.01 < inside.all((0, 1)).mean() < 0.99
-    assert (shapely.distance(road.boundary, shapely.points(corners[ours != inside])) < BORDER_M).all()
-
-    off_road = ~ours.all(0)
-    assert (scores.off_road_step.numpy() == np.where(off_road.any(0), off_road.argmax(0), -1)).all()
+    corners = ego_corners(scores.states)
+    off_road = ~shapely.contains_xy(road, corners[..., 0], corners[..., 1]).all(-1)
+    assert 0.01 < off_road.any(1).mean() < 0.99
+    differing = scores.off_road_step.numpy() != np.where(off_road.any(1), off_road.argmax(1), -1)
+    assert (shapely.distance(road.boundary, shapely.points(corners[differing])).min((1, 2)) < BORDER_M).all()

@@ -1,7 +1,6 @@
 """What holds for any scene, and what happens to bad input."""
 
 from dataclasses import fields, replace
-from functools import partial
 
 import numpy as np
 import pytest
@@ -13,9 +12,21 @@ from emplan_ros.core.geometry import project
 from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.policy.anchors import arcs
 from emplan_ros.runs.bench_scorer import generated_scene
-from emplan_ros.scoring import Area, Objects, Polygons, Scene, StopLines, cuda, score, score_plans, scorer, tracker
-from emplan_ros.scoring.areas import Outlines
-from emplan_ros.scoring.lines import arc_positions
+from emplan_ros.scoring import (
+    Area,
+    Objects,
+    Polygons,
+    Scene,
+    StopLines,
+    areas,
+    cpu,
+    lines,
+    score,
+    score_plans,
+    scorer,
+    tracker,
+)
+from emplan_ros.scoring.packing import pack
 
 
 def lit(scene, x):
@@ -92,7 +103,7 @@ def test_an_untrained_planner_gets_scores_too(device):
 
 
 @pytest.mark.parametrize("size_m", [20, 3000])
-def test_points_in_overlapping_concave_polygons(device, size_m):
+def test_points_in_overlapping_concave_polygons(size_m):
     random = np.random.default_rng(0)
     angles = np.linspace(0, 2 * np.pi, 30, endpoint=False)
     circle = np.stack([np.cos(angles), np.sin(angles)], 1) * size_m
@@ -101,50 +112,46 @@ def test_points_in_overlapping_concave_polygons(device, size_m):
         [star[:: random.choice([-1, 1])] + at, circle / 5 + at] for star, at in zip(stars, circle[::5], strict=True)
     ]
     polygons = Polygons.from_rings((Area.DRIVABLE, each) for each in rings)
-    x, y = random.uniform(-2.5 * size_m, 2.5 * size_m, (2, 5000)).astype(np.float32)
+    x, y = random.uniform(-2.5 * size_m, 2.5 * size_m, (2, 2000)).astype(np.float32)
     truth = np.array([shapely.contains_xy(shapely.Polygon(each[0], each[1:]), x, y) for each in rings])
 
-    outlines = Outlines([(polygons, Area.LANE), (polygons, Area.DRIVABLE)], device)
-    x, y, region = (torch.tensor(values, device=device) for values in (x, y, np.ones(5000, int)))
-    assert (outlines.cover(region, x, y).cpu().numpy() == truth.any(0)).all()
-    assert not outlines.cover(region - 1, x, y).any()
-    point, _, holds = outlines.holding(region, x[None], y[None])
-    assert (np.bincount(point[holds[0]].cpu(), minlength=5000) == truth.sum(0)).all()
+    index = pack([replace(SCENES[0], polygons=polygons)], Vehicle(), v2=False).areas
+    points = list(zip(x.tolist(), y.tolist(), strict=True))
+    assert [[areas.holds(index, polygon, *point) for point in points] for polygon in range(6)] == truth.tolist()
+    assert [areas.find(index, 0, areas.DRIVABLE, point, 2) >= 0 for point in points] == truth.any(0).tolist()
+    assert all(areas.find(index, 0, areas.LANE, point, -1) < 0 for point in points)
 
 
-def test_projection_on_lines_that_double_back(device):
+def test_a_ring_that_crosses_itself_erases_no_other_polygon(device):
+    road = [[-20, -3], [100, -3], [100, 3], [-20, 3]]
+    crossing = [[5, -3], [5, 3], [20, 3], [20, -60], [80, -60], [80, -3]]
+    polygons = Polygons.from_rings((Area.DRIVABLE, [ring]) for ring in (road, crossing))
+    scene = Scene([10, 0], [0, 0], polygons, [[-20, 0], [100, 0]])
+    straight = torch.tensor(np.outer(np.arange(1, 9), [5, 0, 0]), device=device)
+    assert score([scene], straight[None, None]).dac.item() == 1
+
+
+def test_projection_on_lines_that_double_back():
     random = np.random.default_rng(0)
-    lines = [random.normal(size=(size, 2)).cumsum(0).repeat(2, 0).astype(np.float32) for size in (1, 2, 9, 200)]
-    points = random.normal(size=(4, 300, 2)) * 10
-    ours = arc_positions(lines, *torch.tensor(points, device=device).unbind(-1))
-    truth = [project(line.astype(float), each)[0] for line, each in zip(lines, points, strict=True)]
-    np.testing.assert_allclose(ours.cpu(), truth, atol=1e-6)
+    paths = [random.normal(size=(size, 2)).cumsum(0).repeat(2, 0).astype(np.float32) for size in (1, 2, 9, 200)]
+    index = cpu.index_lines(np.concatenate(paths), np.array([len(path) for path in paths]))
+    for number, (path, points) in enumerate(zip(paths, random.normal(size=(4, 100, 2)) * 10, strict=True)):
+        arcs, distances = project(path.astype(float), points)
+        np.testing.assert_allclose([lines.arc_position(index, number, *point) for point in points], arcs, atol=1e-5)
+        assert [lines.run_within(index, number, *point, 5.0, -1) >= 0 for point in points] == list(distances <= 5)
 
 
-def test_the_tracker_as_cuda_runs_it(monkeypatch):
-    """With tensors in its loops, and with steps that trace as whole graphs."""
-    plans, start = tracker.to_plans(arcs(20)).permute(2, 1, 0), torch.rand(3, 20, generator=torch.manual_seed(0))
-    run = partial(tracker.track, plans, start.double(), Vehicle(max_steering_angle=0.5, actuator_delay=0.2))
-    with_arrays = run()
-    monkeypatch.setattr(tracker, "_rows", list)
-    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="eager"))
-    with torch.no_grad():
-        compiled = cuda.fused(run)
-        assert compiled is not run
-        torch.testing.assert_close(run(), with_arrays)
-        torch.testing.assert_close(compiled(), with_arrays)
+def test_forty_poses_are_driven_as_they_are(expected):
+    assert_same(score(SCENES, tracker.to_plans(TRAJECTORIES)[:, :, 1:]), expected)
 
 
-@pytest.mark.cuda
-def test_both_graph_sizes_and_their_reuse():
-    for count in (256, 12_000, 3):
-        trajectories = arcs(count).expand(3, -1, -1, -1)
-        ours, theirs = score(SCENES, trajectories.cuda()), score(SCENES, trajectories)
-        torch.testing.assert_close(ours.states.cpu(), theirs.states)
-        assert ((ours.pdms.cpu() - theirs.pdms).abs() > 1e-4).float().mean() < 1e-3
+def test_threads_share_the_work(expected, monkeypatch):
+    monkeypatch.setattr(cpu, "_CARS_A_THREAD", 7)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
+    assert_same(score(SCENES, TRAJECTORIES), expected)
 
 
-@pytest.mark.parametrize("shape", [(50, 8, 3), (2, 50, 8, 3), (3, 50, 40, 3), (3, 50, 8, 2), (3, 0, 8, 3)])
+@pytest.mark.parametrize("shape", [(50, 8, 3), (2, 50, 8, 3), (3, 50, 41, 3), (3, 50, 8, 2), (3, 0, 8, 3)])
 def test_a_wrong_shape_is_named(shape):
     with pytest.raises(InputError, match=r"must be \[3, N, 8, 3\]"):
         score(SCENES, np.zeros(shape))

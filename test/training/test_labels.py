@@ -3,10 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.policy.config import PRESETS
-from emplan_ros.scoring import Area, Polygons, StopLines
+from emplan_ros.scoring import Area, Polygons, Sight, StopLines, cuda
 from emplan_ros.training.batches import Samples
 from emplan_ros.training.labels import choose, label
 from emplan_ros.training.recipe import Labelling
@@ -53,3 +54,28 @@ def test_the_nearest_and_the_best_ranked_are_always_chosen_and_the_rest_vary():
     chosen = choose(order, order, torch.rand(200, 32, generator=torch.Generator().manual_seed(0)), 8)
     assert all(len(set(row)) == 8 and set(row) >= {0, 1, 30, 31} for row in chosen.tolist())
     assert len(chosen.unique()) == 32
+
+
+class Counting(TorchDispatchMode):
+    """Counts the operations that would be queued on a device. Views queue nothing."""
+
+    count = 0
+
+    def __torch_dispatch__(self, function, types, arguments=(), named=None):
+        self.count += not function.is_view
+        return function(*arguments, **(named or {}))
+
+
+def test_labels_never_wait_for_the_device_and_take_few_operations(batch, monkeypatch):
+    """A tensor on the meta device has no values, so whatever would wait for one raises an error."""
+    tensors, scenes = batch
+    launches, device = [], torch.device("meta")
+    monkeypatch.setattr(cuda, "available", lambda: True)
+    monkeypatch.setattr(cuda, "launch", lambda *arguments: launches.append(arguments))
+    scenes = [scenes[0], replace(scenes[1], sight=Sight(np.zeros((21, 3)), np.zeros((21, 360)))), None] * 6
+    tensors = type(tensors)(*(torch.cat([tensor] * 6).to(device) for tensor in tensors))
+    poses, chosen = torch.empty(18, 256, 8, 3, device=device), torch.empty(18, 64, dtype=torch.long, device=device)
+    with Counting() as operations:
+        labels = label(poses, chosen, tensors, scenes, Labelling(), Vehicle())
+    print(operations.count)
+    assert labels.rules.shape == (18, 256, 5) and len(launches) == 1 and operations.count <= 200

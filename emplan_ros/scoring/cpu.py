@@ -1,0 +1,95 @@
+"""The rules, compiled for the CPU. Numba keeps the machine code, so only the first use takes some seconds."""
+
+import hashlib
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from numba.extending import overload
+
+from emplan_ros.core.geometry import Array
+from emplan_ros.scoring import areas, contacts, lines
+from emplan_ros.scoring.batch import OBJECTS, SceneBatch
+from emplan_ros.scoring.compiled import FUNCTIONS, Function, allocating
+from emplan_ros.scoring.reactive import Fleet, new_street, react
+from emplan_ros.scoring.rules import Verdicts, collisions, judge, judge_cars, simulate, work_shape
+from emplan_ros.scoring.scene import STEPS
+
+_CARS_A_THREAD = 512  # fewer do not pay for starting it
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def judge_all(batch: SceneBatch, plans: Array, out: Verdicts) -> None:
+    """Judge [scenes, cars, 41, 3] plans, on as many threads as torch uses."""
+    _share_out(lambda first, end: _judge_range(batch, plans, out, np.empty(work_shape(batch)), first, end, 1), plans)
+
+
+def judge_reactive(batch: SceneBatch, fleet: Fleet, plans: Array, out: Verdicts) -> None:
+    """The same, each in the traffic that reacts to it. A scene's first plan is its reference."""
+
+    def run(first: int, end: int) -> None:
+        tracks = batch.tracks._replace(poses=batch.tracks.poses.copy(), bounds=batch.tracks.bounds.copy())
+        _react_range(batch._replace(tracks=tracks), fleet, plans, out, np.empty((2, *work_shape(batch))), first, end)
+
+    _share_out(run, plans)
+
+
+def _share_out(run: Callable[[int, int], None], plans: Array) -> None:
+    cars = plans.shape[0] * plans.shape[1]
+    threads = min(torch.get_num_threads(), cars // _CARS_A_THREAD)
+    if threads <= 1:
+        run(0, cars)
+        return
+    edges = np.linspace(0, cars, 4 * threads + 1).astype(int).tolist()
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(run, edges[:-1], edges[1:]))
+
+
+@allocating
+def _react_to_cars(
+    batch: SceneBatch, fleet: Fleet, plans: Array, out: Verdicts, works: Array, first: int, end: int
+) -> None:
+    work, reference, states = works[0], works[1], np.empty((STEPS, 4), np.float32)
+    cars = plans.shape[1]
+    for scene in range(first // cars, (end - 1) // cars + 1):
+        street = new_street(fleet, scene)
+        simulate(batch, scene, plans[scene, 0], reference, states)
+        for car in range(max(first - scene * cars, 0), min(end - scene * cars, cars)):
+            simulate(batch, scene, plans[scene, car], work, out.states[scene, car])
+            react(fleet, scene, street, work, batch.body, batch.tracks, batch.firsts[scene, OBJECTS])
+            judge(batch, scene, car, work, out)
+            out.numbers[-1, scene, car] = collisions(batch, scene, reference).nc
+
+
+def register(function: Callable[..., Any], overload: Callable[..., Any], **options: Any) -> None:
+    """Let compiled code call a plain function."""
+    overload(function, strict=False, **options)(lambda *arguments, **named: function)
+
+
+def _entry(function: Function) -> Function:
+    """A function that Python calls. Numba would notice a change only in this file, so all sources are in its key."""
+    key = function.__name__ + _SOURCES
+
+    def entry(*arguments: Any) -> Any:
+        len(key)
+        return function(*arguments)
+
+    entry.__qualname__ = function.__name__
+    try:
+        return numba.njit(entry, cache=True, nogil=True, **_OPTIONS)  # type: ignore[no-any-return]
+    except RuntimeError:  # no folder can be written to
+        return numba.njit(entry, nogil=True, **_OPTIONS)  # type: ignore[no-any-return]
+
+
+_SOURCES = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))).hexdigest()
+index_areas = _entry(allocating(areas.index_areas))
+index_lines = _entry(allocating(lines.index_lines))
+index_tracks = _entry(allocating(contacts.index_tracks))
+_judge_range, _react_range = _entry(judge_cars), _entry(_react_to_cars)
+for _function, _options in FUNCTIONS.items():
+    # Without Numba's runtime, passing an array costs no counting of references.
+    register(_function, overload, target="cpu", jit_options={"_nrt": False, **_OPTIONS, **_options})
