@@ -28,15 +28,20 @@ class Code(str, Enum):
     STALE = "stale", Reaction.STOP
     LATE = "late", Reaction.STOP
     FROZEN = "frozen", Reaction.STOP
+    BLANK = "blank", Reaction.STOP
+    MIRRORED = "mirrored", Reaction.STOP
     CLOCK = "clock", Reaction.STOP
     UNSYNCHRONISED = "unsynchronised", Reaction.STOP
     NON_FINITE = "non-finite", Reaction.STOP
     TWIST = "twist", Reaction.STOP
+    IMPLAUSIBLE = "implausible", Reaction.STOP
     JUMPING = "jumping", Reaction.STOP
     LOSSY = "lossy", Reaction.WARN
     # Where to go
     BAD_GUIDANCE = "bad-guidance", Reaction.STOP
     NO_ROUTE = "no-route", Reaction.HOLD
+    OFF_ROUTE = "off-route", Reaction.HOLD
+    TOLD_TO_STOP = "told-to-stop", Reaction.HOLD
     UNGUIDED = "unguided", Reaction.WARN
     DECISION_DROPPED = "decision-dropped", Reaction.WARN
     # The plan

@@ -25,4 +25,4 @@ class Verdict:
 
     def __str__(self) -> str:
         states = f"{self.decision.path.name}, {self.decision.speed.name}: " if self.decision else ""
-        return states + self.outcome.name.lower() + f", as {self.reason}" * bool(self.reason)
+        return states + self.outcome.name.lower() + (f", as {self.reason}" if self.reason else "")

@@ -26,6 +26,7 @@ from emplan_ros.core.decision import LANE_WIDTH_M
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.faults import Code, Fault, internal_fault
 from emplan_ros.core.plan import Plan
+from emplan_ros.core.stamps import SECOND
 from emplan_ros.core.status import ERROR, WARN, Status
 from emplan_ros.messages.basic import to_image
 from emplan_ros.messages.decisions import to_verdict
@@ -37,7 +38,7 @@ from emplan_ros.nodes.process import declare_settings, run, wall_timer
 from emplan_ros.nodes.reporter import Reporter
 from emplan_ros.nodes.sensor_topics import SensorTopics, resolve
 from emplan_ros.planning.inputs import Handler
-from emplan_ros.planning.pilot import Pilot, PlanJob
+from emplan_ros.planning.pilot import Health, Pilot, PlanJob
 from emplan_ros.planning.planner import Planner
 from emplan_ros.planning.status import PilotStatus
 from emplan_ros.policy.checkpoint import Checkpoint
@@ -46,6 +47,7 @@ from emplan_ros.reports.overlay import draw_plan
 from emplan_ros.sensors.calibration import Calibration
 
 TICK_PERIOD_S = 0.025  # A camera at 10 Hz is stale after 0.25 s, and the stop is due by 0.3 s.
+MAX_DELAY_S = 0.5
 NotNegative = Annotated[float, msgspec.Meta(ge=0)]
 
 
@@ -138,8 +140,10 @@ class PlannerNode(LifecycleNode):  # type: ignore[misc]
         self._reporter.say(f"loading {settings.weights}")
         planner = Planner(checkpoint, settings.device, settings.threads or None, self._reporter.say)
         pilot = Pilot(planner, cameras, calibration, settings.max_rate or None, settings.control, settings.lane_width)
-        pilot.navigator.speed_limit = self._speed_limit
         with self._state_lock:
+            if self._pilot:
+                pilot.take_over(self._pilot)
+            pilot.navigator.speed_limit = self._speed_limit
             self._pilot, self._status = pilot, PilotStatus(pilot)
         self._topics = topics = SensorTopics(self, pilot, self._receive)
         topics.add(Path, "~/input/route", pilot.on_route, depth=1, latched=True)
@@ -176,7 +180,7 @@ class PlannerNode(LifecycleNode):  # type: ignore[misc]
             if self._idle or not (self._pilot and self._topics):
                 return
             running = self._inference.running
-            self._status.health = self._pilot.health(self._topics.now_ns(), running[0] if running else None)
+            self._status.health = self._health(running[0] if running else None)
             stop = self._pilot.tick(self._status.health)
             self._publish(stop)
         self._show(stop, None)
@@ -188,10 +192,22 @@ class PlannerNode(LifecycleNode):  # type: ignore[misc]
         with self._state_lock:
             if self._idle or pilot is not self._pilot or not self._topics:
                 return
-            plan = pilot.commit(job, pilot.health(self._topics.now_ns(), job))
+            plan = pilot.commit(job, self._health(job))
             self._publish(plan)
             self._status.finished(job, time.perf_counter() - arrived)
         self._show(plan, job)
+
+    def _health(self, running: PlanJob | None) -> Health:
+        """Under `control` the stamps are also held against the node's clock, which shows a delay common to all."""
+        assert self._pilot and self._topics
+        monitor, delay = self._pilot.observer.odometry.monitor, None
+        if self._settings.control and monitor.stamp_ns is not None and monitor.received_ns is not None:
+            since_ns = self._topics.now_ns() - monitor.received_ns
+            delay_s = (self.get_clock().now().nanoseconds - since_ns - monitor.stamp_ns) / SECOND
+            if abs(delay_s) > MAX_DELAY_S:
+                text = f"it arrives {delay_s:+.2f} s after its stamp; synchronise the clocks, or set use_sim_time"
+                delay = Fault(Code.LATE, monitor.topic, text)
+        return self._pilot.health(self._topics.now_ns(), running, also=delay)
 
     def _publish(self, plan: Plan | None) -> None:
         if plan:

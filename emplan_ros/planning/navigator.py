@@ -1,6 +1,7 @@
 """Where to go and how fast: the route, a command that overrides it, and speed limits."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,6 @@ from emplan_ros.planning.route import MAX_ROOM_M, Route
 from emplan_ros.sensors.transforms import Transforms
 
 FOLLOW_ROUTE = 255  # as in msg/Command.msg
-OFF_ROUTE_M = 25.0
 
 
 class Guidance(NamedTuple):
@@ -37,35 +37,44 @@ class Bearing(NamedTuple):
 
 
 class Navigator:
-    """A bad message raises nothing: it shows in `faults` until a good one replaces it."""
+    """A reason to stand still holds until something positive replaces it. Silence or an empty message does not.
+
+    A bad message raises nothing: it shows in `faults` until a good one replaces it.
+    """
 
     def __init__(self) -> None:
         self.speed_limit = math.inf  # the lower of this and the last message's holds
+        self.needs_guidance = False  # or else the car goes forward until it is given a route or a command
         self.transforms = Transforms()
         self._message_limit = math.inf
         self._override: Command | None = None
         self._route: Route | None = None
-        self._points, self._frame = np.empty((0, 2)), ""
+        self._points, self._frame, self._topic = np.empty((0, 2)), "", ""
+        self._cancelled = False  # whether the last route was empty
+        self._commanded_since = False  # whether a new command has come since the last route
         self._faults: dict[str, Fault | None] = {}
-        self._topic = "the route"
 
     def set_route(self, topic: str, path: Any) -> None:
-        """A nav_msgs/Path in any frame that TF joins to the odometry's. An empty one cancels the route."""
+        """A nav_msgs/Path in any frame that TF joins to the odometry's. An empty one stops the car."""
         points = np.reshape([(each.pose.position.x, each.pose.position.y) for each in path.poses], (-1, 2))
-        frame = path.header.frame_id.lstrip("/")
-        if frame == self._frame and np.array_equal(points, self._points):
+        frames = {each.header.frame_id.lstrip("/") for each in (path, *path.poses)} - {""}
+        frame = " and ".join(sorted(frames))
+        if self._route and frame == self._frame and np.array_equal(points, self._points):
             return  # Published again: keep the car's place on it.
-        self._points, self._frame, self._route, self._faults["route"] = points, frame, None, None
-        self._topic = topic
+        self._points, self._frame, self._topic = points, frame, topic
+        self._route, self._faults["route"], self._commanded_since = None, None, False
+        self._cancelled = not len(points)
         try:
-            self._route = Route(points) if len(points) else None
+            if len(frames) > 1:
+                raise InputError(f"its header and its poses are in {frame}; give them one frame")
+            self._route = None if self._cancelled else Route(points)
         except InputError as error:
             self._faults["route"] = Fault(Code.BAD_GUIDANCE, topic, str(error))
 
     def set_command(self, topic: str, value: int) -> None:
-        known = value in list(Command)
-        self._override = Command(value) if known else None
-        valid = known or value == FOLLOW_ROUTE
+        command = Command(value) if value in list(Command) else None
+        self._commanded_since |= command not in (None, self._override)  # a repeat is no news
+        self._override, valid = command, command is not None or value == FOLLOW_ROUTE
         text = f"{value} is no command; see msg/Command.msg"
         self._faults["command"] = None if valid else Fault(Code.BAD_GUIDANCE, topic, text)
 
@@ -79,24 +88,37 @@ class Navigator:
         if self._route:
             self._route = Route(self._points)
 
-    def faults(self, odometry_frame: str) -> list[Fault]:
-        """Why the car must not go on. To drive forward instead of along a route that was given would be wrong."""
+    def faults(self, odometry_frame: str, on_the_car: Callable[[str], bool] = lambda _: False) -> list[Fault]:
+        """Why the car must not go on. To drive forward instead of along a route that was given would be wrong.
+
+        `on_the_car` tells whether a frame is fixed to it.
+        """
         faults = [fault for fault in self._faults.values() if fault]
-        if self._route and self._route_from(odometry_frame) is None:
-            text = (
-                f"the route is in {self._frame} and the odometry in {odometry_frame}, and no transform joins them; "
-                "publish one on /tf, or the route in the odometry's frame"
-            )
-            faults.append(Fault(Code.BAD_GUIDANCE, self._topic, text))
+        commanded = self._override is not None
+        if self._route and self._frame not in ("", odometry_frame):
+            if on_the_car(self._frame):
+                text = f"it is in {self._frame}, which moves with the car, so its goal never comes; use a fixed frame"
+                faults.append(Fault(Code.BAD_GUIDANCE, self._topic, text))
+            elif self._route_from(odometry_frame) is None:
+                text = (
+                    f"the route is in {self._frame} and the odometry in {odometry_frame}, and no transform joins them; "
+                    "publish one on /tf, or the route in the odometry's frame"
+                )
+                faults.append(Fault(Code.BAD_GUIDANCE, self._topic, text))
+        if self._cancelled and not (commanded and self._commanded_since):
+            faults.append(Fault(Code.NO_ROUTE, self._topic, "the route is empty; send a new one, or a new command"))
+        elif self.needs_guidance and not (self._route or commanded):
+            faults.append(Fault(Code.NO_ROUTE, "route", "under `control` the car needs one, or a command; send either"))
         return faults
 
     def guidance(self, ego: EgoState) -> Guidance:
-        command, source, goal_distance = Command.FORWARD, "none", math.inf
+        """Also finds out whether the car is still on the route."""
+        command, source, goal_distance, astray = Command.FORWARD, "none", math.inf, None
         if self._route and (pose := self._pose(ego)) is not None:
             command, source, goal_distance = self._route.command(pose), "route", self._route.remaining(pose)
-            away = math.sqrt(((self._route.points - pose[:2]) ** 2).sum(1).min()) if self._route.lost else 0
-            if away > OFF_ROUTE_M:
-                source = f"route, which is {away:.0f} m away"
+            astray = self._route.astray(pose)
+        text = f"{astray}; send a route from where the car is"
+        self._faults["place"] = Fault(Code.OFF_ROUTE, self._topic, text) if astray else None
         if self._override is not None:
             command, source = self._override, "command topic"
         return Guidance(command, source, min(self.speed_limit, self._message_limit), goal_distance)

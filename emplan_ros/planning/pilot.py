@@ -81,7 +81,7 @@ class Pilot(PlanningInputs[PlanJob]):
         size, device = checkpoint.policy.config.strip_size, str(planner.device)
         super().__init__(Observer(checkpoint.rig, size, cameras, calibration, device, max_rate_hz), raise_errors)
         self.handlers["Decision"] = self.on_decision
-        self.planner = planner
+        self.planner, self.navigator.needs_guidance = planner, control
         self.guard = Guard(checkpoint.unsafe_threshold, calibration.vehicle, control, checkpoint.top_speed_mps)
         self._decisions, self._arbiter = DecisionBuffer(), DecisionArbiter(planner, lane_width_m)
         self._now_ns: int | None = None
@@ -98,6 +98,14 @@ class Pilot(PlanningInputs[PlanJob]):
 
     def on_decision(self, topic: str, message: Any, now_ns: int) -> None:
         self._decisions.add(topic, message)
+
+    def take_over(self, other: "Pilot") -> None:
+        """Go on where another left off: its route, its limits and all its reasons to stand still hold."""
+        self.navigator, self._decisions = other.navigator, other._decisions
+        self.guard.take_over(other.guard)
+
+    def input_faults(self, now_ns: int) -> list[Fault]:
+        return [*super().input_faults(now_ns), *filter(None, [self._decisions.fault])]
 
     def health(self, now_ns: int, running: PlanJob | None = None, also: Fault | None = None) -> Health:
         """`running` is the job that another thread is working on. `also` is a fault that only the caller knows."""
@@ -153,9 +161,9 @@ class Pilot(PlanningInputs[PlanJob]):
         return self._stop(health.now_ns, *health.stop_from) if due and health.stop_from else None
 
     def _job(self, frames: FrameSet, now_ns: int) -> PlanJob:
+        guidance, decisions = self.navigator.guidance(frames.ego), self._decisions.at(frames.stamp_ns)
         health = self.health(now_ns)
         self._jump_ns, self._sensed_resets = None, frames.resets
-        guidance, decisions = self.navigator.guidance(frames.ego), self._decisions.at(frames.stamp_ns)
         return PlanJob(frames, guidance, health, decisions, self.navigator.road(frames.ego) if decisions else None)
 
     def _on_jump(self, now_ns: int) -> None:

@@ -8,6 +8,8 @@ from emplan_ros.core.observation import Command
 
 LOOKAHEAD_M, TURN_OFFSET_M = 20.0, 2.0  # NAVSIM's rule
 SEARCH_BEHIND_M, SEARCH_AHEAD_M, LOST_M = 5.0, 25.0, 8.0
+OFF_ROUTE_M = 25.0  # a coarse route cuts corners by less
+_OPPOSITE_RAD = np.radians(120)  # at a corner, the two differ by a right angle
 MAX_LENGTH_M = MAX_POINTS = 1_000_000
 MAX_ROOM_M = 100
 _KINK_M, _KINK_RAD = 8, 0.35  # a turn or a step into another lane; a bend in the road is gentler
@@ -35,7 +37,6 @@ class Route:
         self._arcs = np.union1d(arcs, np.arange(0, self.length))
         # By columns, or each interpolation would copy the whole route.
         self.points = np.asfortranarray(interpolate(self._arcs, arcs, line[:, :2]))
-        self.lost = False  # whether `locate` last had to search the whole route
         self._place: float | None = None
 
     def locate(self, pose: Array) -> float:
@@ -43,8 +44,7 @@ class Route:
         distance = np.inf
         if self._place is not None:
             place, distance = self._project(pose, self._place)
-        self.lost = distance > LOST_M
-        if self.lost:
+        if distance > LOST_M:
             place, _ = self._project(pose, self._best_pass(pose))
         self._place = place
         return place
@@ -59,6 +59,15 @@ class Route:
     def remaining(self, pose: Array) -> float:
         """Metres to the goal."""
         return self.length - self.locate(pose)
+
+    def astray(self, pose: Array) -> str | None:
+        """Why the car cannot be said to follow the route, if so."""
+        before, here, after, ahead = self.ahead(pose, np.array([-1.0, 0.0, 1.0, LOOKAHEAD_M]))
+        if (distance := float(np.hypot(*here))) > OFF_ROUTE_M:
+            return f"the route is {distance:.0f} m away"
+        if abs(np.arctan2(*(after - before)[::-1])) > _OPPOSITE_RAD and ahead[0] <= here[0]:
+            return "the route runs against the way that the car faces"
+        return None
 
     def offset(self, pose: Array) -> float:
         """Metres to the left of the route."""

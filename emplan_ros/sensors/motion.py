@@ -15,6 +15,9 @@ from emplan_ros.core.stamps import SECOND
 _KEPT = 4 * SECOND
 _ACCELERATION_WINDOW = 0.32 * SECOND  # a longer one lags, a shorter one is noisy
 _JUMP_M, _JUMP_RAD = 1.0, 0.3
+SPEED_NOISE = 1.5  # m/s
+_HARDEST_BRAKING, _BRAKING_WINDOW = 12.0, SECOND // 5  # m/s²
+_DRIVING_M, _DRIVING_NS = 0.5, SECOND // 2
 _STAMP_JITTER_S = 0.05  # many drivers stamp on receipt
 
 
@@ -70,6 +73,23 @@ class Motion:
             or min(abs(turn - twist_turn), abs(turn - ratio * last_turn)) > _JUMP_RAD
         )
 
+    def leaps_to(self, sample: Sample) -> Sample | None:
+        """A recent sample from whose velocity no vehicle could have come to this one's, if there is any."""
+        for each in reversed(self.samples):
+            age_ns = sample.stamp_ns - each.stamp_ns
+            if abs(sample.velocity - each.velocity) > SPEED_NOISE + _HARDEST_BRAKING * age_ns / SECOND:
+                return each
+            if age_ns >= _BRAKING_WINDOW:
+                break
+        return None
+
+    @property
+    def shows_driving(self) -> bool:
+        """Whether the poses and the twist have both moved, for long enough that a disagreement would show."""
+        move, twist_move, _, _ = self._totals
+        long_enough = self.samples[-1].stamp_ns - self.samples[0].stamp_ns >= _DRIVING_NS
+        return long_enough and min(abs(move), abs(twist_move)) > _DRIVING_M
+
     def disagreement(self) -> str | None:
         """How the twist contradicts the poses of the last second, if it does."""
         move, twist_move, turn, twist_turn = self._totals
@@ -90,8 +110,14 @@ class Motion:
         last = recent[index]
         following = recent[index - 1] if index and last.stamp_ns < stamp_ns else None
         past = recent[index - bool(following) :]
-        slope = _slope(past[:2] + [each for each in past[2:] if each.stamp_ns >= stamp_ns - _ACCELERATION_WINDOW])
+        window = past[:2] + [each for each in past[2:] if each.stamp_ns >= stamp_ns - _ACCELERATION_WINDOW]
+        slope = _slope(window)
         now = _between(last, following, stamp_ns) if following else last.at(stamp_ns, slope)
+        if len(past) > 1 and self.disagreement():  # Only a stop is planned from this, and it must not ask for more.
+            by_poses = (
+                abs(window[0].position - window[-1].position) * SECOND / (window[0].stamp_ns - window[-1].stamp_ns)
+            )
+            now = now._replace(velocity=complex(min(now.velocity.real, by_poses)))
         acceleration = slope + 1j * now.yaw_rate * now.velocity
         return EgoState(
             np.array([now.position.real, now.position.imag, wrap(now.heading)]),

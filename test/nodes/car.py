@@ -1,6 +1,7 @@
 """A car on a straight road, played into a graph in simulated time."""
 
 import array
+import time
 
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticArray
@@ -73,9 +74,16 @@ class Car:
     def barrier(self):
         """The executor serves subscriptions before services, so an answer means that what was sent has been taken."""
         self.graph.wait(self._state.service_is_ready, "the planner")
-        future = self._state.call_async(GetState.Request())
-        self.graph.wait(future.done, "the planner's state")
-        return future.result().current_state.label
+        asked = []
+
+        def ask():  # DDS may lose a request or its answer while the two sides are still matching.
+            if not asked or time.monotonic() > asked[-1][0] + 2:
+                asked.append((time.monotonic(), self._state.call_async(GetState.Request())))
+
+        answer = self.graph.wait(
+            lambda: next((each.result() for _, each in asked if each.done()), None), "a state", ask
+        )
+        return answer.current_state.label
 
     def tick(self, script=Script.CRUISE, spoil=lambda topic, message: message):
         """The next 0.1 s. `spoil` may change a message, or return None to lose it."""

@@ -74,10 +74,18 @@ def test_a_route_in_another_frame_gives_the_command_once_tf_joins_it_and_ends_in
     assert plan.waypoints[-1].pose.position.x == pytest.approx(goal, abs=0.5)
     assert car.status("command: route").level == DiagnosticStatus.OK
     route.publish(PathMessage())
+    plan = drive_until(car, lambda plan: plan.stop)
+    assert (plan.faults[0].code, plan.faults[0].source) == ("no-route", "/planner/input/route")
+    status = car.status("holding")
+    assert status.level == DiagnosticStatus.WARN and (status.values[0].key, status.values[0].value) == (
+        "faults",
+        "no-route",
+    )
+    route.publish(to_path(rclpy_message, 0, "map", np.array([[car.x, NORTH, 0], [car.x + 5000, NORTH, 0]])))
     drive_until(car, lambda plan: plan.waypoints[-1].speed == pytest.approx(10))
 
 
-def test_decisions_are_obeyed_and_answered_and_the_car_drives_on_when_they_cease(car):
+def test_decisions_are_obeyed_and_answered_and_only_a_stop_outlasts_them(car):
     decisions = car.graph.publisher(Decision, "/planner/input/decision")
     verdicts = car.graph.listen(Verdict, "/planner/output/verdict")
     route = car.graph.publisher(PathMessage, "/planner/input/route", LATCHED)
@@ -94,11 +102,13 @@ def test_decisions_are_obeyed_and_answered_and_the_car_drives_on_when_they_cease
     car.graph.wait(lambda: decide(Decision.LEFT_BORROW, Decision.STOP) and verdicts[-1].outcome == Verdict.VETOED)
     assert "no candidate reaches that lane" in verdicts[-1].reason
 
+    assert drive_until(car, lambda plan: plan.stop).faults[0].code == "told-to-stop"
+    car.graph.wait(lambda: decide(Decision.FOLLOW, Decision.ACCELERATE) and not car.plans[-1].stop)
     plan = drive_until(car, lambda _: verdicts[-1].outcome == Verdict.DROPPED and not verdicts[-1].changing_lane)
     assert (plan.stop, plan.command.value, plan.waypoints[-1].speed) == ("", Command.FORWARD, pytest.approx(10))
     status = car.status("the last decision is dropped")
     assert status.level == DiagnosticStatus.WARN
-    assert "LEFT_BORROW, STOP: dropped" in {pair.key: pair.value for pair in status.values}["decision"]
+    assert "FOLLOW, ACCELERATE: dropped" in {pair.key: pair.value for pair in status.values}["decision"]
 
 
 def test_speed_limits_take_effect_while_running(car):
@@ -127,10 +137,17 @@ def test_under_a_lifecycle_manager_it_says_what_it_waits_for_and_leaves_a_stop_b
     car.calibrate()
     car.start()
 
+    limit = graph.publisher(Float64, "/planner/input/speed_limit")
+    graph.wait(lambda: car.drive(1).waypoints[-1].speed < 5, meanwhile=lambda: limit.publish(Float64(data=0.0)))
+    car.plans.clear()
     assert car.transition("deactivate")
     assert graph.wait(lambda: car.plans)[-1].stop == "the planner was deactivated"
-    assert car.transition("activate")
-    car.start()
+    for transitions in (["activate"], ["deactivate", "cleanup", "configure", "activate"]):
+        assert all(map(car.transition, transitions))
+        car.start()
+        plan = car.drive(1)
+        assert not plan.stop and plan.waypoints[-1].speed < 5
+    car.plans.clear()
     assert graph.interrupt(process) == 0
     assert graph.wait(lambda: car.plans)[-1].stop == "the planner was shut down"
     assert "Traceback" not in process.log.read_text()

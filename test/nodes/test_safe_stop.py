@@ -11,6 +11,7 @@ from std_srvs.srv import Trigger
 
 from emplan_ros.core.stamps import stamp_ns
 from emplan_ros.messages.plans import from_plan
+from emplan_ros.nodes.subscriptions import LATCHED
 from test.nodes.car import EAST, NORTH, Car, start_scripted_planner
 from test.nodes.graph import Graph
 from test.planning.scripted import Script
@@ -119,13 +120,21 @@ def test_a_planner_in_control_resumes_only_when_called_and_stops_when_inference_
     process = start_scripted_planner(graph, scripted_weights, control=True)
     car = Car(graph)
     car.calibrate()
+    graph.wait(lambda: "needs one, or a command" in str(list(car.diagnostics)), meanwhile=car.tick)
+    assert not car.plans
+    command = graph.publisher(Command, "/planner/input/command", LATCHED)
+    command.publish(Command(value=Command.FORWARD))
     car.start()
-    assert car.drive(1, script=Script.CRASH).stop
+    assert car.drive(1, script=Script.CRASH).faults[0].code == "internal"
+    assert "Traceback" in process.log.read_text()
     assert "not yet healthy" in graph.call(Trigger, "/planner/resume").message
     car.x = EAST - 500  # Not even a reset lets go.
     car.tick()
     assert car.drive(15).stop
     car.status("ready to resume")
+    assert graph.call(Trigger, "/planner/resume").success
+    assert not car.drive(1).stop
+    assert car.transition("deactivate") and car.transition("activate") and car.drive(15).stop
     assert graph.call(Trigger, "/planner/resume").success
     assert not car.drive(1).stop
 

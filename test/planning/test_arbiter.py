@@ -176,7 +176,7 @@ def test_a_policy_that_balks_is_urged_on_only_in_a_borrowed_lane_that_it_scores_
 def test_bad_decisions_leave_the_plan_as_it_is_without_any(drive, age_s, words):
     for _ in range(3):
         if age_s:
-            drive.say("LEFT_CHANGE", "STOP", age_s)
+            drive.say("LEFT_CHANGE", "DECELERATE", age_s)
         else:
             drive.decisions.add("decision", new("emplan_ros/Decision", path=5, speed=3))
         plan = drive.plan()
@@ -185,3 +185,28 @@ def test_bad_decisions_leave_the_plan_as_it_is_without_any(drive, age_s, words):
         drive.go(0.5)
     drive.go(1)  # Those from the future do not come into force when their time has come.
     assert drive.car.speed == pytest.approx(8) and drive.go(0.5, "FOLLOW", "STOP").outcome == Outcome.FOLLOWED
+
+
+@pytest.mark.parametrize("after", ["silence", "a jump", "nonsense", "a stale decision", "one decision"])
+def test_stop_holds_until_two_fresh_decisions_lift_it(drive, after):
+    drive.go(4, "FOLLOW", "STOP")
+    waiting_at = drive.car.x
+    if after == "a jump":
+        drive.decisions.reset()
+        drive.arbiter.reset()
+    elif after == "nonsense":
+        drive.decisions.add("decision", new("emplan_ros/Decision", path=9))
+    elif after != "silence":
+        drive.say(age_s=0 if after == "one decision" else 9)
+    drive.go(5)
+    assert drive.car.x == waiting_at and drive.decisions.fault.source == "decision"
+    drive.go(0.5, "FOLLOW")
+    assert drive.car.x == waiting_at
+    drive.go(2, "FOLLOW")
+    assert drive.car.speed > 1 and not drive.decisions.fault
+
+
+def test_one_stop_without_a_stamp_stops_the_car(drive):
+    drive.decisions.add("decision", new("emplan_ros/Decision", speed=3))
+    drive.go(6)
+    assert drive.car.speed == 0

@@ -10,7 +10,7 @@ from test.sensors.messages import Message, fields, header, transform
 
 
 def path(points, frame="map"):
-    poses = [Message(pose=Message(position=fields(point, "xy"))) for point in points]
+    poses = [Message(header=header(), pose=Message(position=fields(point, "xy"))) for point in points]
     return Message(header=header(frame=frame), poses=poses)
 
 
@@ -53,8 +53,63 @@ def test_publishing_a_route_again_keeps_the_lap_and_a_reset_does_not():
     assert navigator.guidance(at(5, 0)).goal_distance == 135
 
 
-def test_a_distant_route_is_reported():
-    assert following((0, 0), (100, 0)).guidance(at(50, 80)).source == "route, which is 80 m away"
+def codes(navigator, ego=None):
+    navigator.guidance(ego or at(0, 0))
+    return [fault.code for fault in navigator.faults("map")]
+
+
+@pytest.mark.parametrize(
+    ("points", "held"),
+    [
+        ([(0, 80), (100, 80)], True),
+        ([(-88, 0), (-200, 0)], True),
+        ([(-3, 0), (-200, 0)], True),
+        ([(50, 3.5), (-50, 3.5)], True),
+        ([(-200, 0), (-88, 0)], True),
+        ([(-50, 0), (-2, 0)], False),  # The goal stops the car.
+        ([(15, 0), (90, 0)], False),
+        ([(-50, 7), (50, 7)], False),
+        ([(-9, 0), (0, 0), (0, 40)], False),
+        ([(-9, 0), (4, 0), (4, 7), (-50, 7)], False),
+    ],
+)
+def test_a_route_that_is_far_off_or_runs_the_other_way_holds_the_car(points, held):
+    assert codes(following(*points)) == ["off-route"] * held
+
+
+def test_an_empty_route_holds_the_car_until_a_route_or_a_new_command():
+    navigator = following((-50, 0), (0, 0))
+    navigator.set_command("/command", Command.FORWARD)
+    navigator.set_route("/route", path([], frame=""))
+    navigator.set_command("/command", Command.FORWARD)
+    navigator.reset()
+    assert codes(navigator) == ["no-route"] and navigator.faults("map")[0].source == "/route"
+    navigator.set_command("/command", Command.LEFT)
+    assert not codes(navigator)
+    navigator.set_command("/command", FOLLOW_ROUTE)
+    assert codes(navigator) == ["no-route"] == codes(following())
+    navigator.set_route("/route", path([(0, 0), (50, 0)]))
+    assert not codes(navigator)
+
+
+def test_under_control_the_car_needs_a_route_or_a_command():
+    navigator = Navigator()
+    assert not codes(navigator)
+    navigator.needs_guidance = True
+    assert codes(navigator) == ["no-route"]
+    navigator.set_command("/command", Command.LEFT)
+    assert not codes(navigator)
+
+
+def test_the_frames_of_a_routes_poses_are_read():
+    navigator, route = Navigator(), path([(0, 0), (50, 0)], frame="")
+    route.poses[1].header.frame_id = "site"
+    navigator.set_route("/route", route)
+    assert "no transform joins" in navigator.faults("map")[0].text
+    assert "moves with the car" in navigator.faults("map", on_the_car="site".__eq__)[0].text
+    route.header.frame_id = "map"
+    navigator.set_route("/route", route)
+    assert "in map and site" in navigator.faults("map")[0].text
 
 
 def test_bad_guidance_is_a_fault_until_it_is_replaced():
@@ -62,8 +117,8 @@ def test_bad_guidance_is_a_fault_until_it_is_replaced():
     navigator.set_command("/command", 9)
     navigator.set_speed_limit("/limit", math.nan)
     assert [fault.source for fault in navigator.faults("map")] == ["/route", "/command", "/limit"]
-    navigator.set_route("/route", path([]))
+    navigator.set_route("/route", path([(0, 0), (9, 0)]))
     navigator.set_command("/command", FOLLOW_ROUTE)
     navigator.set_speed_limit("/limit", 5.0)
     assert not navigator.faults("map")
-    assert navigator.guidance(at(0, 0)) == (Command.FORWARD, "none", 5, math.inf)
+    assert navigator.guidance(at(0, 0)) == (Command.FORWARD, "route", 5, 9)

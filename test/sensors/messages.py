@@ -89,5 +89,8 @@ def odometry(seconds, position, linear, angles=(0, 0, 0), angular=(0, 0, 0), chi
     pose = Message(position=fields(position), orientation=fields(euler2quat(*angles), "wxyz"))
     twist = Message(linear=fields(linear), angular=fields(angular))
     return Odometry(
-        header=header(seconds, "map"), child_frame_id=child, pose=Message(pose=pose), twist=Message(twist=twist)
+        header=header(seconds, "map"),
+        child_frame_id=child,
+        pose=Message(pose=pose),
+        twist=Message(twist=twist, covariance=np.zeros(36)),
     )

@@ -47,14 +47,15 @@ def test_later_odometry_does_not_change_a_state():
     assert np.array_equal(first.acceleration, second.acceleration) and first.acceleration[0] != 0
 
 
-def test_a_child_frame_elsewhere_on_the_car_by_tf():
-    offset, turned = (1.2, -0.4, 0.9), (np.pi, 0, 0.5)
+@pytest.mark.parametrize("upside_down", [False, True])
+def test_a_child_frame_elsewhere_on_the_car_by_tf(upside_down):
+    offset, turned = (1.2, -0.4, 0.9), (np.pi * upside_down, 0, 0.5)
     observer = Observer(RIG, SIZE, TOPICS)
     for t in np.arange(51) / 50:
         observer.add("/odom", circling(t, offset, turned, "imu"), 0)
         if t == 0.2:
             observer.add("/tf_static", transform("base_link", "imu", offset, euler2mat(*turned)), 0)
-    assert observer.resets == 1
+    assert observer.resets == (not upside_down)  # which was refused until its transform came
     assert_on_the_circle(observer.latest[1], 1.0)
 
 
@@ -118,3 +119,77 @@ def test_acceleration_against_a_real_imu(shared):
         felt.append(around("accelerometer", t)[:2] - 9.80 * car[2, :2])
     error = np.subtract(estimated, felt)[10:]
     assert (error.std(0) < 0.25).all() and error[:, 0].std() < np.std(felt, 0)[0] / 3  # the IMU has a bias
+
+
+def driving(spoil, speed=8.6, seconds=4, rate_hz=50):
+    """Straight on, with each message spoilt from the second second on. Yields the time and what has been heard."""
+    heard = Odometry()
+    for t in np.arange(seconds * rate_hz) / rate_hz:
+        message = odometry(t, (speed * t, 0, 0), (speed, 0, 0))
+        message.twist.covariance[0] = 0.01
+        heard.add("/odom", (spoil(message, t) or message) if t >= 1 else message, 0, np.eye(4))
+        yield t, heard
+
+
+@pytest.mark.parametrize(("speed", "rate_hz"), [(8.6, 10), (8.6, 100), (3, 20)])
+def test_a_localisation_that_freezes_is_a_fault_until_it_is_seen_to_move(speed, rate_hz):
+    def freeze(_, t):
+        return odometry(t, (speed + max(t - 6, 0), 0, 0), (float(t > 6), 0, 0))
+
+    for t, heard in driving(freeze, speed, 8, rate_hz):
+        if 1 <= t <= 6:
+            assert heard.fault.code == "implausible" and heard.motion.samples[-1].velocity == speed
+    assert not heard.fault and heard.motion.samples[-1].velocity == 1
+
+
+@pytest.mark.parametrize("factor", [lambda t: 3.6, lambda t: min(t, 3.6)], ids=["at once", "creeping"])
+def test_a_twist_that_is_too_high_never_makes_a_stop_faster_than_the_car(factor):
+    def inflate(message, t):
+        message.twist.twist.linear.x *= factor(t)
+
+    for t, heard in driving(inflate, 6.4):
+        assert heard.fault or t < 2
+        if heard.fault:
+            assert heard.motion.state(heard.motion.samples[-1].stamp_ns).velocity[0] <= 6.4 + 1e-6
+
+
+@pytest.mark.parametrize(
+    ("part", "field", "value"),
+    [
+        (lambda message: message.twist.twist.linear, "x", 3e38),
+        (lambda message: message.twist.twist.linear, "x", 1.7e308),
+        (lambda message: message.twist.twist.linear, "x", 30),
+        (lambda message: message.twist.twist.angular, "z", 90),
+        (lambda message: message.pose.pose.position, "y", 1e30),
+        (lambda message: message.twist, "covariance", np.full(36, 100.0)),
+        (lambda message: message.header, "frame_id", "base_link"),
+    ],
+)
+def test_one_absurd_message_is_a_fault_and_leaves_no_trace(part, field, value):
+    for t, heard in driving(lambda message, t: setattr(part(message), field, value) if t == 2 else None):
+        assert bool(heard.fault) == (t == 2)
+    assert heard.motion.samples[0].stamp_ns == 0
+
+
+@pytest.mark.parametrize(
+    ("frame", "angles", "linear", "words"),
+    [
+        ("map", (np.pi, 0, 0), (5, 0, 0), "north-east-down"),
+        ("odom_ned", (0, 0, 0), (5, 0, 0), "north-east-down"),
+        ("earth", (0, -0.9, 0), (5, 0, 0), "earth-centred"),
+        ("map", (0, 0, np.pi / 2), (0, -5, 0), "sideways"),
+    ],
+)
+def test_other_conventions_are_named(frame, angles, linear, words):
+    message = odometry(0, (0, 0, 0), linear, angles)
+    message.header.frame_id = frame
+    assert words in listen([message])[0].fault.text
+
+
+def test_an_emergency_stop_on_a_steep_hill_with_a_constant_covariance_is_no_fault():
+    heard, noise = Odometry(), np.random.default_rng(0).normal(0, 0.15, 300)
+    for t, error in zip(np.arange(300) / 100, noise, strict=True):
+        braked = min(t, 2)
+        message = odometry(t, (20 * braked - 5 * braked**2, 0, 0), (20 - 10 * braked + error, 0, 0), (0, -0.3, 0))
+        message.twist.covariance[0] = 1e6
+        assert not heard.add("/odom", message, 0, np.eye(4)) and not heard.fault

@@ -55,13 +55,13 @@ class DecisionArbiter:
         road = route or self._imagined_road(observation.ego, guidance.command)
         change.update(observation.stamp_ns, road, speed, recent.decisions, self._objection(road, route))
         state = self._speed_state(recent, speed)
-        changing, target_m = change.origin is not None, change.lane * self._lane_width_m
+        changing, target_m = change.changing, change.lane * self._lane_width_m
         if changing or (route and change.lane):
             observation = replace(observation, command=road.command(target_m))
         candidates = propose(observation)
 
         among, shift_m = self._narrow(candidates, road, speed) if changing else (None, None)
-        veto = UNSAFE * (changing and shift_m != target_m)
+        veto = UNSAFE if changing and shift_m != target_m else None
         change.vetoed(veto)
         chosen = planner.select(observation, candidates, among)
         states = speed_states(candidates.poses, speed)
@@ -81,7 +81,9 @@ class DecisionArbiter:
         plan = planner.adopt(observation, candidates, chosen, path, guidance.speed_limit, guidance.goal_distance)
         slower = later_speeds(candidates.poses[chosen]) < max(speed - CLEARLY_SLOWER, AT_REST)
         slowing = state in (SpeedState.KEEP, SpeedState.ACCELERATE) and slower
-        return replace(plan, verdict=self._verdict(recent, change.refusal or veto or SLOWING * int(slowing), changing))
+        return replace(
+            plan, verdict=self._verdict(recent, change.refusal or veto or (SLOWING if slowing else None), changing)
+        )
 
     def _safe(self, candidates: Candidates) -> Array:
         safety, threshold = candidates.safety, self._planner.checkpoint.unsafe_threshold
@@ -101,8 +103,9 @@ class DecisionArbiter:
 
     def _speed_state(self, recent: RecentDecisions, speed: float) -> SpeedState | None:
         change, limiter = self._change, self._limiter
-        limiter.update(recent.confirming, speed)
-        if limiter.state == SpeedState.STOP and change.blocking and recent.decisions[-1].path == PathState.FOLLOW:
+        limiter.update(recent.confirming, recent.held, speed)
+        following = bool(recent.decisions) and recent.decisions[-1].path == PathState.FOLLOW
+        if limiter.state == SpeedState.STOP and change.blocking and following:
             limiter.overrule(SpeedState.KEEP)
         elif limiter.state != SpeedState.STOP and not change.lane and any(d.path.borrows for d in recent.confirming):
             limiter.overrule(SpeedState.DECELERATE)  # so as not to use up the room to pull out while it is confirmed
@@ -114,25 +117,25 @@ class DecisionArbiter:
         urging = [each.path.borrows and each.speed == SpeedState.ACCELERATE for each in recent.confirming]
         return change.passing and (sum(urging) == 2 or change.blocking)
 
-    def _objection(self, road: Road, route: Road | None) -> str:
+    def _objection(self, road: Road, route: Road | None) -> str | None:
         """To leaving the lane, whatever the candidates may be."""
         if not {"nc", "dac"} <= set(self._planner.checkpoint.heads):
             return "these weights have no safety scores"
-        return "there is no route, and the car is turning" * (not route and road.room_m == 0)
+        return "there is no route, and the car is turning" if not route and road.room_m == 0 else None
 
-    def _verdict(self, recent: RecentDecisions, veto: str, changing: bool) -> Verdict:
+    def _verdict(self, recent: RecentDecisions, veto: str | None, changing: bool) -> Verdict:
         said = recent.decisions[-1].speed if recent.decisions else None
         if said == SpeedState.STOP != self._limiter.state:
             veto = "the car first clears the line that it stands across"
         pending = self._change.pending or self._limiter.state != said
         outcome = Outcome.VETOED if veto else Outcome.PENDING if pending else Outcome.FOLLOWED
         outcome, reason = (Outcome.DROPPED, recent.dropped) if recent.dropped else (outcome, veto)
-        return Verdict(recent.newest, outcome, reason, self._change.lane, changing)
+        return Verdict(recent.newest, outcome, reason or "", self._change.lane, changing)
 
     def _imagined_road(self, ego: EgoState, command: Command) -> Road:
         """Without a route, the road is taken to run straight on from where a change begins."""
         change, room_m = self._change, MAX_ROOM_M if command == Command.FORWARD else 0
-        if change.origin is None or self._anchor is None:
+        if not change.changing or self._anchor is None:
             self._anchor = to_world(ego.pose, np.array([0, -change.lane * self._lane_width_m, 0]))
             if not change.lane and abs(ego.acceleration[1]) > STRAIGHT * max(ego.velocity[0], 10.0) ** 2:
                 room_m = 0

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from emplan_ros.core.decision import Decision
+from emplan_ros.core.decision import Decision, SpeedState
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.faults import Code, Fault
 
@@ -18,6 +18,7 @@ class RecentDecisions(NamedTuple):
     newest: Decision | None  # the last to come, unless it was invalid
     dropped: str | None  # why that one is not acted on
     topic: str
+    held: bool = False  # by STOP, until two decisions in a row say otherwise
 
     @property
     def warning(self) -> Fault | None:
@@ -37,6 +38,9 @@ class DecisionBuffer:
         self._newest: Decision | None = None
         self._dropped: str | None = None
         self._topic = ""
+        self._stopping = False  # whether STOP was the last word
+        self._held = False
+        self.fault: Fault | None = None  # for the last frames: a STOP that no fresh decision has lifted
 
     def add(self, topic: str, message: Any) -> None:
         self._topic = topic
@@ -45,12 +49,13 @@ class DecisionBuffer:
         except InputError as error:
             self._newest, self._dropped = None, str(error)
             return
+        self._stopping |= self._newest.speed == SpeedState.STOP  # whatever its stamp
         self._kept[self._newest.stamp_ns] = self._newest
         if len(self._kept) > _MOST_KEPT:
             del self._kept[next(iter(self._kept))]
 
     def reset(self) -> None:
-        """After a jump in time or place."""
+        """After a jump in time or place. A STOP still holds."""
         self._kept.clear()
 
     def at(self, stamp_ns: int) -> RecentDecisions | None:
@@ -69,4 +74,17 @@ class DecisionBuffer:
                 dropped = self._dropped = f"its stamp was {-age:.1f} s ahead of the cameras'; use their clock"
             elif not fresh:
                 dropped = "time or place has jumped since"
-        return RecentDecisions(tuple(self._kept.values()) if fresh else (), self._newest, dropped, self._topic)
+        recent = RecentDecisions(tuple(self._kept.values()) if fresh else (), self._newest, dropped, self._topic)
+        self._latch(recent)
+        return recent._replace(held=self._held)
+
+    def _latch(self, recent: RecentDecisions) -> None:
+        """Only fresh decisions lift a STOP: its sender may have died because of what it stopped for."""
+        stops = [each.speed == SpeedState.STOP for each in recent.confirming]
+        if stops and not recent.dropped:
+            self._stopping = stops[-1]
+            self._held = stops == [True, True] or (self._held and stops != [False, False])
+        else:
+            self._held |= self._stopping
+        text = "STOP holds, and no fresh decision lifts it; send two that say otherwise, on the cameras' clock"
+        self.fault = Fault(Code.TOLD_TO_STOP, self._topic, text) if self._held and not stops else None

@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Sequence
+from enum import Enum, auto
 
 import numpy as np
 
@@ -22,46 +23,36 @@ ASTRIDE_S = 2.0
 ALIGNED_RAD = 0.06
 
 
+class Phase(Enum):
+    IN_LANE = auto()
+    ASKED = auto()  # changing because decisions said so; they, or a veto, may still call it off
+    RETURNING = auto()  # changing back, or into the lane that the car has strayed from
+    REROUTED = auto()  # the route has moved under a change, so no other begins until FOLLOW is confirmed
+
+
 class LaneChange:
     """Lanes are counted to the left of the route's, from -1 to 1."""
 
     def __init__(self, lane_width_m: float) -> None:
         self.lane_width_m = lane_width_m
+        self.phase = Phase.IN_LANE
         self.lane = 0  # that the car is in or moving to
-        self.origin: int | None = None  # the lane that it is leaving, during a change
-        self.borrowed = False
-        self.pending, self.refusal = False, ""  # about the newest decision
-        self._asked = False  # whether decisions began this change, and so may call it off
-        self._route_moved = False  # since FOLLOW was last said
-        self._unsaid_m = self._nose = 0.0
-        self._astride_since_s = math.inf
-        self._veto, self._veto_since_s, self._rest_until_s = "", math.inf, -math.inf
+        self.pending = False  # whether the newest decision waits to be confirmed
+        self.refusal: str | None = None  # of the newest decision
+        self._borrow: _Borrow | None = None
+        self._nose = 0.0  # its offset, in lane widths
+        self._vetoed_since_s = math.inf
+        self._abandoned: tuple[float, str | None] = (-math.inf, None)  # when a change last was, and why
         self._track: deque[tuple[float, float]] = deque()  # seconds, and the car's offset in lane widths
 
-    def update(self, stamp_ns: int, road: Road, speed: float, decisions: Sequence[Decision], objection: str) -> None:
-        """`objection` is a reason to begin no change."""
-        now, across = stamp_ns * 1e-9, road.offset_m / self.lane_width_m
-        self._unsaid_m += speed * (now - self._track[-1][0]) if self._track else 0.0
-        if self._track and abs(across - self._track[-1][1]) > 0.5 and self.lane:
-            # A route that is planned anew from the car's lane would lead a borrow on, lane after lane.
-            self.lane, self.origin, self._route_moved = 0, None, True
-        self._track.append((now, across))
-        while self._track[0][0] < now - MEMORY_S:
-            self._track.popleft()
-        self._nose = road.nose_offset_m / self.lane_width_m
-        self._notice(across, road)
-        self._listen(now, across, road.room_m, decisions, objection)
-        if self.lane and (road.room_m < ROOM_TO_RETURN_M or (self.borrowed and self._unsaid_m > RETURN_AFTER_M)):
-            self._begin(0)
-        if not (self.borrowed and self.lane * self._nose >= INSIDE and self.lane * across < OVER):
-            self._astride_since_s = math.inf
-        elif speed < AT_REST:
-            self._astride_since_s = min(self._astride_since_s, now)
+    @property
+    def changing(self) -> bool:
+        return self.phase in (Phase.ASKED, Phase.RETURNING)
 
     @property
     def passing(self) -> bool:
         """Whether the car's nose is in the lane that it borrows."""
-        return self.borrowed and self.lane * self._nose >= OVER
+        return self._borrow is not None and self.lane * self._nose >= OVER
 
     @property
     def blocking(self) -> bool:
@@ -69,51 +60,87 @@ class LaneChange:
 
         Traffic there must then wait for the car, so the car must not wait for that traffic to pass.
         """
-        return self._track[-1][0] - self._astride_since_s >= ASTRIDE_S
+        return self._borrow is not None and self._track[-1][0] - self._borrow.astride_since_s >= ASTRIDE_S
 
-    def vetoed(self, reason: str) -> None:
+    def update(
+        self, stamp_ns: int, road: Road, speed: float, decisions: Sequence[Decision], objection: str | None
+    ) -> None:
+        """`objection` is a reason to begin no change."""
+        now, across = stamp_ns * 1e-9, road.offset_m / self.lane_width_m
+        before_s, before = self._track[-1] if self._track else (now, across)
+        if self._borrow:
+            self._borrow.unsaid_m += speed * (now - before_s)
+        if abs(across - before) > 0.5 and self.lane:
+            # A route that is planned anew from the car's lane would lead a borrow on, lane after lane.
+            self._enter(Phase.REROUTED, 0)
+        self._track.append((now, across))
+        while self._track[0][0] < now - MEMORY_S:
+            self._track.popleft()
+        self._nose = road.nose_offset_m / self.lane_width_m
+        self._notice(across, road)
+        self._listen(now, across, road.room_m, decisions, objection)
+        unsaid = self._borrow and self._borrow.unsaid_m > RETURN_AFTER_M
+        if self.lane and (road.room_m < ROOM_TO_RETURN_M or unsaid):
+            self._enter(Phase.RETURNING, 0)
+        if self._borrow:
+            if self.lane * self._nose < INSIDE or self.lane * across >= OVER:
+                self._borrow.astride_since_s = math.inf
+            elif speed < AT_REST:
+                self._borrow.astride_since_s = min(self._borrow.astride_since_s, now)
+
+    def vetoed(self, reason: str | None) -> None:
         """Whether the planner objects to the change at this moment. One that has not crossed the line is given up."""
         now, across = self._track[-1]
-        self._veto_since_s = min(self._veto_since_s, now) if reason else math.inf
-        if self._asked and round(across) != self.lane and now - self._veto_since_s >= GIVE_UP_S:
-            self._veto, self._rest_until_s = reason, now + REST_S
-            self._begin(round(across))
+        self._vetoed_since_s = min(self._vetoed_since_s, now) if reason else math.inf
+        if self.phase == Phase.ASKED and round(across) != self.lane and now - self._vetoed_since_s >= GIVE_UP_S:
+            self._abandoned = now, reason
+            self._enter(Phase.RETURNING, round(across))
 
     def _notice(self, across: float, road: Road) -> None:
+        if self.phase == Phase.REROUTED:
+            return
         if abs(across) > 1.75 or road.room_m < HAND_OVER_M:
-            self.lane, self.origin = 0, None
-        elif self.origin is None and self.lane and round(across) == 0:
-            self.lane = 0  # The planner has left the lane by itself, as where it ends.
+            self._enter(Phase.IN_LANE, 0)
+        elif self.phase == Phase.IN_LANE and round(across) == 0:
+            self.lane = 0  # The planner may have left a lane by itself, as where it ends.
         elif abs(self.lane - across) < ARRIVED and abs(road.heading) < ALIGNED_RAD:
-            self.origin = None
+            self.phase = Phase.IN_LANE
 
-    def _listen(self, now: float, across: float, room_m: float, decisions: Sequence[Decision], objection: str) -> None:
-        self.pending, self.refusal = False, ""
+    def _listen(
+        self, now: float, across: float, room_m: float, decisions: Sequence[Decision], objection: str | None
+    ) -> None:
+        self.pending, self.refusal = False, None
         goals = [self._goal(decision) for decision in decisions]
         goal = goals[-1] if goals else None
         confirmed = not decisions or _confirmed(decisions, [each == goal for each in goals])
         if goal is None:
-            self._route_moved &= not confirmed
-            if self._asked and self.lane and self.origin == 0 and confirmed and abs(self._nose) < INSIDE:
-                self._begin(0)
+            if confirmed and self.phase == Phase.REROUTED:
+                self.phase = Phase.IN_LANE
+            elif confirmed and self.phase == Phase.ASKED and self.lane and abs(self._nose) < INSIDE:
+                self._enter(Phase.RETURNING, 0)
         elif goal == self.lane:
-            if decisions[-1].path.borrows:
-                self._unsaid_m = 0.0
-            if self.origin is None and abs(round(across) - goal) == 1 and room_m >= ROOM_TO_RETURN_M and not objection:
-                self.origin, self._asked = round(across), False  # The car has strayed from its lane.
-        elif objection or self._route_moved:
-            self.refusal = objection or "the route has moved sideways during the change"
-        elif max(abs(goal), abs(goal - round(across)), abs(round(across))) > 1:
-            self.refusal = "that lane is not next to both the route and the car"
-        elif room_m < (ROOM_TO_LEAVE_M - LATE_M if goal else HAND_OVER_M):
-            self.refusal = "the route is about to turn, change lane or end"
-        elif now < self._rest_until_s:
-            self.refusal = self._veto
+            if self._borrow and decisions[-1].path.borrows:
+                self._borrow.unsaid_m = 0.0
+            strayed = self.phase == Phase.IN_LANE and abs(round(across) - goal) == 1
+            if strayed and room_m >= ROOM_TO_RETURN_M and not objection:
+                self.phase = Phase.RETURNING
+        elif refusal := objection or self._refusal(goal, now, round(across), room_m):
+            self.refusal = refusal
         elif not confirmed:
             self.pending = True
         else:
-            self._begin(self.lane + int(np.sign(goal - self.lane)), asked=True)
-            self.borrowed = decisions[-1].path.borrows
+            self._enter(Phase.ASKED, self.lane + int(np.sign(goal - self.lane)))
+            self._borrow = _Borrow() if decisions[-1].path.borrows else None
+
+    def _refusal(self, goal: int, now: float, present: int, room_m: float) -> str | None:
+        if self.phase == Phase.REROUTED:
+            return "the route has moved sideways during the change"
+        if max(abs(goal), abs(goal - present), abs(present)) > 1:
+            return "that lane is not next to both the route and the car"
+        if room_m < (ROOM_TO_LEAVE_M - LATE_M if goal else HAND_OVER_M):
+            return "the route is about to turn, change lane or end"
+        abandoned_s, reason = self._abandoned
+        return reason if now < abandoned_s + REST_S else None
 
     def _goal(self, decision: Decision) -> int | None:
         """A change counts from where the car was in its images, so one that comes late is not a second change."""
@@ -123,9 +150,15 @@ class LaneChange:
         across = float(np.interp(decision.stamp_ns * 1e-9, times, offsets))
         return round(across - decision.path.side * (0.5 - ARRIVED)) + decision.path.side
 
-    def _begin(self, lane: int, asked: bool = False) -> None:
-        self.origin, self.lane, self._asked = self.lane, lane, asked
-        self._unsaid_m, self._veto_since_s = 0.0, math.inf
+    def _enter(self, phase: Phase, lane: int) -> None:
+        self.phase, self.lane, self._vetoed_since_s = phase, lane, math.inf
+        if self._borrow:
+            self._borrow.unsaid_m = 0.0
+
+
+class _Borrow:
+    unsaid_m = 0.0  # driven since it was last said
+    astride_since_s = math.inf  # when the car came to rest across the lane's line
 
 
 def _confirmed(decisions: Sequence[Decision], agree: Sequence[bool]) -> bool:

@@ -13,18 +13,15 @@ CRAWL, LEAST_KEPT = 1.0, 3.0  # m/s: DECELERATE goes no lower, and KEEP holds th
 class SpeedLimiter:
     def __init__(self) -> None:
         self.state: SpeedState | None = None  # that is in force
-        self._held = False  # by two STOPs in a row, until two in a row say otherwise
         self._braking = COMFORTABLE_BRAKING
         self._kept = 0.0  # the speed when KEEP began
 
-    def update(self, confirming: Sequence[Decision], speed: float) -> None:
-        stops = [each.speed == SpeedState.STOP for each in confirming]
-        self._held = sum(stops) == 2 or (self._held and any(stops))
+    def update(self, confirming: Sequence[Decision], held: bool, speed: float) -> None:
         slowing = sum(each.speed >= SpeedState.DECELERATE for each in confirming) == 2
         self._braking = FIRM_BRAKING if slowing else COMFORTABLE_BRAKING
         if self.state != SpeedState.KEEP:
             self._kept = speed
-        self.state = SpeedState.STOP if self._held else confirming[-1].speed if confirming else None
+        self.state = SpeedState.STOP if held else confirming[-1].speed if confirming else None
 
     def overrule(self, state: SpeedState) -> None:
         """Until the next update."""

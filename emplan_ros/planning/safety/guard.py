@@ -75,6 +75,9 @@ class Guard:
         """After a jump in time or place. A stop lasts until the next good plan, or until `resume` where it must."""
         self._path, self._stop_at, self._fault_ns = None, math.inf, None
 
+    def take_over(self, other: "Guard") -> None:
+        self.started, self.faults, self.stops, self._held = other.started, other.faults, other.stops, other._held
+
     @property
     def awaits_resume(self) -> bool:
         return self._held and self._ready
