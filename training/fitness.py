@@ -63,9 +63,7 @@ def seen_in_training(dataset: Dataset, checkpoint: Checkpoint) -> Array:
 def _table(part: Judged, checkpoint: Checkpoint) -> Array:
     """A row for each unseen sample: whether it is real, its speed, its seconds, its error and constant velocity's."""
     dataset, rows, manifest = part.dataset, part.rows, part.dataset.manifest
-    real_logs = {
-        str(bag) for bag in _bags(set(dataset.logs if manifest.kind == "bag" else ())) if bag.start_ns > 10**18
-    }
+    real_logs = {str(bag) for bag in _bags(set(dataset.logs if manifest.kind == "bag" else ())) if bag.is_real}
     real = np.array([manifest.kind == "navsim" or log in real_logs for log in dataset.logs], bool)[rows]
     speeds = _speeds(dataset)[rows]
     experts = dataset.experts()[np.cumsum(dataset.has("expert"))[rows] - 1]
@@ -79,11 +77,7 @@ def _table(part: Judged, checkpoint: Checkpoint) -> Array:
 def _real_seconds(trained_on: Sequence[TrainingRun]) -> float:
     """A log that several runs used counts once."""
     bags = _bags({log for run in trained_on if run.source == "bag" for log in run.logs})
-    lengths = {
-        bag.digest: bag.end_ns - bag.start_ns
-        for bag in sorted(bags, key=lambda bag: bag.end_ns)
-        if bag.start_ns > 10**18
-    }
+    lengths = {bag.digest: bag.end_ns - bag.start_ns for bag in sorted(bags, key=lambda bag: bag.end_ns) if bag.is_real}
     navsim = max((run.samples for run in trained_on if run.source == "navsim"), default=0)
     return round(sum(lengths.values()) / SECOND + navsim / _RATE_HZ, 1)
 

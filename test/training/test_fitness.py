@@ -22,8 +22,8 @@ TODAY = 1_800_000_000
 CONSTANT_VELOCITY_M = np.mean([5 * t - (5 * min(t, 3) - 5 / 6 * min(t, 3) ** 2) for t in np.arange(1, 9) / 2]) / 2
 
 
-def bag(name, start_s, seconds):
-    return str(Identity(name, name, start_s * 10**9, (start_s + seconds) * 10**9))
+def bag(name, start_s, seconds, simulated=False):
+    return str(Identity(name, name, start_s * 10**9, (start_s + seconds) * 10**9, simulated))
 
 
 LESSON, EXAM = bag("a", TODAY, 600), bag("b", TODAY + 9000, 70)
@@ -44,6 +44,7 @@ def dataset(folder, held_out, count=140):
         (LESSON, EXAM, 20, 1.0, "tested on 10 s"),
         (bag("a", TODAY, 15), EXAM, 140, 1.0, "trained on 15 s of real data"),
         (bag("a", 1, 600), EXAM, 140, 1.0, "never trained on real data"),
+        (bag("a", TODAY, 600, simulated=True), EXAM, 140, 1.0, "never trained on real data"),
         (LESSON, bag("b", 1, 70), 140, 1.0, "not tested on held-out real drives"),
         (LESSON, bag("cut", TODAY + 100, 70), 140, 1.0, "not tested on held-out real drives"),
     ],

@@ -17,22 +17,28 @@ class Identity(NamedTuple):
     digest: str  # of the first frame
     start_ns: int
     end_ns: int
+    simulated: bool = False  # although it was recorded by the wall clock
 
     def __str__(self) -> str:
-        return f"{self.name} [{self.digest} {self.start_ns}..{self.end_ns}]"
+        return f"{self.name} [{self.digest} {self.start_ns}..{self.end_ns}{' simulated' if self.simulated else ''}]"
+
+    @property
+    def is_real(self) -> bool:
+        return not self.simulated and self.start_ns > _WALL_CLOCK_NS
 
     @staticmethod
     def of(bag: Bag, camera: str) -> "Identity":
         for _, _, image in bag.messages([camera]):
             digest = hashlib.sha256(str(stamp_ns(image)).encode() + image.data.tobytes()).hexdigest()[:12]
-            return Identity(bag.name, digest, *bag.span_ns)
+            simulated = stamp_ns(image) < _WALL_CLOCK_NS or camera.startswith(("/sim/", "/carla/"))
+            return Identity(bag.name, digest, *bag.span_ns, simulated and bag.span_ns[0] > _WALL_CLOCK_NS)
         return Identity(bag.name, "0", *bag.span_ns)  # its only frame lay on the cut
 
     @staticmethod
     def parse(text: str) -> "Identity | None":
         """The inverse of `str`; None for the name of a log that is no bag."""
-        parts = re.fullmatch(r"(.*) \[(\w+) (\d+)\.\.(\d+)\]", text, re.DOTALL)
-        return parts and Identity(parts[1], parts[2], int(parts[3]), int(parts[4]))
+        parts = re.fullmatch(r"(.*) \[(\w+) (\d+)\.\.(\d+)( simulated)?\]", text, re.DOTALL)
+        return parts and Identity(parts[1], parts[2], int(parts[3]), int(parts[4]), bool(parts[5]))
 
     def overlaps(self, other: "Identity", gap_ns: int = 0) -> bool:
         """Whether both were being recorded at one time, or within `gap_ns`, so that they may be of one drive."""
