@@ -8,7 +8,7 @@ from typer import Option
 Cameras = Annotated[
     list[str] | None, Option("--camera", help="An image topic; repeat it for each camera. By default, all of them.")
 ]
-Odometry = Annotated[str | None, Option("--odometry", help="The odometry topic, where there are several.")]
+Odometry = Annotated[str | None, Option("--odometry", help="An Odometry or PoseStamped topic, or /tf.")]
 Lidar = Annotated[
     str | None, Option("--lidar", help="The PointCloud2 topic for rule scores, where there are several; or `none`.")
 ]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import cv2
 import numpy as np
@@ -15,6 +15,7 @@ Colour: TypeAlias = tuple[int, int, int]  # RGB
 
 PLANNED: Colour = (0, 170, 255)
 COMPARED: Colour = (255, 140, 0)
+LIVE: Colour = (230, 90, 220)
 DRIVEN: Colour = (255, 255, 255)
 
 _HALF_WIDTH = 0.9  # metres: a car's track
@@ -44,6 +45,26 @@ def draw_paths(
             for start, stop in bounds.reshape(-1, 2):
                 draw(panel, np.round(pixels[:, start:stop] * 2**_SHIFT).astype(np.int32, order="C"), colour)
     return picture
+
+
+def ground_grids(rig: Rig, size: tuple[int, int]) -> list[dict[str, Any]]:
+    """For each panel of a strip, the pixels of a polar grid on the road, with which a page draws through any lens.
+
+    Rows go by bearing from the camera, over half a turn. Columns go by the inverse of the distance, up to 1 / 2 m.
+    """
+    bearings, inverses = np.linspace(-np.pi / 2, np.pi / 2, 61), np.linspace(1e-4, 0.5, 26)
+    grids, left = [], 0
+    for index, panel in enumerate(rig.panels):
+        x, y = panel.camera.position[:2]
+        facing = float(np.arctan2(*panel.camera.ego_from_optical[1::-1, 2]))
+        points = rotate(np.outer(1 / inverses, [1, 0])[None], facing + bearings[:, None]) + np.array([x, y])
+        part, pixels, seen = list(_panels(np.empty((*size[::-1], 0)), rig, np.stack([points.reshape(-1, 2)] * 2)))[
+            index
+        ]
+        known = np.where(seen[:, None], pixels[0] + [left + 0.5, 0.5], np.nan).reshape(*points.shape).round(1)
+        grids.append({"x": x, "y": y, "facing": facing, "left": left, "width": part.shape[1], "pixels": known.tolist()})
+        left += part.shape[1]
+    return grids
 
 
 def _ribbon(panel: Array, edges: Array, colour: Colour) -> None:

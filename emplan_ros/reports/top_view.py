@@ -51,6 +51,24 @@ def draw_top_view(
     return canvas.picture
 
 
+def draw_moment_from_above(
+    paths: Sequence[tuple[Array, Colour]], candidates: Array, obstacles: Array, vehicle: Vehicle, size: int
+) -> Array:
+    """[N, 8, 2] candidates and [N, 6] obstacles, as in a ShownMoment. Its scale changes seldom, for a calm video."""
+    reach = max(float(np.abs(path[:, :2] * [1, 1.6]).max()) for path, _ in paths)
+    span = next((span for span in (24.0, 48.0, 96.0) if reach < 0.8 * span), _MAX_SPAN_M)
+    canvas = _Canvas(np.array([[0.33 * span, 0.0]]), size, span)
+    for *pose, length, width, moves in obstacles:
+        canvas.box(np.array(pose), np.maximum([length, width], 3 / canvas.scale), DYNAMIC if moves else STATIC)
+    for points in candidates:
+        canvas.line(np.vstack([np.zeros(2), points]), LANE_BORDER)
+    canvas.box(np.array([vehicle.axle_to_centre, 0, 0]), np.array([vehicle.length, vehicle.width]), ROAD)
+    for path, colour in paths:
+        canvas.line(path, colour, thickness=2)
+    canvas.caption("")
+    return canvas.picture
+
+
 def _draw_scene(canvas: "_Canvas", scene: Scene, step: int, marked: int) -> None:
     polygons = scene.polygons.rings()
     # A route lane is tinted only where it is drivable, so that the picture shows the border that the rules use.
@@ -70,14 +88,15 @@ def _draw_scene(canvas: "_Canvas", scene: Scene, step: int, marked: int) -> None
 
 
 class _Canvas:
-    def __init__(self, in_view: Array) -> None:
+    def __init__(self, in_view: Array, size: int = _SIZE, least_m: float = _MIN_SPAN_M) -> None:
+        self._size = size
         low, high = in_view.min(0), in_view.max(0)
-        self.scale = _SIZE / np.clip((high - low).max() + 2 * _MARGIN_M, _MIN_SPAN_M, _MAX_SPAN_M)  # pixels a metre
+        self.scale = self._size / np.clip((high - low).max() + 2 * _MARGIN_M, least_m, _MAX_SPAN_M)  # pixels a metre
         self._centre = np.clip((low + high) / 2, _MARGIN_M - _MAX_SPAN_M / 2, _MAX_SPAN_M / 2 - _MARGIN_M)
-        self.picture = np.full((_SIZE, _SIZE, 3), GROUND, np.uint8)
+        self.picture = np.full((self._size, self._size, 3), GROUND, np.uint8)
 
     def mask(self, polygons: Sequence[Sequence[Array]]) -> Array:
-        mask = np.zeros((_SIZE, _SIZE), np.uint8)
+        mask = np.zeros((self._size, self._size), np.uint8)
         for rings in polygons:
             cv2.fillPoly(mask, [self._pixels(ring) for ring in rings], (1,), cv2.LINE_8, _SHIFT)
         return mask.astype(bool)
@@ -93,12 +112,12 @@ class _Canvas:
 
     def caption(self, text: str) -> None:
         """The text in the top corner, and a scale bar in the bottom one."""
-        white, y = (255, 255, 255), _SIZE - 12
+        white, y = (255, 255, 255), self._size - 12
         cv2.line(self.picture, (12, y), (12 + round(10 * self.scale), y), white, 2)
         for words, at in ((text, (12, 24)), ("10 m", (12, y - 8))):
             cv2.putText(self.picture, words, at, cv2.FONT_HERSHEY_SIMPLEX, 0.5, white, 1, cv2.LINE_AA)
 
     def _pixels(self, points: Array) -> Array:
-        pixels = _SIZE / 2 - (points[:, :2] - self._centre)[:, ::-1] * self.scale
+        pixels = self._size / 2 - (points[:, :2] - self._centre)[:, ::-1] * self.scale
         fixed_point: Array = np.round(pixels.clip(-1e6, 1e6) * 2**_SHIFT).astype(np.int32, order="C")
         return fixed_point

@@ -32,7 +32,7 @@ def video_writer(path: Path) -> Iterator[Callable[[Array, float], None]]:
             nonlocal last_tick
             height, width = (size // 2 * 2 for size in picture.shape[:2])  # chroma is subsampled by two
             if last_tick < 0:
-                stream.width, stream.height = width, height
+                stream.codec_context.width, stream.codec_context.height = width, height
             planes: Array = cv2.cvtColor(picture[:height, :width], cv2.COLOR_RGB2YUV_I420)
             frame = av.VideoFrame.from_ndarray(planes, format="yuv420p")
             frame.pts = last_tick = max(last_tick + 1, round(seconds / _TICK))

@@ -26,6 +26,7 @@ class Choices:
     odometry: str | None = None
     route: str | None = None
     lidar: str | None = None  # or "none"
+    live: str | None = None  # the same
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Inputs:
     speed_limits: tuple[str, ...]
     transforms: tuple[str, ...]  # moving ones, read only to bring a route into the odometry's frame
     decisions: tuple[str, ...]
+    live_plans: str | None = None  # no input, but what a node made of them
 
     @property
     def guidance(self) -> tuple[str, ...]:
@@ -75,6 +77,7 @@ def find_inputs(bag: Bag, choices: Choices, guided: bool = True) -> Inputs:
         tuple(name for name in _of_type(bag, "std_msgs/msg/Float64") if guided and name.endswith("input/speed_limit")),
         tuple(name for name in transforms if route and name.endswith("/tf") and name != odometry),
         tuple(_of_type(bag, "emplan_ros/msg/Decision") if guided else ()),
+        _live_plans(bag, choices.live) if guided else None,
     )
 
 
@@ -115,6 +118,17 @@ def _odometry(bag: Bag) -> str:
     if len(choices) > 1:
         raise InputError(f"{bag.path}: {' and '.join(choices)} may each be the car's pose. Choose one with --odometry.")
     return choices[0]
+
+
+def _live_plans(bag: Bag, chosen: str | None) -> str | None:
+    """A Plan topic, or else our node's Path. Of several, that of the default name, or the first."""
+    kinds = "emplan_ros/msg/Plan", "nav_msgs/msg/Path"
+    if chosen:
+        return None if chosen == "none" else _named(bag, chosen, *kinds)
+    found = _of_type(bag, kinds[0]) or [
+        name for name in _of_type(bag, kinds[1]) if name.endswith("planner/output/path")
+    ]
+    return min(found, key=lambda name: not name.startswith("/planner/"), default=None)
 
 
 def _moves_a_vehicle(bag: Bag, moving: Sequence[str]) -> bool:

@@ -88,8 +88,12 @@ class Bag:
     def messages(self, topics: Collection[str]) -> Iterator[tuple[str, int, Any]]:
         """(topic, time of arrival, message) in order of arrival. ROS 1's messages come as ROS 2's."""
         for name, arrival_ns, data in self.records(topics):
-            if message := self._convert(typestore().deserialize_cdr, name, arrival_ns, data):
+            if message := self.decode(name, arrival_ns, data):
                 yield name, arrival_ns, message
+
+    def decode(self, name: str, arrival_ns: int, data: bytes) -> Any:
+        """The message of one of `records`, or None."""
+        return self._convert(typestore().deserialize_cdr, name, arrival_ns, data)
 
     def _convert(self, convert: Callable[[bytes, str], Any], name: str, arrival_ns: int, data: bytes) -> Any:
         """None for a damaged message. A few of those cost only themselves."""

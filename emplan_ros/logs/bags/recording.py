@@ -11,6 +11,7 @@ from emplan_ros.core.faults import Code, Fault
 from emplan_ros.core.progress import progress
 from emplan_ros.logs.bags.driven import DrivenPath, Stretch
 from emplan_ros.logs.bags.inputs import Inputs
+from emplan_ros.logs.bags.live_plans import LivePlans
 from emplan_ros.logs.bags.reader import Bag
 from emplan_ros.logs.bags.types import typestore
 from emplan_ros.sensors.mounting import Mounting
@@ -27,6 +28,7 @@ class Recording:
     calibration: list[Arrival]
     driven: DrivenPath
     odometry_frame: str | None = None  # its child frame
+    live: LivePlans | None = None
 
     @staticmethod
     def survey(
@@ -38,7 +40,9 @@ class Recording:
         heard = recording.check(recording.connect(new_observer()))
         observer, resets = recording.connect(new_observer()), None
         observer.mounting.image_frames.update(heard.image_frames)
-        odometry: Iterable[Arrival] = bag.messages([inputs.odometry])
+        if inputs.live_plans:
+            recording.live = LivePlans(inputs.live_plans, bag.topics[inputs.live_plans].type)
+        odometry: Iterable[Arrival] = recording._odometry()
         if with_progress:
             odometry = progress(odometry, "Reading odometry", bag.topics[inputs.odometry].count)
         for topic, arrival_ns, message in chain(recording.calibration, odometry):
@@ -59,6 +63,16 @@ class Recording:
     def messages(self) -> Iterator[Arrival]:
         """The calibration comes first: a recorder hears latched messages late, but a node on the vehicle had them."""
         return chain(self.calibration, self.bag.messages(self.inputs.topics))
+
+    def _odometry(self) -> Iterator[Arrival]:
+        """A live node's plans are picked up on the way, as each pass over a bag reads nearly all of it."""
+        for topic, arrival_ns, data in self.bag.records(
+            [self.inputs.odometry, *filter(None, [self.inputs.live_plans])]
+        ):
+            if self.live and topic == self.live.topic:
+                self.live.add(arrival_ns, data)
+            elif message := self.bag.decode(topic, arrival_ns, data):
+                yield topic, arrival_ns, message
 
     def check(self, observer: Observer) -> Mounting:
         """Read up to the first frame set, and name what stands in its way if there is none."""

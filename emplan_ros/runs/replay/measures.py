@@ -1,6 +1,5 @@
 """Plans held against the driven path. All is computed from one small record for each moment."""
 
-from bisect import bisect_left
 from typing import Any
 
 import numpy as np
@@ -31,6 +30,9 @@ MOMENT = np.dtype(
 )
 HORIZONS_S = (1, 2, 3, 4)
 _COMFORT_BATCH = 256
+_OTHER_CLOCK_MS = 10_000
+_LATEST_S = 2.0  # between two planners' plans for one set of frames
+_START_UP_S = 2.0  # for every sensor to be heard, and a video's first key frame
 
 
 def displacement(paths: Array, moments: Array) -> Array:
@@ -96,16 +98,33 @@ def spread(values: Array) -> dict[str, float] | None:
     return dict(zip(("median", "p95", "max"), map(_number, np.percentile(known, [50, 95, 100])), strict=True))
 
 
-def partners(moments: Array, others: Array) -> Array:
-    """For each moment, the index of the same one among another checkpoint's, or -1.
+def delays(moments: Array) -> dict[str, float] | None:
+    """From the stamps to the arrivals, in ms, where both are on one clock."""
+    return spread(np.where(np.abs(moments["delay_ms"]) < _OTHER_CLOCK_MS, moments["delay_ms"], np.nan))
 
-    Two rigs may wait for different cameras, so a set's arrival only says where to look for its stamp.
-    """
-    seconds = others["second"]  # strided, which searchsorted would copy at each call
-    places = np.array([bisect_left(seconds, second) for second in moments["second"]])
-    nearby = np.clip(places[:, None] + np.arange(-2, 3), 0, len(others) - 1)
-    same = others["stamp_ns"][nearby] == moments["stamp_ns"][:, None]
-    return np.where(same.any(1), nearby[np.arange(len(nearby)), same.argmax(1)], -1)
+
+class MomentIndex:
+    """Finds a moment among those of another planner."""
+
+    def __init__(self, moments: Array) -> None:
+        self.moments = moments
+        self._order = np.argsort(moments["stamp_ns"], kind="stable")
+        self._stamps = moments["stamp_ns"][self._order]
+
+    def find(self, moment: Array) -> int:
+        """The index, or -1. A clock that is set back repeats stamps, so of equal ones the nearest in the bag counts."""
+        first, end = self._stamps.searchsorted([moment["stamp_ns"], moment["stamp_ns"] + 1])
+        gaps = [(abs(self.moments["second"][at] - moment["second"]), int(at)) for at in self._order[first:end]]
+        return min(gaps)[1] if gaps and min(gaps)[0] < _LATEST_S else -1
+
+
+def planned_share(seconds: Array, span_s: tuple[float, float], max_rate_hz: float | None) -> float:
+    """Of a span of the bag, the share that does not lie in a gap between the moments that were planned."""
+    slowest = max(1.0, 1 / (max_rate_hz or 1))
+    usual = min(float(np.median(np.diff(seconds))), slowest) if len(seconds) > 1 else slowest
+    gaps = np.diff([min(span_s[0] + _START_UP_S, seconds[0]), *seconds, span_s[1]])
+    missing = (gaps[gaps > max(2.5 * usual, 0.25)] - usual).sum()
+    return max(1 - float(missing) / max(span_s[1] - span_s[0], 1e-3), 0.0)
 
 
 def compare(first: Array, second: Array) -> dict[str, Any]:

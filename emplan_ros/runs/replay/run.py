@@ -1,154 +1,147 @@
-"""A whole replay: the passes, the video, the summary and the report."""
+"""A whole replay of one bag: the passes, the video, the summary and the report."""
 
-import math
 import time
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.files import write_summary
-from emplan_ros.core.folder import claim_folder
 from emplan_ros.core.geometry import Array
 from emplan_ros.core.plan import Plan
-from emplan_ros.logs.bags.inputs import Choices, find_inputs, find_lidar
+from emplan_ros.logs.bags.inputs import find_inputs, find_lidar
 from emplan_ros.logs.bags.reader import Bag
 from emplan_ros.logs.bags.recording import Recording
-from emplan_ros.planning.pilot import Pilot, PlanJob
+from emplan_ros.planning.pilot import PlanJob
 from emplan_ros.planning.planner import Planner
 from emplan_ros.policy.checkpoint import Checkpoint
-from emplan_ros.reports.replay_charts import Series
-from emplan_ros.reports.replay_page import write_replay_page
-from emplan_ros.reports.replay_pictures import Shown
+from emplan_ros.reports.moment import ShownMoment
+from emplan_ros.reports.replay_page import Pictures, Timeline, write_replay_page
+from emplan_ros.reports.replay_pictures import film_writer
 from emplan_ros.runs.replay import measures
 from emplan_ros.runs.replay.background import in_background
-from emplan_ros.runs.replay.outputs import film_writer
-from emplan_ros.runs.replay.passage import Passage
-from emplan_ros.runs.replay.rules import rule_scores
+from emplan_ros.runs.replay.gallery import SavedEvents
+from emplan_ros.runs.replay.live import LiveRun
+from emplan_ros.runs.replay.replay_pass import ReplayPass
+from emplan_ros.runs.replay.review import Review
+from emplan_ros.runs.replay.rules import RuleScorer
+from emplan_ros.runs.replay.settings import ReplaySettings
+from emplan_ros.runs.replay.staging import WORST_MOMENTS, publish, staging
 from emplan_ros.runs.replay.summary import Summary, paired_displacements, summarise
-from emplan_ros.runs.replay.worst import Worst
-from emplan_ros.sensors.calibration import Calibration
+from emplan_ros.runs.replay.turn import TurnCheck
 from emplan_ros.sensors.observer import Observer
 
-_FILES = (
-    "summary.json",
-    "report.html",
-    "video.mp4",
-    *(name.format(suffix) for name in ("plans{}.csv", "plans{}.mcap", "unplanned{}.csv") for suffix in ("", "_second")),
-)
+
+@dataclass
+class Weights:
+    """One checkpoint, whose planners start when they are first needed and then serve bag after bag."""
+
+    name: str
+    checkpoint: Checkpoint
+    _planners: list[Planner] = field(default_factory=list)
+
+    @staticmethod
+    def load(name: str) -> "Weights":
+        return Weights(name, Checkpoint.load(name))
+
+    def planners(self, settings: ReplaySettings) -> list[Planner]:
+        """One for the true view, and two more where it is turned."""
+        while len(self._planners) < (3 if settings.turn_degrees else 1):
+            self._planners.append(Planner(self.checkpoint, settings.device))
+        return self._planners
 
 
-@dataclass(frozen=True)
-class Settings:
-    choices: Choices
-    calibration: Calibration
-    device: str = "auto"
-    rate_hz: float | None = None
-    window_s: tuple[float, float] = (0.0, math.inf)
-    hindsight: bool = True
-    video: bool = True
-
-
-def replay(bag: Bag, weights: Sequence[str], output: Path, settings: Settings) -> Summary:
-    """Plan with one checkpoint, or compare two."""
+def replay(
+    bag: Bag, weights: Sequence[Weights], output: Path, settings: ReplaySettings, one_of_many: bool = False
+) -> tuple[Summary, Path]:
+    """Plan with one checkpoint, or compare two. Returns the summary, and the folder that holds it."""
     inputs = find_inputs(bag, settings.choices)
+    lidar, doubts = _lidar(bag, settings)
+    if output.resolve() == bag.path.resolve():
+        raise InputError(f"{output}: this is the bag itself. Name another folder with -o.")
+    view = weights[0].checkpoint.rig, weights[0].checkpoint.policy.config.strip_size
+    began = time.perf_counter()
+    new_observer = partial(Observer, *view, inputs.cameras, settings.calibration)
+    recording = Recording.survey(bag, inputs, new_observer, with_progress=not one_of_many)
+    with staging(output) as staged:
+        surveyed = time.perf_counter()
+        passes = [_new_pass(recording, each, settings, not one_of_many) for each in weights]
+        began += time.perf_counter() - surveyed  # the planners' start-up does not grow with the bag
+        # The second checkpoint goes first, so that its plans are at hand for the pictures.
+        for other in passes[1:]:
+            other.run(staged, "_second")
+            if other.interrupted:
+                raise KeyboardInterrupt
+        review = _review(passes, lidar, staged, settings)
+
+        summary = summarise([each.name for each in weights], passes, review, settings)
+        summary["caveats"] += doubts
+        replayed_s, took_s = float(np.ptp(passes[0].moments["second"])), time.perf_counter() - began
+        summary |= {"replayed_s": round(replayed_s, 3), "times_real_time": round(replayed_s / took_s, 2)}
+        assert review.rig
+        events = [event for each in review.lists.values() for event in each.events]
+        listed = {name: [event.moment for event in each.events] for name, each in review.lists.items()}
+        pictures = Pictures(review.gallery.moments(events), listed, review.rig, view[1], settings.calibration.vehicle)
+        write_replay_page(staged / "report.html", bag.name, summary, _timeline(passes, review.live), pictures)
+        if one_of_many:
+            saved = SavedEvents(review.rig, review.lists["worst"].events)
+            (staged / WORST_MOMENTS).write_bytes(msgspec.msgpack.encode(saved))
+        write_summary(staged, summary)
+        return summary, publish(staged, summary["complete"])
+
+
+def _lidar(bag: Bag, settings: ReplaySettings) -> tuple[str | None, list[str]]:
+    """The topic, or else any reason for having none."""
     try:
-        lidar, doubts = find_lidar(bag, settings.choices.lidar), []
+        return find_lidar(bag, settings.choices.lidar), []
     except InputError as error:
         if settings.choices.lidar:
             raise
-        lidar, doubts = None, [f"No rule scores: {error}"]
-    if output.resolve() == bag.path.resolve():
-        raise InputError(f"{output}: this is the bag itself. Name another folder with -o.")
-    checkpoints = [Checkpoint.load(name) for name in weights]
-    view = checkpoints[0].rig, checkpoints[0].policy.config.strip_size
-    began = time.perf_counter()
-    recording = Recording.survey(bag, inputs, partial(Observer, *view, inputs.cameras, settings.calibration), True)
-    claim_folder(output, "replay", _FILES)
-    surveyed = time.perf_counter()
-    planners = [Planner(checkpoint, settings.device) for checkpoint in checkpoints]
-    began += time.perf_counter() - surveyed  # the planners' start-up does not grow with the bag
-    pilots = [
-        Pilot(planner, inputs.cameras, settings.calibration, settings.rate_hz, raise_errors=True)
-        for planner in planners
-    ]
-    passages = [
-        Passage(recording, pilot, settings.window_s, settings.hindsight and not inputs.guidance) for pilot in pilots
-    ]
+        return None, [f"No rule scores: {error}"]
 
-    earlier = [output / name for name in _FILES]
 
-    def clear(*_: object) -> None:
-        """Once there is a plan: what is left of an earlier replay would pass for this one's."""
-        while earlier:
-            earlier.pop().unlink(missing_ok=True)
+def _new_pass(recording: Recording, weights: Weights, settings: ReplaySettings, with_progress: bool) -> ReplayPass:
+    planner, *turned = weights.planners(settings)
+    turn = TurnCheck(turned, settings.turn_degrees) if turned else None
+    return ReplayPass(recording, planner, settings, turn, with_progress)
 
-    # The second checkpoint goes first, so that its plans are at hand for the pictures.
-    for passage in passages[1:]:
-        passage.run(output, "_second", clear)
-        if passage.interrupted:
-            raise KeyboardInterrupt
-    worst = {"worst": Worst(6), "first_worse": Worst(3), "second_worse": Worst(3)}
-    compared = passages[1].moments if len(passages) > 1 else None
 
-    def watch(moment: Array, job: PlanJob, plan: Plan) -> None:
-        clear()
-        shown = _shown(moment, job, plan, compared)
-        gap = shown.displacement - shown.compared_displacement
-        for name, badness in (("worst", shown.displacement), ("first_worse", gap), ("second_worse", -gap)):
-            worst[name].offer(badness, shown)
+def _review(passes: Sequence[ReplayPass], lidar: str | None, staged: Path, settings: ReplaySettings) -> Review:
+    """Run the first checkpoint's pass, and film it."""
+    first, recording = passes[0], passes[0].recording
+    live = LiveRun(recording, recording.live, settings.window_s) if recording.live else None
+    planners = ["first", "second"][: len(passes)] + ["live"] * bool(live)
+    rules = RuleScorer(recording, lidar, settings.calibration, planners) if lidar else None
+    review = Review(measures.MomentIndex(passes[1].moments) if len(passes) > 1 else None, live, rules)
+
+    def watch(moment: Array, job: PlanJob, plan: Plan) -> ShownMoment:
+        shown = review.add(moment, job, plan)
         if show:
-            show(shown)
+            show(shown, review.rig)
+        return shown
 
-    film = partial(film_writer, output / "video.mp4")
-    with in_background(film, planners[0].device.type == "cuda") if settings.video else nullcontext() as show:
-        passages[0].run(output, "", watch)
-
-    summary = summarise(weights, passages, settings.calibration.vehicle)
-    summary["caveats"] += doubts
-    summary["rules"] = rule_scores(passages, lidar, settings.calibration) if lidar and summary["complete"] else None
-    replayed_s, took_s = float(np.ptp(passages[0].moments["second"])), time.perf_counter() - began
-    summary |= {"replayed_s": round(replayed_s, 3), "times_real_time": round(replayed_s / took_s, 2)}
-    kept = {name: [moment for _, moment in each.moments] for name, each in worst.items()}
-    write_replay_page(output / "report.html", bag.name, summary, _series(passages), kept, settings.calibration.vehicle)
-    write_summary(output, summary)
-    return summary
+    film = partial(film_writer, staged / "video.mp4", settings.calibration.vehicle)
+    with in_background(film, first.on_gpu) if settings.video else nullcontext() as show:
+        first.run(staged, "", watch)
+    return review
 
 
-def _shown(moment: Array, job: PlanJob, plan: Plan, compared: Array | None) -> Shown:
-    assert job.observation is not None
-    second = float(moment["second"])
-    partner = -1 if compared is None else int(measures.partners(moment[None], compared)[0])
-    other = None if compared is None or partner < 0 else compared["plan"][partner]
-    return Shown(
-        second,
-        plan.stamp_ns,
-        f"{second:.1f} s   {moment['velocity'][0]:.1f} m/s   command: {job.guidance.command.name.lower()}",
-        plan.stop,
-        job.observation.pixels,
-        job.frames.builder.mounted_rig,
-        moment["plan"],
-        moment["driven"],
-        other,
-        float(measures.displacement(moment["plan"], moment)),
-        math.nan if other is None else float(measures.displacement(other, moment)),
-    )
-
-
-def _series(passages: Sequence[Passage]) -> Series:
-    moments = passages[0].moments
-    own = (measures.displacement(moments["plan"], moments),)
-    return Series(
-        seconds=moments["second"],
-        positions=moments["pose"][:, :2],
-        displacements=paired_displacements(*passages) if len(passages) > 1 else own,
-        baseline=measures.displacement(measures.constant_velocity(moments), moments),
-        speeds=moments["velocity"][:, 0],
-        jumps=moments["jump_m"],
-        stops_s=moments["second"][moments["stop"]],
-        unplanned_s=np.array(sorted(passages[0].unplanned_s), float),
-    )
+def _timeline(passes: Sequence[ReplayPass], live: LiveRun | None) -> Timeline:
+    moments = passes[0].moments
+    x, y = (moments["pose"][:, :2] - moments["pose"][0, :2]).T
+    values = {"x": x, "y": y, "speed": moments["velocity"][:, 0], "jump": moments["jump_m"]}
+    values["plan"] = measures.displacement(moments["plan"], moments)
+    values["baseline"] = measures.displacement(measures.constant_velocity(moments), moments)
+    bands = {"stop": sorted(passes[0].stopped_s), "unplanned": sorted(passes[0].unplanned_s)}
+    if len(passes) > 1:
+        values["second_plan"] = paired_displacements(moments, passes[1].moments)[1]
+    if live and len(live.moments):
+        values["live"] = paired_displacements(moments, live.moments)[1]
+        values["difference"] = live.differences(len(moments))
+        bands["live_stop"] = live.moments["second"][live.moments["stop"]].astype(int).tolist()
+    return Timeline(moments["second"], values, bands)

@@ -1,5 +1,5 @@
 import csv
-import json
+import re
 from dataclasses import replace
 from functools import partial
 
@@ -11,7 +11,6 @@ from mcap.reader import make_reader
 from emplan_ros.core.observation import Command
 from emplan_ros.core.plan import PLAN_TIMES, WAYPOINT_TIMES
 from emplan_ros.dataset import Dataset
-from emplan_ros.inference import cpu
 from emplan_ros.logs.bags.reader import Bag
 from emplan_ros.messages.basic import to_header, to_path
 from emplan_ros.messages.plans import from_plan
@@ -21,47 +20,6 @@ from emplan_ros.policy.checkpoint import Checkpoint, TrainingRun
 from emplan_ros.runs.replay.background import in_background
 from emplan_ros.runs.replay.outputs import plans_writer
 from test.logs.bags.drives import FRONT, ORIGIN, START_NS, YAWS, circle, drive, new, straight, write_bag
-
-
-class Veering:
-    """In place of the network, so that errors are known: it keeps the speed, and drifts left at some m/s."""
-
-    def __init__(self):
-        self.drifts, self.commands, self.interrupt_at = [0.0], [], None
-
-    def __call__(self, *_):
-        return partial(self.infer, self.drifts.pop(0) if len(self.drifts) > 1 else self.drifts[0])
-
-    def infer(self, drift, strip, status):
-        if len(self.commands) == self.interrupt_at:
-            raise KeyboardInterrupt
-        self.commands.append(Command(status[:4].argmax()))
-        return np.outer(WAYPOINT_TIMES, [status[4], drift, 0])[None], np.ones((1, 6)), np.zeros(1)
-
-
-@pytest.fixture
-def network(monkeypatch):
-    monkeypatch.setattr(cpu, "CpuInference", veering := Veering())
-    return veering
-
-
-@pytest.fixture
-def replay(emplan, tmp_path, untrained_weights):
-    def run(bag, *options, status=0, weights=untrained_weights):
-        assert (
-            emplan("replay", bag, "--weights", weights, "-o", tmp_path / "out", "--device", "cpu", *options) == status
-        )
-        return json.loads((tmp_path / "out" / "summary.json").read_text()) if status != 2 else None
-
-    return run
-
-
-@pytest.fixture(autouse=True)
-def no_charts(monkeypatch, request):
-    """Charts take most of a short replay's time, so only the tests of the report draw them."""
-    if "report" not in request.node.name:
-        for name in ("draw_timeline", "draw_track"):
-            monkeypatch.setattr(f"emplan_ros.reports.replay_page.{name}", lambda *_: np.zeros((2, 2, 3), np.uint8))
 
 
 def rows(path):
@@ -169,9 +127,9 @@ def test_report_lists_every_unplanned_frame_and_keeps_names_as_text(replay, netw
     assert summary["checkpoints"][0]["plans"] == 11
     page = (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
     assert "&lt;script&gt;é #1" in page
-    assert "<script>" not in page
+    assert "<script>é" not in page
     assert "/<b>left" not in page
-    assert page.count("<img") == page.count('src="data:') > 2
+    assert not re.search("src=.(?!data:)|href=.(?!data:|#)", page)
 
 
 def test_report_compares_two_checkpoints_and_the_gate_holds_both(replay, network, tmp_path, untrained_weights, capsys):
@@ -296,7 +254,7 @@ def test_a_background_writer_writes_all_or_nothing(tmp_path, network, untrained_
     (tmp_path / "out").mkdir()
     with in_background(partial(plans_writer, tmp_path / "out" / "whole"), own_process) as write:
         for plan in plans:
-            write(plan, plan.stamp_ns, plan.poses)
+            write(plan, plan.stamp_ns, plan.poses, b"", [])
     assert [int(row["stamp_ns"]) for row in rows(tmp_path / "out" / "whole.csv")[::9]] == [
         at(n / 10) for n in range(21)
     ]
@@ -304,7 +262,7 @@ def test_a_background_writer_writes_all_or_nothing(tmp_path, network, untrained_
         pytest.raises(AttributeError),
         in_background(partial(plans_writer, tmp_path / "out" / "no"), own_process) as write,
     ):
-        write(None, 0, None)
+        write(None, 0, None, b"", [])
     assert {path.name for path in (tmp_path / "out").iterdir()} == {"whole.csv", "whole.mcap"}
 
 
