@@ -6,7 +6,6 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from emplan_ros.cli._bags import CalibrationFile, Cameras, Lidar, Odometry
-from emplan_ros.core.decision import LANE_WIDTH_M
 from emplan_ros.core.errors import InputError
 
 
@@ -30,7 +29,7 @@ def replay(
     duration: Annotated[float | None, Option(min=0, metavar="SECONDS", help="Replay only this much.")] = None,
     rate: Annotated[float | None, Option(min=0.01, help="Plans a second, at most. By default, every frame.")] = None,
     speed_limit: Annotated[float, Option(min=0, metavar="M/S", help="As the node's parameter.")] = math.inf,
-    lane_width: Annotated[float, Option(min=2.5, max=6, metavar="METRES", help="As the node's.")] = LANE_WIDTH_M,
+    lane_width: Annotated[float | None, Option(min=2.5, max=6, metavar="METRES", help="As the node's.")] = None,
     control: Annotated[
         bool, Option(help="As the node's: a route is needed, and a safe stop holds to the end.")
     ] = False,
@@ -66,7 +65,7 @@ def replay(
         turn_degrees=turn,
         max_rate=rate,
         speed_limit=speed_limit,
-        lane_width=lane_width,
+        lane_width=lane_width or ReplaySettings.lane_width,
         control=control,
     )
     # The rest takes seconds to import, so a bad file is named first.

@@ -10,7 +10,7 @@ from emplan_ros.reports.overlay import COMPARED, DRIVEN, LIVE, PLANNED
 
 Rows: TypeAlias = list[list[float]]
 # The paths that a moment may have, in the order in which they are drawn.
-PATH_COLOURS = {"live": LIVE, "second": COMPARED, "plan": PLANNED, "driven": DRIVEN}
+PATH_COLOURS = {"driven": DRIVEN, "live": LIVE, "second": COMPARED, "plan": PLANNED}
 
 
 class ShownMoment(msgspec.Struct, omit_defaults=True, gc=False):

@@ -56,15 +56,17 @@ def draw_moment_from_above(
 ) -> Array:
     """[N, 8, 2] candidates and [N, 6] obstacles, as in a ShownMoment. Its scale changes seldom, for a calm video."""
     reach = max(float(np.abs(path[:, :2] * [1, 1.6]).max()) for path, _ in paths)
-    span = next((span for span in (24.0, 48.0, 96.0) if reach < 0.8 * span), _MAX_SPAN_M)
+    span = next((span for span in (24.0, 48.0, 96.0) if reach + vehicle.front < 0.83 * span), _MAX_SPAN_M)
     canvas = _Canvas(np.array([[0.33 * span, 0.0]]), size, span)
     for *pose, length, width, moves in obstacles:
         canvas.box(np.array(pose), np.maximum([length, width], 3 / canvas.scale), DYNAMIC if moves else STATIC)
     for points in candidates:
         canvas.line(np.vstack([np.zeros(2), points]), LANE_BORDER)
-    canvas.box(np.array([vehicle.axle_to_centre, 0, 0]), np.array([vehicle.length, vehicle.width]), ROAD)
-    for path, colour in paths:
+    sides, centre = np.array([vehicle.length, vehicle.width]), np.array([vehicle.axle_to_centre, 0, 0])
+    canvas.box(centre, sides, ROAD)
+    for path, colour in paths:  # with the car where each ends, so that even a plan to stand still shows
         canvas.line(path, colour, thickness=2)
+        canvas.line(box_corners(to_world(path[-1], centre), sides), colour, closed=True)
     canvas.caption("")
     return canvas.picture
 

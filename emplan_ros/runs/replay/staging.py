@@ -24,7 +24,12 @@ def staging(output: Path) -> Iterator[Path]:
     claim_folder(output, "replay", _FILES)
     remove_partials(output)
     with TemporaryDirectory(prefix=".partial-", dir=output) as scratch:
-        yield Path(scratch)
+        try:
+            yield Path(scratch)
+        except OSError as error:
+            if str(error.filename).startswith(scratch):  # a name that the user will never see
+                error.filename = str(output / Path(error.filename).name)
+            raise
 
 
 def publish(staged: Path, complete: bool) -> Path:
