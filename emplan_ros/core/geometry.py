@@ -19,7 +19,7 @@ def rotate(vectors: Array, angle: float | Array) -> Array:
     """[..., 2] vectors turned counter-clockwise."""
     cos, sin = np.cos(angle), np.sin(angle)
     x, y = vectors[..., 0], vectors[..., 1]
-    return np.stack([cos * x - sin * y, sin * x + cos * y], axis=-1)
+    return _side_by_side([cos * x - sin * y, sin * x + cos * y])
 
 
 def to_world(origin: Array, local: Array) -> Array:
@@ -40,15 +40,20 @@ def to_local(origin: Array, world: Array) -> Array:
 
 def interpolate(at: float | Array, knots: Array, path: Array) -> Array:
     """[N, 2] points or [N, 3] poses, linear between rising `knots` (times or arc lengths), held at the ends."""
-    columns = [np.interp(at, knots, path[:, axis]) for axis in range(2)]
+    columns = [np.interp(at, knots, path[:, 0]), np.interp(at, knots, path[:, 1])]
     if path.shape[1] == 3:
-        columns.append(wrap(np.interp(at, knots, np.unwrap(path[:, 2]))))
-    return np.stack(columns, axis=-1)
+        columns.append(wrap(np.interp(at, knots, unwrap(path[:, 2]))))
+    return _side_by_side(columns)
+
+
+def unwrap(headings: Array) -> Array:
+    """NumPy's, which is slow, only where the [N] headings do jump."""
+    return np.unwrap(headings) if np.abs(headings[1:] - headings[:-1]).max(initial=0) >= np.pi else headings
 
 
 def arc_lengths(line: Array) -> Array:
     """The distance along an [N, 2 or more] polyline to each of its vertices."""
-    return np.concatenate([[0.0], np.cumsum(np.hypot(*np.diff(line[:, :2], axis=0).T))])
+    return np.concatenate([[0.0], np.hypot(line[1:, 0] - line[:-1, 0], line[1:, 1] - line[:-1, 1]).cumsum()])
 
 
 def project(line: Array, points: Array) -> tuple[Array, Array]:
@@ -78,3 +83,11 @@ def box_corners(poses: Array, sizes: Array) -> Array:
     signs = np.array([[1, 1], [-1, 1], [-1, -1], [1, -1]]) / 2
     corners: Array = rotate(signs * sizes[..., None, :], poses[..., None, 2]) + poses[..., None, :2]
     return corners
+
+
+def _side_by_side(columns: list[Any]) -> Array:
+    """`np.stack(columns, -1)`, whose checks take longer than the work on the few poses of a plan."""
+    joined = np.empty((*columns[0].shape, len(columns)), columns[0].dtype)
+    for index, column in enumerate(columns):
+        joined[..., index] = column
+    return joined

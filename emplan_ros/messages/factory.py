@@ -44,8 +44,8 @@ def bag_factory(typestore: "Typestore") -> Factory:
     from rosbags.interfaces import Nodetype
 
     @cache
-    def layout(name: str) -> tuple[Any, dict[str, Any], dict[str, Callable[[], Any]], dict[str, str]]:
-        """A type's class, its constant defaults, makers of its other defaults, and the dtypes of its arrays."""
+    def layout(name: str) -> tuple[Any, dict[str, Callable[[], Any]], dict[str, str]]:
+        """A type's class with its constant defaults, makers of its other defaults, and the dtypes of its arrays."""
         constants, makers, dtypes = {}, dict[str, Callable[[], Any]](), {}
         definition: Any = typestore.fielddefs[name.replace("/", "/msg/")][1]
         for field, (kind, detail) in definition:
@@ -60,15 +60,17 @@ def bag_factory(typestore: "Typestore") -> Factory:
                 makers[field] = list
         if name == "geometry_msgs/Quaternion":
             constants["w"] = 1.0
-        return typestore.types[name.replace("/", "/msg/")], constants, makers, dtypes
+        if name == "visualization_msgs/Marker":  # which has a dozen parts that nobody fills in, and comes by the dozen
+            constants, makers = constants | {field: make() for field, make in makers.items()}, {}
+        return partial(typestore.types[name.replace("/", "/msg/")], **constants), makers, dtypes
 
     def new(name: str, /, **fields: Any) -> Message:
-        kind, constants, makers, dtypes = layout(name)
-        for field, make in makers.items():
+        kind, makers, dtypes = layout(name)
+        if dtypes:
+            fields |= {field: np.asarray(fields[field], dtypes[field]).ravel() for field in dtypes.keys() & fields}
+        for field in makers:
             if field not in fields:
-                fields[field] = make()
-            elif field in dtypes:
-                fields[field] = np.asarray(fields[field], dtypes[field]).ravel()
-        return kind(**constants | fields)
+                fields[field] = makers[field]()
+        return kind(**fields)
 
     return new

@@ -1,23 +1,25 @@
 """Where the car went, known from hindsight."""
 
+import cmath
+import math
 from array import array
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 
-from emplan_ros.core.geometry import Array, interpolate, rotate
+from emplan_ros.core.geometry import Array, interpolate
 from emplan_ros.core.observation import Command
 from emplan_ros.core.plan import PLAN_TIMES
-from emplan_ros.planning.route import LOOKAHEAD_M, Route
+from emplan_ros.planning.route import LOOKAHEAD_M, command_towards
 from emplan_ros.sensors.motion import Sample
 
 ENDED, JUMPED, REVERSING = "too near the end of the odometry", "a jump or gap in the odometry follows", "reversing"
 _REVERSED_M = 0.3  # within one future; less is noise, or a car settling on its brakes
 _MOVED_M, _STARTED_M = 0.5, 0.2
 _TRACK_STEP_M = 2.0
-_TRACK_STEPS = int(LOOKAHEAD_M / _TRACK_STEP_M) + 2
 
 
 @dataclass
@@ -39,29 +41,27 @@ class Stretch:
         self.seconds.append(second)
         self.poses.extend((sample.position.real, sample.position.imag, sample.heading))
 
-    def points_after(self, second: float) -> list[Sequence[float]]:
-        """The track, for further than a command looks ahead, or to its end."""
+    def further_along(self, second: float, start: complex, metres: float) -> complex:
+        """The place so far along the track from where the car is, or the track's end."""
         first = bisect_right(self.track, second, key=self.seconds.__getitem__)
-        return [
-            self._point(index)
-            for index in [*self.track[first : first + _TRACK_STEPS], len(self.seconds) - 1][:_TRACK_STEPS]
-        ]
+        for index in [*self.track[first : first + int(metres / _TRACK_STEP_M) + 2], len(self.seconds) - 1]:
+            step = complex(*self._point(index)) - start
+            if abs(step) >= metres:
+                return start + step * metres / abs(step)
+            start, metres = start + step, metres - abs(step)
+        return start
 
     def _point(self, index: int) -> Sequence[float]:
         return self.poses[3 * index : 3 * index + 2]
 
     def at(self, seconds: Array) -> Array:
         first, last = max(bisect_right(self.seconds, seconds[0]) - 1, 0), bisect_right(self.seconds, seconds[-1]) + 1
-        return interpolate(
-            seconds, np.array(self.seconds[first:last]), np.reshape(self.poses[3 * first : 3 * last], (-1, 3))
-        )
+        poses = np.frombuffer(self.poses[3 * first : 3 * last]).reshape(-1, 3)
+        return interpolate(seconds, np.frombuffer(self.seconds[first:last]), poses)
 
     def forwards(self, seconds: Array) -> Array:
         """The poses at these times, up to the stretch's end or until the car reverses."""
-        poses = self.at(seconds[seconds <= self.seconds[-1] + 1e-6])
-        steps = rotate(np.diff(poses[:, :2], axis=0), -poses[:-1, 2])[:, 0]
-        travelled = np.cumsum([0, *steps])
-        return poses[: np.append(np.maximum.accumulate(travelled) - travelled > _REVERSED_M, True).argmax()]
+        return _until_reversing(self.at(seconds[seconds <= self.seconds[-1] + 1e-6]))
 
 
 @dataclass(frozen=True)
@@ -89,19 +89,30 @@ class DrivenPath:
         stretch = self.stretch(stamp_ns, arrival_ns)
         seconds = (stamp_ns - stretch.start_ns) * 1e-9 + PLAN_TIMES
         poses = stretch.at(seconds)
-        known = seconds <= stretch.seconds[-1] + 1e-6
-        poses[~known] = np.nan
-        if known.any() and len(stretch.forwards(seconds)) < known.sum():
+        known = int(seconds.searchsorted(stretch.seconds[-1] + 1e-6, "right"))
+        poses[known:] = np.nan
+        if known and len(_until_reversing(poses[:known])) < known:
             return Future(poses, REVERSING)
-        return Future(poses, "" if known.all() else ENDED if stretch is self.stretches[-1] else JUMPED)
+        return Future(poses, "" if known == len(poses) else ENDED if stretch is self.stretches[-1] else JUMPED)
 
     def command(self, stamp_ns: int, arrival_ns: int, pose: Array) -> Command:
         """What a route along the driven path would have said."""
         stretch = self.stretch(stamp_ns, arrival_ns)
-        line = np.array([pose[:2], *stretch.points_after((stamp_ns - stretch.start_ns) * 1e-9)])
-        return Route(line).command(pose) if np.ptp(line, axis=0).any() else Command.FORWARD
+        x, y, heading = pose.tolist()
+        ahead = stretch.further_along((stamp_ns - stretch.start_ns) * 1e-9, complex(x, y), LOOKAHEAD_M)
+        return command_towards(((ahead - complex(x, y)) * cmath.rect(1, -heading)).imag)
 
     def stretch(self, stamp_ns: int, arrival_ns: int) -> Stretch:
         last = max(bisect_right(self.stretches, arrival_ns, key=lambda stretch: stretch.arrival_ns) - 1, 0)
         # Where a jump came at the very time of the frames, their stamp says on which side of it they lie.
         return self.stretches[last - 1 if last and stamp_ns < self.stretches[last].start_ns else last]
+
+
+def _until_reversing(poses: Array) -> Array:
+    travelled = furthest = 0.0
+    for count, ((x, y, heading), (next_x, next_y, _)) in enumerate(pairwise(poses.tolist()), 1):
+        travelled += (next_x - x) * math.cos(heading) + (next_y - y) * math.sin(heading)
+        furthest = max(furthest, travelled)
+        if furthest - travelled > _REVERSED_M:
+            return poses[:count]
+    return poses

@@ -7,13 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from heapq import heappop, heappush
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeAlias
 
 from mcap.data_stream import ReadDataStream
 from mcap.exceptions import McapError
 from mcap.opcode import Opcode
 from mcap.reader import NonSeekingReader, SeekingReader
-from mcap.records import Channel, Chunk, Message, Schema
+from mcap.records import Channel, Chunk, ChunkIndex, Message, Schema
 from mcap.stream_reader import get_chunk_data_stream
 from mcap.summary import Summary
 from zstandard import ZstdError
@@ -26,6 +26,9 @@ DAMAGE = (McapError, ZstdError, struct.error, ValueError, KeyError, RuntimeError
 CURE = "`mcap recover` saves what is left"
 _RECORD = struct.Struct("<BQ")  # opcode, size
 _MESSAGE = struct.Struct("<HIQQ")  # channel, sequence, time of arrival, time of publication
+_CHUNK = struct.Struct("<QQQI")  # first and last time, size, checksum
+_INDEX = struct.Struct("<HI")  # channel, size
+_Found: TypeAlias = tuple[int, int, int, bytes]  # a message's place in its chunk, channel, time of arrival and data
 
 
 def index(path: Path) -> Index:
@@ -58,28 +61,61 @@ def _by_index(file: BinaryIO, summary: Summary, topics: Collection[str]) -> Iter
     """The library's own reader builds every message of a chunk, wanted or not, and reads on the caller's thread."""
     names = {channel.id: channel.topic for channel in summary.channels.values() if channel.topic in topics}
     wanted = [c for c in summary.chunk_indexes if not c.message_index_offsets or names.keys() & c.message_index_offsets]
-    places = sorted((chunk.message_start_time, chunk.chunk_start_offset) for chunk in wanted)
+    wanted.sort(key=lambda chunk: (chunk.message_start_time, chunk.chunk_start_offset))
 
-    def load(offset: int) -> bytes:
-        file.seek(offset + _RECORD.size)
-        stream, size = get_chunk_data_stream(Chunk.read(ReadDataStream(file)), validate_crc=True)
-        return stream.read(size)
+    def load(chunk: ChunkIndex) -> list[tuple[int, int, int, Record]]:
+        read = _picked if _can_pick(file, chunk) else _whole
+        return [
+            (arrival_ns, chunk.chunk_start_offset, place, (names[channel], arrival_ns, data))
+            for place, channel, arrival_ns, data in read(file, chunk, names)
+        ]
 
     waiting: list[tuple[int, int, int, Record]] = []  # chunks may overlap in time
     with ThreadPoolExecutor(1) as loader:
-        for start_ns, offset, loading in read_ahead((*place, loader.submit(load, place[1])) for place in places):
-            while waiting and waiting[0][0] < start_ns:
+        for chunk, loading in read_ahead((chunk, loader.submit(load, chunk)) for chunk in wanted):
+            while waiting and waiting[0][0] < chunk.message_start_time:
                 yield heappop(waiting)[-1]
-            chunk, end = loading.result(), 0
-            while end < len(chunk):
-                opcode, size = _RECORD.unpack_from(chunk, end)
-                begin, end = end + _RECORD.size, end + _RECORD.size + size
-                if opcode == Opcode.MESSAGE:
-                    channel, _, arrival_ns, _ = _MESSAGE.unpack_from(chunk, begin)
-                    if channel in names:
-                        record = names[channel], arrival_ns, chunk[begin + _MESSAGE.size : end]
-                        heappush(waiting, (arrival_ns, offset, begin, record))
+            for entry in loading.result():
+                heappush(waiting, entry)
     yield from (entry[-1] for entry in sorted(waiting))
+
+
+def _whole(file: BinaryIO, chunk: ChunkIndex, channels: Collection[int]) -> Iterator[_Found]:
+    file.seek(chunk.chunk_start_offset + _RECORD.size)
+    stream, size = get_chunk_data_stream(Chunk.read(ReadDataStream(file)), validate_crc=True)
+    records, end = stream.read(size), 0
+    while end < len(records):
+        opcode, size = _RECORD.unpack_from(records, end)
+        begin, end = end + _RECORD.size, end + _RECORD.size + size
+        if opcode == Opcode.MESSAGE:
+            channel, _, arrival_ns, _ = _MESSAGE.unpack_from(records, begin)
+            if channel in channels:
+                yield begin, channel, arrival_ns, records[begin + _MESSAGE.size : end]
+
+
+def _can_pick(file: BinaryIO, chunk: ChunkIndex) -> bool:
+    """Whether a chunk is as `ros2 bag record` writes it by default: indexed, with no compression and no checksum."""
+    if chunk.compression or not chunk.message_index_offsets:
+        return False
+    file.seek(chunk.chunk_start_offset + _RECORD.size)
+    return not _CHUNK.unpack(file.read(_CHUNK.size))[-1]
+
+
+def _picked(file: BinaryIO, chunk: ChunkIndex, channels: Collection[int]) -> Iterator[_Found]:
+    """Only the wanted messages are read from the disk: of a pass for the odometry, a thousandth of the file."""
+    places = []
+    for channel in chunk.message_index_offsets.keys() & channels:
+        file.seek(chunk.message_index_offsets[channel] + _RECORD.size)
+        _, size = _INDEX.unpack(file.read(_INDEX.size))
+        places += [place for _, place in struct.iter_unpack("<QQ", file.read(min(size, chunk.message_index_length)))]
+    first = chunk.chunk_start_offset + chunk.chunk_length - chunk.compressed_size
+    for place in sorted(places):
+        file.seek(first + place)
+        opcode, size = _RECORD.unpack(file.read(_RECORD.size))
+        channel, _, arrival_ns, _ = _MESSAGE.unpack(file.read(_MESSAGE.size))
+        if opcode != Opcode.MESSAGE or channel not in channels or not _MESSAGE.size <= size <= chunk.compressed_size:
+            raise ValueError("a chunk does not match its index")
+        yield place, channel, arrival_ns, file.read(size - _MESSAGE.size)
 
 
 def _cut_off(file: BinaryIO) -> bool:

@@ -24,6 +24,7 @@ _STORAGE_NAMES = [
         r"(?P<prefix>.+?)(_(?P<number>\d+))?\.(?P<format>mcap|db3|bag)",
     )
 ]
+_STAMP_END = 12  # in the CDR of a message that starts with a header
 _MOST_DAMAGED = 100
 _SPLIT_GAP_NS = 5 * 10**9  # numbered files further apart than this are separate recordings
 
@@ -85,9 +86,17 @@ class Bag:
                 elif converted := self._convert(typestore().ros1_to_cdr, name, arrival_ns, data):
                     yield name, arrival_ns, bytes(converted)
 
-    def messages(self, topics: Collection[str]) -> Iterator[tuple[str, int, Any]]:
-        """(topic, time of arrival, message) in order of arrival. ROS 1's messages come as ROS 2's."""
+    def messages(self, topics: Collection[str], changes_of: Collection[str] = ()) -> Iterator[tuple[str, int, Any]]:
+        """(topic, time of arrival, message) in order of arrival. ROS 1's messages come as ROS 2's.
+
+        Of the topics `changes_of`, a message that differs from the one before only in its stamp is left out.
+        """
+        before: dict[str, bytes] = {}
         for name, arrival_ns, data in self.records(topics):
+            if name in changes_of:
+                if before.get(name) == data[_STAMP_END:]:
+                    continue
+                before[name] = data[_STAMP_END:]
             if message := self.decode(name, arrival_ns, data):
                 yield name, arrival_ns, message
 
