@@ -36,8 +36,10 @@ def soak(weights, device, seconds, best_effort):
     node, car = rclpy.create_node("cameras"), CarMessages(rclpy_message, standard_rig().cameras)
     for topic, message in car.constants(0, np.eye(2))[:-1]:  # all but the route
         node.create_publisher(type(message), topic, LATCHED).publish(message)
-    pictures = np.random.default_rng(0).integers(0, 256, (3, 1080, 1920, 3), np.uint8)
-    readings = car.readings(0, np.zeros(3), SPEED, 0, pictures)
+    # Two sets of coloured tiles, in turn: noise would count as blank, and one picture as frozen.
+    tiles = np.random.default_rng(0).integers(0, 256, (2, 3, 9, 16, 3), np.uint8)
+    turns = [car.readings(0, np.zeros(3), SPEED, 0, each.repeat(120, 1).repeat(120, 2)) for each in tiles]
+    readings = turns[0]
     qos = QoSProfile(depth=2, reliability=ReliabilityPolicy.BEST_EFFORT if best_effort else ReliabilityPolicy.RELIABLE)
     publishers = [node.create_publisher(type(message), topic, qos) for topic, message in readings]
     sent, planned, stops, values, memory = {}, {}, {}, {}, []
@@ -64,11 +66,10 @@ def soak(weights, device, seconds, best_effort):
         start, start_ns = time.perf_counter(), time.time_ns()
         for tick in range(5 * (10 * seconds + WARM_UP_SETS)):  # odometry at 50 Hz
             stamp = start_ns + tick * 20_000_000
+            readings = turns[tick % 2]
             readings[0][1].pose.pose.position.x = SPEED * tick / 50
             for publisher, (_, message) in list(zip(publishers, readings, strict=True))[: 1 if tick % 5 else None]:
                 message.header.stamp = to_time(rclpy_message, stamp)
-                if hasattr(message, "data"):
-                    message.data[0] = tick % 251  # or the camera would count as frozen
                 before = time.perf_counter()
                 publisher.publish(message)
             if tick % 5 == 0 and tick >= 5 * WARM_UP_SETS:

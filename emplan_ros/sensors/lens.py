@@ -10,6 +10,10 @@ from emplan_ros.core.geometry import Array
 from emplan_ros.sensors.calibration import LENS_FIELDS, CameraSettings
 from emplan_ros.sensors.picture import require_size
 
+_CURE = "calibrate the camera, or give its lens in the calibration file"
+# Of the image's width over the focal length: from 5 degrees of view to 160, or to 290 for a fisheye.
+_NARROWEST, _WIDEST = 0.09, {"pinhole": 11.0, "fisheye": 5.0}
+_MOST_STRETCH = 2.5  # of one axis, as by binning
 _MODELS = {
     **dict.fromkeys(["plumb_bob", "rational_polynomial"], "pinhole"),
     **dict.fromkeys(["equidistant", "fisheye", "kannala_brandt"], "fisheye"),
@@ -73,6 +77,14 @@ def read_lens(topic: str, info: CameraInfo | None, settings: CameraSettings) -> 
             lens[size] = info.size[axis] // binning
             lens[focal] = float(matrix[axis, axis]) / binning
             lens[centre] = (float(matrix[axis, 2]) - info.offset[axis] + 0.5) / binning - 0.5
+        uncropped = None in (settings.cx, settings.cy) and not any(info.offset) and lens["fx"] > 0
+        if uncropped and not (0.1 < lens["cx"] / max(lens["width"], 1) < 0.9 and 0 < lens["cy"] < 1.2 * lens["height"]):
+            raise InputError(
+                f"its CameraInfo has the centre of the {lens['width']}x{lens['height']} image at ({lens['cx']:.0f}, "
+                f"{lens['cy']:.0f}), as if made for another size; {_CURE}"
+            )
+        if not np.allclose(rotation @ rotation.T, np.eye(3), atol=0.02):
+            raise InputError(f"its CameraInfo's R is no rotation; {_CURE}")
     for name in (*LENS_FIELDS, "distortion", "model"):
         if getattr(settings, name) is not None:
             lens[name] = getattr(settings, name)
@@ -80,10 +92,9 @@ def read_lens(topic: str, info: CameraInfo | None, settings: CameraSettings) -> 
 
 
 def _checked(lens: dict[str, Any]) -> dict[str, Any]:
-    cure = "calibrate the camera, or give its lens in the calibration file"
     numbers = [*(lens[name] for name in LENS_FIELDS), *lens["distortion"]]
     if not np.isfinite(numbers).all() or min(numbers[:4]) <= 0:
-        raise InputError(f"its CameraInfo has a size or focal length that is zero or not finite; {cure}")
+        raise InputError(f"its CameraInfo has a size or focal length that is zero or not finite; {_CURE}")
     require_size(lens["width"], lens["height"], "by its calibration, ")
     count = 4 if lens["model"] == "fisheye" else 8
     if lens["model"] not in _MODELS.values() or any(lens["distortion"][count:]):
@@ -91,4 +102,8 @@ def _checked(lens: dict[str, Any]) -> dict[str, Any]:
             f"a {lens['model']!r} lens with {len(lens['distortion'])} coefficients is not supported; "
             "calibrate it as plumb_bob, rational_polynomial or equidistant, or use a rectified stream"
         )
+    fx, fy = lens["fx"], lens["fy"]
+    if not (_NARROWEST < lens["width"] / fx < _WIDEST[lens["model"]] and max(fx / fy, fy / fx) < _MOST_STRETCH):
+        size = f"{lens['width']}x{lens['height']}"
+        raise InputError(f"no lens has fx = {fx:.4g} and fy = {fy:.4g} pixels at {size}; {_CURE}")
     return lens | {"distortion": tuple(lens["distortion"][:count])}

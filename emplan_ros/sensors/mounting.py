@@ -1,5 +1,6 @@
 """Where the cameras and the rear axle are, from whatever has been heard so far."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,10 +11,13 @@ from emplan_ros.core.camera import Camera, level_rotation
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.faults import Code, Fault
 from emplan_ros.core.geometry import Array
+from emplan_ros.core.vehicle import MAX_SIZE_M
 from emplan_ros.sensors.calibration import Calibration, CameraSettings
 from emplan_ros.sensors.lens import CameraInfo, base_topic, camera_info_topic, read_lens
 from emplan_ros.sensors.transforms import Transforms
 
+_SIDEWAYS = np.sin(np.radians(20))  # a stereo pair's left and right both look forward
+_SAME_AXIS = np.cos(np.radians(15))
 _BODY_FROM_OPTICAL = np.reshape(level_rotation(0), (3, 3))
 
 
@@ -58,6 +62,20 @@ class Mounting:
             mount[:3, 3] -= (*self._calibration.rear_axle[:2], self._calibration.road_z)
         return mount
 
+    def cameras(self) -> list[Camera | Fault]:
+        """In the order of the topics."""
+        found = [self.camera(topic) for topic in self.settings]
+        cameras = [each for each in found if isinstance(each, Camera)]
+        for names in ([each.name for each in cameras], [self._frame(each.name) for each in cameras]):
+            # One alone may be the left eye of a pair that looks right. Two on opposite sides have been swapped.
+            sides = [(_named_side(name), each) for name, each in zip(names, cameras, strict=True)]
+            wrong = {side: each.name for side, each in sides if side and _is_on_other_side(each, side)}
+            if len(wrong) == 2:
+                text = "by their names they are left and right, but they are mounted the other way round; correct "
+                text += "/tf_static or the calibration file, or the topics and their frame ids"
+                return [Fault(Code.CALIBRATION, f"{wrong[1]}, {wrong[-1]}", text), *found[1:]]
+        return found
+
     def camera(self, topic: str) -> Camera | Fault:
         settings, info = self.settings[topic], self.infos.get(topic)
         if info is None and not settings.has_lens:
@@ -67,7 +85,10 @@ class Mounting:
             lens, frame_from_image = read_lens(topic, info, settings)
         except InputError as error:
             return Fault(Code.CALIBRATION, topic, str(error))
-        frame = (info and info.frame_id) or self.image_frames.get(topic, "")
+        frame = self._frame(topic)
+        if self._is_crossed(topic):
+            cause = f"its images are of {self.image_frames[topic]} and its CameraInfo of {frame}, another camera"
+            return Fault(Code.CALIBRATION, topic, f"{cause}; uncross the topics")
         pose: Any = np.eye(4)
         if settings.position is None or settings.roll_pitch_yaw_degrees is None:
             if not frame:
@@ -77,7 +98,7 @@ class Mounting:
                 return pose
         if settings.roll_pitch_yaw_degrees is not None:
             rotation = euler2mat(*np.radians(settings.roll_pitch_yaw_degrees)) @ _BODY_FROM_OPTICAL
-        elif -0.98 < pose[2, 2] < 0.7:
+        elif _is_optical(pose):
             rotation = pose[:3, :3]
         else:
             return Fault(
@@ -87,8 +108,28 @@ class Mounting:
                 "y down); name the optical frame in the header, or give roll_pitch_yaw_degrees in a calibration file",
             )
         position = np.subtract(settings.position or pose[:3, 3], self._calibration.rear_axle)
+        if np.abs(position).max() > MAX_SIZE_M:
+            cause = f"it is mounted {np.linalg.norm(position):.0f} m from the rear axle"
+            return Fault(Code.CALIBRATION, topic, f"{cause}; give its transform in metres")
+        if rotation[2, 1] > 0.5 and position[2] < self._calibration.road_z - self._calibration.rear_axle[2] - 0.5:
+            cause = f"it hangs upside down under the road, so the z axis of {self.base_frame} points down"
+            return Fault(Code.CALIBRATION, topic, f"{cause}; use a base frame with x forward and z up (REP 103)")
         rotation = (rotation @ frame_from_image).ravel()
         return Camera(topic, rotation=tuple(rotation.tolist()), position=tuple(position.tolist()), **lens)
+
+    def _frame(self, topic: str) -> str:
+        info = self.infos.get(topic)
+        return (info and info.frame_id) or self.image_frames.get(topic, "")
+
+    def _is_crossed(self, topic: str) -> bool:
+        """Many drivers name the camera's body in the image, and its optical frame in the CameraInfo. That is fine."""
+        own, claimed = self._frame(topic).lstrip("/"), self.image_frames.get(topic, "").lstrip("/")
+        if claimed in ("", own):
+            return False
+        first, second = (self.transforms.lookup(self.base_frame, frame) for frame in (own, claimed))
+        if first is None or second is None:
+            return any(info.frame_id.lstrip("/") == claimed for info in self.infos.values())
+        return _is_optical(first) and _is_optical(second) and bool(first[:3, 2] @ second[:3, 2] < _SAME_AXIS)
 
     def _lookup(self, subject: str, target: str, source: str) -> Array | Fault:
         matrix = self.transforms.lookup(target, source)
@@ -107,6 +148,21 @@ def alike(first: Camera | Fault, second: Camera | Fault) -> bool:
         [*(each.matrix / first.fx).flat, *each.distortion, *each.rotation, *each.position] for each in (first, second)
     ]
     return shapes[0] == shapes[1] and np.allclose(numbers[0], numbers[1], rtol=0, atol=1e-3)
+
+
+def _is_optical(base_from_frame: Array) -> bool:
+    return bool(-0.98 < base_from_frame[2, 2] < 0.7)
+
+
+def _named_side(name: str) -> int:
+    """1 for left, -1 for right, and 0 for neither or both."""
+    words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    return ("left" in words) - ("right" in words)
+
+
+def _is_on_other_side(camera: Camera, side: int) -> bool:
+    """Cameras that cross their views are each mounted on the side that they are named for."""
+    return bool(side * camera.ego_from_optical[1, 2] < -_SIDEWAYS and side * camera.position[1] < 0.05)
 
 
 def _camera_key(topic: str) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 
 from emplan_ros.core.camera import Camera
 from emplan_ros.core.errors import InputError
-from emplan_ros.core.faults import Code, Fault, FaultError
+from emplan_ros.core.faults import Code, Fault, FaultCounts, FaultError
 from emplan_ros.core.observation import Command, EgoState, Observation
 from emplan_ros.core.rig import Rig
 from emplan_ros.core.stamps import SECOND, stamp_ns
@@ -23,11 +23,12 @@ from emplan_ros.sensors.mounting import Mounting, alike
 from emplan_ros.sensors.odometry import Odometry
 from emplan_ros.sensors.picture import Picture
 from emplan_ros.sensors.pose import PoseOdometry
-from emplan_ros.sensors.strip import Part, StripBuilder
+from emplan_ros.sensors.strip import FrameError, Part, StripBuilder
 from emplan_ros.sensors.synchroniser import OnSkip, Synchroniser
 from emplan_ros.sensors.table import strip_rays
 from emplan_ros.sensors.topic_monitor import TopicMonitor
 from emplan_ros.sensors.video import VideoStream, is_video, video_format
+from emplan_ros.sensors.view_check import ViewCheck
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class FrameSet:
     parts: dict[str, Part]  # by topic, each with its `camera` and `picture`
     stamps_ns: dict[str, int]  # by topic
     builder: StripBuilder
+    check: ViewCheck
 
     @property
     def front(self) -> Part:
@@ -67,6 +69,7 @@ class Observer:
             raise InputError(f"The cameras are {list(cameras)}. Name one image topic or more, each once.")
         calibration = calibration or Calibration()
         self.skipped: Counter[str] = Counter()  # frames that gave no observation, by reason
+        self.refusals = FaultCounts()  # the faults among those reasons, with their sources
         self.on_skip: OnSkip | None = None  # hears of each such frame
         self.resets = 0
         self.reset_reason = ""  # the last one's
@@ -80,7 +83,7 @@ class Observer:
         self._child_from_ego = self.mounting.odometry_from_ego()
         self._cameras: list[Camera | Fault] = []
         self._rig_faults: list[Fault] = []
-        self._calibrated: tuple[StripBuilder, Synchroniser] | None = None
+        self._calibrated: tuple[StripBuilder, Synchroniser, ViewCheck] | None = None
         self._early: dict[str, tuple[int, Picture]] = {}  # the newest frames, while the calibration is incomplete
         self._unmatched_since_ns: int | None = None
         self._poses = PoseOdometry(self.mounting)
@@ -162,15 +165,20 @@ class Observer:
         return self._take()
 
     def observe(self, frames: FrameSet, command: Command) -> Observation:
-        """Finish decoding a set. Raises `FaultError` for a frame whose damage only decoding shows."""
+        """Finish decoding a set, in their order. Raises `FrameError` for a fault that only the pixels show."""
         try:
-            strip = frames.builder.join(list(frames.parts.values()))
-        except FaultError as error:
-            fault = self.feeds[error.fault.source].fault = error.fault
+            seen = Observation(frames.stamp_ns, frames.builder.join(list(frames.parts.values())), frames.ego, command)
+            if fault := frames.check.fault(seen, frames.resets, self.odometry_topic):
+                raise FrameError(fault)
+        except FrameError as error:
+            faulty = error.fault.source if error.fault.source in self.feeds else frames.builder.coverage.front
             for topic, stamp in frames.stamps_ns.items():
-                self._skip(topic, stamp, fault.code if topic == fault.source else "no partner")
+                if topic == faulty:
+                    self._refuse(self.feeds[topic], stamp, error.fault)
+                else:
+                    self._skip(topic, stamp, "no partner")
             raise
-        return Observation(frames.stamp_ns, strip, frames.ego, command)
+        return seen
 
     def faults(self, now_ns: int) -> list[Fault]:
         """All that is wrong now; nothing while sets are coming. Asking changes nothing."""
@@ -205,6 +213,8 @@ class Observer:
             self._calibrate()
         if reason := self.odometry.add(topic, message, received_ns, self._child_from_ego):
             self._reset(reason)
+        if self.odometry.fault and self.odometry.fault.code != Code.WAITING:
+            self.refusals.add([self.odometry.fault])
 
     def _add_image(self, feed: Feed, message: Any, received_ns: int) -> None:
         frame = getattr(message, "header", message).frame_id
@@ -238,7 +248,7 @@ class Observer:
         """Of a message, or of a Picture."""
         topic = feed.topic
         stamp = own_stamp_ns + round(self.mounting.settings[topic].time_offset_s * SECOND)
-        fault = feed.timing_fault(stamp, received_ns, self.odometry)
+        fault = feed.timing_fault(stamp, received_ns, self.odometry, self._needed_feeds())
         unstamped = fault and not own_stamp_ns
         if feed.monitor.is_repeat(stamp) and not unstamped:
             self._skip(topic, stamp, "out of order")
@@ -254,13 +264,17 @@ class Observer:
             return
         if fault:
             self._refuse(feed, stamp, fault)
+            if self._calibrated:  # Its earlier frames were as far off, before that could be known.
+                self._calibrated[1].drop_camera(topic, fault.code)
         elif feed.is_frozen(picture, self.odometry.distance_m):
-            self._skip(topic, stamp, "frozen")
+            self.refusals.add([feed.fault] if feed.fault else [])
+            self._skip(topic, stamp, Code.FROZEN)
         else:
             self._queue(feed, stamp, picture)
 
     def _refuse(self, feed: Feed, stamp: int, fault: Fault) -> None:
         feed.fault = fault
+        self.refusals.add([fault])
         self._skip(feed.topic, stamp, fault.code)
 
     def _skip(self, topic: str, stamp: int, reason: str) -> None:
@@ -274,7 +288,7 @@ class Observer:
                 self._skip(feed.topic, self._early[feed.topic][0], "calibration")
             self._early[feed.topic] = (stamp, picture)
             return
-        builder, synchroniser = self._calibrated
+        builder, synchroniser, _ = self._calibrated
         index = list(self.feeds).index(feed.topic)
         if index not in builder.warps:
             self._skip(feed.topic, stamp, "outside the view")
@@ -287,7 +301,7 @@ class Observer:
     def _take(self) -> FrameSet | None:
         if not self._calibrated:
             return None
-        (builder, synchroniser), odometry = self._calibrated, self.odometry
+        (builder, synchroniser, check), odometry = self._calibrated, self.odometry
         front = builder.coverage.front
         monitor = self.feeds[front].monitor
         newest = max(monitor.stamp_ns or 0, odometry.monitor.stamp_ns or 0)
@@ -300,12 +314,12 @@ class Observer:
         self._unmatched_since_ns, stamp = None, frames[front].stamp_ns
         parts = {topic: frame.part for topic, frame in frames.items()}
         stamps = {topic: frame.stamp_ns for topic, frame in frames.items()}
-        return FrameSet(stamp, odometry.motion.state(stamp), self.resets, parts, stamps, builder)
+        return FrameSet(stamp, odometry.motion.state(stamp), self.resets, parts, stamps, builder, check)
 
     def _reset(self, reason: str) -> None:
         self.resets, self.reset_reason, self._unmatched_since_ns = self.resets + 1, reason, None
         for feed in self.feeds.values():
-            feed.monitor.stamp_ns = None
+            feed.reset()
         self.drop_waiting("reset")
 
     def _calibrate(self) -> None:
@@ -316,7 +330,7 @@ class Observer:
         if moved and self.odometry.motion.samples:
             self.odometry.motion = Motion()
             self._reset("the odometry's child frame moved")
-        found = [self.mounting.camera(topic) for topic in self.feeds]
+        found = self.mounting.cameras()
         if self._cameras and all(map(alike, found, self._cameras)):
             return
         if self._calibrated:
@@ -332,7 +346,9 @@ class Observer:
             self._rig_faults = [error.fault]
             return
         monitors = {cameras[index].name: self.feeds[cameras[index].name].monitor for index in builder.warps}
-        self._calibrated = builder, Synchroniser(monitors, builder.coverage.front, self._min_period_ns, self._skip)
+        front, warps = builder.coverage.front, {cameras[index].name: warp for index, warp in builder.warps.items()}
+        check = ViewCheck(strip_rays(self._rig, self._size)[0], warps, front)
+        self._calibrated = builder, Synchroniser(monitors, front, self._min_period_ns, self._skip), check
         while self._early:
             topic, (stamp, picture) = self._early.popitem()
             self._queue(self.feeds[topic], stamp, picture)

@@ -72,6 +72,9 @@ class Synchroniser:
             if queue and queue[0].stamp_ns < stamp_ns:
                 self._drop(topic, sum(frame.stamp_ns < stamp_ns for frame in queue), reason)
 
+    def drop_camera(self, topic: str, reason: str) -> None:
+        self._drop(topic, len(self._queues.get(topic, ())), reason)
+
     def clear(self, reason: str) -> None:
         self._paced_ns = None
         for topic, queue in self._queues.items():

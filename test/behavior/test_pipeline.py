@@ -18,14 +18,14 @@ from emplan_ros.sensors.picture import Picture
 from emplan_ros.sensors.strip import StripBuilder
 from emplan_ros.sim.rig import VIEW_HEIGHT, VIEW_TOP, behavior_rig, rear_camera, sim_rig
 from test.behavior.scripted import ScriptedAdvisor, checkpoint
-from test.sensors.messages import photograph, pinhole
+from test.sensors.messages import photograph, pinhole, tiles
 
 CAMERAS = (*sim_rig().cameras, rear_camera())
 SPEED, LIDAR = 10.0, (1.0, 0.0, 2.0)
 
 
 class Drive:
-    """Along the x axis, 1 m left of a route that ends at x = 1090. A picture's grey tells when it was taken."""
+    """Along the x axis, 1 m left of a route that ends at x = 1090. A picture's top tells when it was taken."""
 
     def __init__(self, cameras=CAMERAS, **config):
         self.advisor, self.cameras = ScriptedAdvisor(checkpoint(**config)), cameras
@@ -37,7 +37,9 @@ class Drive:
 
     def readings(self, seconds):
         self.now_ns, grey = round(seconds * 1e9), round(seconds * 30) % 256
-        images = [np.full((camera.height, camera.width, 3), grey, np.uint8) for camera in self.cameras]
+        images = [tiles(camera.height, camera.width, grey) for camera in self.cameras]
+        for image in images:
+            image[:8] = grey
         return self.messages.readings(self.now_ns, np.array([SPEED * seconds, 0, 0]), SPEED, 0, images)
 
     def play(self, start, end, rate_hz=10, lost=()):

@@ -1,5 +1,6 @@
 """Each fault, injected over DDS into a planner in another process. Only its network is scripted."""
 
+import array
 import math
 
 import numpy as np
@@ -14,7 +15,8 @@ from emplan_ros.messages.plans import from_plan
 from emplan_ros.nodes.subscriptions import LATCHED
 from test.nodes.car import EAST, NORTH, Car, start_scripted_planner
 from test.nodes.graph import Graph
-from test.planning.scripted import Script
+from test.planning.scripted import Script, picture
+from test.sensors.messages import CAMERAS
 
 LEFT, ODOMETRY = "/left/image", "/planner/input/odometry"
 
@@ -41,7 +43,12 @@ def only(name, change):
 
 
 def freeze(image):
-    image.data[0] = 0
+    image.data = array.array("B", picture(CAMERAS[0]).tobytes())
+    return image
+
+
+def cover(image):
+    image.data = array.array("B", np.random.default_rng().integers(126, 131, len(image.data), np.uint8).tobytes())
     return image
 
 
@@ -58,6 +65,7 @@ def poison(odometry):
 FAULTS = {
     f"{LEFT}: stale": only(LEFT, lambda _: None),
     f"{LEFT}: frozen": only(LEFT, freeze),
+    f"{LEFT}: its picture shows nothing": only(LEFT, cover),
     "are no 64x48 rgb8 image": only(LEFT, truncate),
     f"{ODOMETRY}: stale": only(ODOMETRY, lambda _: None),
     "twist is not finite": only(ODOMETRY, poison),

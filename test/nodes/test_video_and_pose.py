@@ -31,7 +31,6 @@ def test_it_plans_and_stops_for_a_lost_packet_until_the_next_key_frame(graph, sc
     videos = [graph.publisher(CompressedImage, topic) for topic in TOPICS]
     graph.wait(lambda: all(each.get_subscription_count() for each in [car.clock, poses, *videos]), "subscriptions")
     pictures = np.array([[picture(camera, Script.CRUISE, tick) for tick in range(50)] for camera in CAMERAS])
-    pictures[:, :, :2] = np.random.default_rng(0).integers(0, 256, pictures[:, :, :2].shape)  # or they count as frozen
     streams = list(map(encode, pictures))
 
     def drive(ticks, lost=None):

@@ -10,7 +10,7 @@ from emplan_ros.policy.checkpoint import Checkpoint, TrainingRun
 from emplan_ros.policy.config import PRESETS
 from emplan_ros.policy.fitness import Fitness, HeldOutError
 from emplan_ros.policy.model import Policy
-from test.sensors.messages import RIG
+from test.sensors.messages import RIG, tiles
 
 SPEED = 10.0
 FIT = Fitness(15, 3600, HeldOutError(True, 600, 1, 2))
@@ -18,9 +18,8 @@ Script = IntEnum("Script", ["CRUISE", "NAN", "SIDEWAYS", "UNSAFE", "CRASH", "HAN
 
 
 def picture(camera, script=Script.CRUISE, number=0):
-    pixels = np.full((camera.height, camera.width, 3), 30 * script, np.uint8)
-    pixels[0, 0, 0] = number % 256  # or the camera would count as frozen
-    return pixels
+    """Faint tiles that differ with `number`, or the camera would count as blank or frozen."""
+    return 30 * np.uint8(script) - np.uint8(10) + tiles(camera.height, camera.width, number) // np.uint8(12)
 
 
 def checkpoint():

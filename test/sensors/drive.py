@@ -3,7 +3,7 @@
 import numpy as np
 
 from emplan_ros.sensors.observer import Observer
-from test.sensors.messages import CAMERAS, RIG, SIZE, camera_info, image, mount, odometry, photograph
+from test.sensors.messages import CAMERAS, RIG, SIZE, camera_info, image, mount, odometry, tiles
 
 START = 1000.0
 
@@ -23,7 +23,7 @@ def script(seconds=2.0, cameras=CAMERAS, rates=(10, 10, 10), phases=(0, 0, 0), s
         for t in np.arange(round(seconds * 50) + 3) / 50
     ]
     for camera, rate, phase in zip(cameras, rates, phases, strict=False):
-        picture = photograph(camera)
+        picture = tiles(camera.height, camera.width, 0)
         for index in range(round(seconds * rate)):
             picture[0, 0, 0], t = index % 256, index / rate + phase
             events.append([t + 0.025, camera.name, image(picture, seconds=START + t)])

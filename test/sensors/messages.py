@@ -37,6 +37,12 @@ def photograph(camera):
     return colour_of(camera.rays(pixels)).round().astype(np.uint8)
 
 
+def tiles(height, width, seed):
+    """A picture that shows something, and something else for each seed."""
+    colours = np.random.default_rng(seed).integers(0, 256, (8, 12, 3), np.uint8)
+    return cv2.resize(colours, (width, height), interpolation=cv2.INTER_NEAREST)
+
+
 def header(seconds=0.0, frame=""):
     sec, nanosec = divmod(round(seconds * 1e9), 10**9)
     return Message(stamp=Message(sec=sec, nanosec=nanosec), frame_id=frame)

@@ -55,7 +55,7 @@ def test_calibration_may_come_in_any_order_even_after_the_image():
     ]
     for order in permutations([*chain, camera_info(CAMERA), image(PICTURE, seconds=1), STANDING]):
         observer = Observer(RIG, SIZE, [CAMERA.name])
-        *early, frames = [observer.add(CAMERA.name, message, 0) for message in order]
+        *early, frames = [observer.add("/odom" if each is STANDING else CAMERA.name, each, 0) for each in order]
         assert not any(early) and np.allclose(frames.front.camera.position, CAMERA.position)
     assert_shows_the_world(observer.observe(frames, Command.FORWARD).strip)
 

@@ -187,7 +187,9 @@ def test_non_finite_odometry(field):
     assert_interrupted(events, "non-finite", "/odom", by=1)
 
 
-@pytest.mark.parametrize(("seconds", "kind"), [(37, "clock"), (-900, "clock"), (-0.8, "late"), (0.9, "unsynchronised")])
+@pytest.mark.parametrize(
+    ("seconds", "kind"), [(37, "clock"), (-900, "clock"), (-0.8, "late"), (0.9, "clock"), (0.5, "clock")]
+)
 def test_stamps_on_another_clock_are_named_and_a_time_offset_cures_them(seconds, kind):
     events = script()
     for topic in TOPICS:
@@ -196,6 +198,24 @@ def test_stamps_on_another_clock_are_named_and_a_time_offset_cures_them(seconds,
     assert not run.sets and {fault.code for _, fault in run.faults} == {kind}
     calibration = Calibration(dict.fromkeys(TOPICS, CameraSettings(time_offset_s=-seconds)))
     assert len(Run(calibrated(calibration=calibration), events).between(0, 1.9)) == 20
+
+
+@pytest.mark.parametrize("seconds", [-0.5, -0.3, 0.3, 0.5])
+@pytest.mark.parametrize("topic", [LEFT, FRONT])
+def test_one_camera_whose_stamps_are_off_by_whole_periods_is_named(topic, seconds):
+    events = script(3)
+    shift(messages_of(events, topic), seconds)
+    run = Run(calibrated(), events)
+    assert not run.sets and {fault.source for arrival, fault in run.faults if arrival < 3} == {topic}
+
+
+def test_a_camera_that_takes_longer_on_the_way_and_a_passing_delay_are_no_fault():
+    events = script(3)
+    for event in events:
+        event[0] += 0.15 * (event[1] == LEFT)
+        event[0] = max(event[0], 1.15) if event[1] == "/odom" and event[0] > 1 else event[0]
+    run = Run(calibrated(), sorted(events, key=lambda event: event[0]))
+    assert len(run.sets) >= 28 and not [fault for arrival, fault in run.faults if 0.3 < arrival < 3]
 
 
 def test_frames_that_a_wrong_twist_costs_are_counted_under_it():

@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, TypeAlias
 
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.faults import Code, Fault
+from emplan_ros.core.observation import Command
 from emplan_ros.core.progress import progress
 from emplan_ros.logs.bags.driven import DrivenPath, Stretch
 from emplan_ros.logs.bags.inputs import Inputs
@@ -16,6 +18,7 @@ from emplan_ros.logs.bags.reader import Bag
 from emplan_ros.logs.bags.types import typestore
 from emplan_ros.sensors.mounting import Mounting
 from emplan_ros.sensors.observer import Observer
+from emplan_ros.sensors.strip import FrameError
 
 Arrival: TypeAlias = tuple[str, int, Any]  # topic, time of arrival, message
 BY_DESIGN = ("faster than needed", "outside the view")  # reasons to skip a frame that are no fault
@@ -75,15 +78,17 @@ class Recording:
                 yield topic, arrival_ns, message
 
     def check(self, observer: Observer) -> Mounting:
-        """Read up to the first frame set, and name what stands in its way if there is none."""
+        """Read up to the first usable set of frames, and name what stands in its way if there is none."""
         kinds: Counter[Code] = Counter()
         causes: dict[Code, Fault] = {}
         unheard = {*self.inputs.cameras, self.inputs.odometry}
         for topic, arrival_ns, message in self.messages():
             if topic not in self.inputs.sensors:
                 continue
-            if observer.add(topic, message, arrival_ns):
-                return observer.mounting
+            if frames := observer.add(topic, message, arrival_ns):
+                with suppress(FrameError):  # which is then among the faults
+                    observer.observe(frames, Command.FORWARD)
+                    return observer.mounting
             if topic != self.inputs.odometry or observer.odometry.monitor.received_ns is not None:
                 unheard.discard(topic)
             faults = [] if unheard else [fault for fault in observer.faults(arrival_ns) if fault.code != Code.STALE]

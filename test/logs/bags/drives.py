@@ -9,6 +9,7 @@ from emplan_ros.logs.bags.types import typestore
 from emplan_ros.logs.bags.writer import BagWriter
 from emplan_ros.messages.basic import to_header, to_image, to_pose
 from emplan_ros.messages.factory import bag_factory
+from test.sensors.messages import tiles
 
 new = bag_factory(typestore())
 START_NS = 1_700_000_000 * 10**9
@@ -28,7 +29,7 @@ def circle(speed=5.0, radius=30.0):
 
 
 def drive(seconds=6.0, motion=None, rate_hz=2, yaws=YAWS, size=(64, 40), jpeg=False, start_ns=START_NS):
-    """(topic, time, message) in order, with odometry at 20 Hz and different noise in every frame."""
+    """(topic, time, message) in order, with odometry at 20 Hz and different tiles in every frame."""
     motion, (width, height), random = motion or straight(), size, np.random.default_rng(0)
     yield "/tf_static", start_ns, new("tf2_msgs/TFMessage", transforms=[_mount(*each) for each in yaws.items()])
     for tick in range(round(seconds * 20) + 1):
@@ -39,7 +40,7 @@ def drive(seconds=6.0, motion=None, rate_hz=2, yaws=YAWS, size=(64, 40), jpeg=Fa
             k = [focal, 0, width / 2, 0, focal, height / 2, 0, 0, 1]
             info = new("sensor_msgs/CameraInfo", header=header, width=width, height=height, k=k)
             yield f"/{name}/camera_info", stamp_ns, info
-            rgb = random.integers(0, 256, (height, width, 3), np.uint8)
+            rgb = tiles(height, width, random)
             if jpeg:
                 image = new("sensor_msgs/CompressedImage", header=header, data=cv2.imencode(".jpg", rgb)[1])
                 yield f"/{name}/image/compressed", stamp_ns, image

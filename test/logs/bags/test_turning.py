@@ -16,7 +16,7 @@ def test_a_turned_strip_shows_the_same_post_from_the_turned_pose():
     for topic, arrival_ns, message in drive(1, size=(256, 160)):
         if topic in topics:
             picture = message.data.reshape(160, 256, 3)
-            picture[:], picture[:, 127:130] = 50, 250 if "front" in topic else 50
+            picture[:100], picture[:100, 127:130] = 50, 250 if "front" in topic else 50
         if frames := observer.add(topic, message, arrival_ns):
             break
     seen = observer.observe(frames, Command.FORWARD)
