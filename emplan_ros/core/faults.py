@@ -49,6 +49,10 @@ class Code(str, Enum):
     SLOW = "slow", Reaction.STOP
     UNDRIVABLE = "undrivable", Reaction.STOP
     UNSAFE = "unsafe", Reaction.STOP
+    OBSTACLE = "obstacle", Reaction.HOLD
+    # Between the planner and the vehicle
+    RIVAL = "rival", Reaction.STOP
+    OFF_PLAN = "off-plan", Reaction.STOP
     # The node
     INACTIVE = "inactive", Reaction.STOP
     INTERNAL = "internal", Reaction.STOP

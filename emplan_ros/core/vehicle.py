@@ -18,11 +18,12 @@ class Vehicle:
     front: float = 4.049
     rear: float = 1.127
     wheelbase: float = 3.089
+    height: float = 2.0  # what is higher than this passes over it
     max_steering_angle: float | None = None  # rad; where it is not given, the scorer keeps NAVSIM's wider limit
     actuator_delay: float = 0.0  # s from a command until the steering and the brakes begin to answer it
 
     def __post_init__(self) -> None:
-        if not all(0 < size <= MAX_SIZE_M for size in (self.width, self.front, self.rear, self.wheelbase)):
+        if not all(0 < size <= MAX_SIZE_M for size in (self.width, self.front, self.rear, self.wheelbase, self.height)):
             raise InputError(f"{self}: every dimension must be a positive number of metres, up to {MAX_SIZE_M:.0f}.")
         if not 0 < self.full_lock < math.pi / 2:
             raise InputError(f"max_steering_angle is {self.full_lock}; give radians, above 0 and below 1.57.")

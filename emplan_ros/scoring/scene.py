@@ -103,10 +103,13 @@ class Sight:
 
     poses: Array  # [21, 3]
     ranges: Array  # [21, SECTORS] in SIGHT_UNIT_M
+    disputed: Array | None = None  # [1] whether the driver fails time to collision here, which then judges nobody
 
     def __post_init__(self) -> None:
         _conform(self, "poses", np.float32, len(SIGHT_TIMES), 3)
         _conform(self, "ranges", np.uint8, len(SIGHT_TIMES), SECTORS)
+        if self.disputed is not None:
+            _conform(self, "disputed", np.bool_, 1)
 
 
 @dataclass(frozen=True, eq=False)

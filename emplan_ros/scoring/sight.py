@@ -51,7 +51,8 @@ def known_scores(scenes: Sequence[Scene], scores: Scores, vehicle: Vehicle = Veh
     product = (nc & dac) | (scores.nc == 0) | left_road
     # A LiDAR sees neither lanes nor lights.
     mapped = always & upload(np.array([[scene.sight is None] for scene in scenes]), always.device)
-    return Known(nc, dac, product, ttc, always, product, mapped, mapped)
+    disputed = np.array([[bool(scene.sight and scene.sight.disputed)] for scene in scenes])
+    return Known(nc, dac, product, ttc & ~upload(disputed, always.device), always, product, mapped, mapped)
 
 
 @compiled

@@ -8,15 +8,16 @@ import numpy as np
 
 from emplan_ros.core.geometry import Array, interpolate, rotate, to_local
 from emplan_ros.scenes.hindsight.grid import Grid
-from emplan_ros.scenes.hindsight.sweep import Sweep, sector_of
+from emplan_ros.scenes.hindsight.kerbs import RoadSweep
 from emplan_ros.scoring.scene import DT, OBJECT_STEPS, Objects
 
 STAYS_S = 1.0  # a place that is taken for this long, and never seen empty, holds something that stands
 EMPTY_MARGIN_M, EMPTY_RANGE_M = 0.7, 45.0
 LOST_S = 0.7
+WANDER_M = 0.8  # of the centre of something that stands and is seen from changing sides
 TOP_SPEED, WALKING_SPEED = 35.0, 2.5
 CAR_M = np.array([4.3, 1.8])  # the least size of something wide that moves fast, of which one side may be seen
-SMALL_M, LARGEST_M = 1.3, np.array([20.0, 3.5])
+SMALL_M, BICYCLE_M, LARGEST_M = 1.3, np.array([2.5, 1.3]), np.array([20.0, 3.5])
 _ANGLES = np.radians(np.arange(0, 90, 3))
 _AXES = np.array([[np.cos(_ANGLES), np.sin(_ANGLES)], [-np.sin(_ANGLES), np.cos(_ANGLES)]]).transpose(0, 2, 1)
 _TIMES = DT * np.arange(OBJECT_STEPS)
@@ -29,6 +30,7 @@ class _Track:
     times: list[float] = field(default_factory=list)
     centres: list[complex] = field(default_factory=list)
     views: list[tuple[Array, Array]] = field(default_factory=list)  # its points, and where they were seen from
+    seen_moving: int = 0  # in how many sweeps
 
     def expected(self, time: float) -> complex:
         back = -min(len(self.times), 4)
@@ -36,7 +38,7 @@ class _Track:
         return self.centres[-1] + velocity * (time - self.times[-1])
 
 
-def find_obstacles(sweeps: Sequence[tuple[float, Sweep]], ego_pose: Array, grid: Grid) -> Objects:
+def find_obstacles(sweeps: Sequence[tuple[float, RoadSweep]], ego_pose: Array, grid: Grid) -> Objects:
     """From (seconds from now, sweep) pairs. A LiDAR tells no bollard from a child, so all count as road users."""
     points = [to_local(ego_pose, sweep.points) for _, sweep in sweeps]
     cells = [grid.cells(each) for each in points]
@@ -45,9 +47,16 @@ def find_obstacles(sweeps: Sequence[tuple[float, Sweep]], ego_pose: Array, grid:
     tracks: list[_Track] = []
     for (time, sweep), found, cell in zip(sweeps, points, cells, strict=True):
         loose = np.bincount(sweep.clusters, (cell >= 0) & (near_standing[cell] == 0))
-        moving = np.flatnonzero(loose > 0.3 * np.bincount(sweep.clusters))
-        _follow(tracks, time, [found[sweep.clusters == each] for each in moving], to_local(ego_pose, sweep.pose[:2]))
-    boxes = [_boxed(track) for track in tracks if len(track.times) > 2 and track.times[-1] > -DT]
+        chosen = np.flatnonzero(loose > 0.3 * np.bincount(sweep.clusters))
+        clusters = [found[sweep.clusters == each] for each in chosen]
+        _follow(tracks, time, clusters, sweep.moving[chosen], to_local(ego_pose, sweep.pose[:2]))
+    boxes = []
+    for track in (track for track in tracks if len(track.times) > 2 and track.times[-1] > -DT):
+        # Glimpses of a hedge or of a row of posts also make tracks, but no sweep sees them move.
+        if track.seen_moving >= max(2, min(len(track.times) / 3, 4)):
+            boxes.append(_boxed(track))
+        elif np.std(track.centres) < WANDER_M:
+            standing |= _mostly_taken(track, grid)
 
     ends = grid.edges(standing)
     dx, dy = (ends[:, 1] - ends[:, 0]).T
@@ -58,25 +67,36 @@ def find_obstacles(sweeps: Sequence[tuple[float, Sweep]], ego_pose: Array, grid:
     return Objects(poses, sizes, np.ones(len(sizes)), stopped)
 
 
-def _standing(sweeps: Sequence[tuple[float, Sweep]], cells: list[Array], grid: Grid) -> Array:
+def _standing(sweeps: Sequence[tuple[float, RoadSweep]], cells: list[Array], grid: Grid) -> Array:
     times = np.repeat([time for time, _ in sweeps], [len(each) for each in cells])
     every = np.concatenate(cells)
     taken, first = np.unique(every, return_index=True)
     last = len(every) - 1 - np.unique(every[::-1], return_index=True)[1]
     lasting = (times[last] - times[first] >= STAYS_S) & (taken >= 0)
     taken, places = taken[lasting], np.concatenate([sweep.points for _, sweep in sweeps])[first[lasting]]
-    empty = np.zeros(len(taken), int)
-    for _, sweep in sweeps:
-        x, y = to_local(sweep.pose, places).T
-        # A wall that is seen at a glancing angle lies in one sector and is hit in the next.
-        clear_m = np.minimum.reduce([np.roll(sweep.clear_m, shift) for shift in (-1, 0, 1)])
-        empty += np.hypot(x, y) < np.minimum(clear_m - EMPTY_MARGIN_M, EMPTY_RANGE_M)[sector_of(x, y)]
     mask = grid.blank()
-    mask.ravel()[taken[empty < 2]] = 1
+    mask.ravel()[taken[_times_empty(places, sweeps) < 2]] = 1
     return cv2.morphologyEx(mask, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
 
 
-def _follow(tracks: list[_Track], time: float, clusters: list[Array], eye: Array) -> None:
+def _times_empty(places: Array, sweeps: Sequence[tuple[float, RoadSweep]]) -> Array:
+    """How many sweeps saw through each of [N, 2] places, from near enough not to miss a thing there."""
+    empty = np.zeros(len(places), int)
+    for _, sweep in sweeps:
+        empty += sweep.sees_through(places, EMPTY_MARGIN_M) & (np.hypot(*(places - sweep.pose[:2]).T) < EMPTY_RANGE_M)
+    return empty
+
+
+def _mostly_taken(track: _Track, grid: Grid) -> Array:
+    """A mask of where something that does not move was seen again and again."""
+    cells = np.concatenate([np.unique(grid.cells(view)) for view, _ in track.views])
+    taken, counts = np.unique(cells[cells >= 0], return_counts=True)
+    mask = grid.blank()
+    mask.ravel()[taken[counts >= 3]] = 1
+    return mask
+
+
+def _follow(tracks: list[_Track], time: float, clusters: list[Array], moving: Array, eye: Array) -> None:
     """Give each cluster to the track that expects it, or to a new one."""
     from scipy.optimize import linear_sum_assignment  # half a second, which a bag with no LiDAR need not wait
 
@@ -99,6 +119,7 @@ def _follow(tracks: list[_Track], time: float, clusters: list[Array], eye: Array
         track.times.append(time)
         track.centres.append(centres[index])
         track.views.append((points, eye))
+        track.seen_moving += int(moving[index])
 
 
 def _boxed(track: _Track) -> tuple[Array, Array, bool]:
@@ -128,7 +149,7 @@ def _boxed(track: _Track) -> tuple[Array, Array, bool]:
     low, high = bounds(headings)
     size = np.sort(high - low, axis=0)[int(0.8 * len(times))]
     if len(fast) > 4:
-        size = np.clip(size, CAR_M * (size.max() > SMALL_M), LARGEST_M)
+        size = np.clip(size, CAR_M * (size > BICYCLE_M).any(), LARGEST_M)
     # What is not seen of it lies on the side away from the LiDAR.
     eye = rotate(np.array(eyes), -headings)
     middles = np.where(eye < low, low + size / 2, np.where(eye > high, high - size / 2, (low + high) / 2))

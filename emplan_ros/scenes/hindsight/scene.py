@@ -9,8 +9,8 @@ from emplan_ros.core.geometry import Array, arc_lengths, interpolate, project, r
 from emplan_ros.core.observation import EgoState
 from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.scenes.hindsight.grid import Grid
+from emplan_ros.scenes.hindsight.kerbs import RoadSweep
 from emplan_ros.scenes.hindsight.obstacles import find_obstacles
-from emplan_ros.scenes.hindsight.sweep import Sweep
 from emplan_ros.scoring.scene import (
     DT,
     SECTORS,
@@ -32,7 +32,7 @@ _BORDERS = np.linspace(-np.pi, np.pi, SECTORS + 1)
 _FANS = rotate(np.array([1.0, 0.0]), np.column_stack([_BORDERS[:-1], _BORDERS[1:]]))  # [SECTORS, 2 borders, xy]
 
 
-def hindsight_scene(sweeps: Sequence[tuple[float, Sweep]], driven: Array, ego: EgoState, vehicle: Vehicle) -> Scene:
+def hindsight_scene(sweeps: Sequence[tuple[float, RoadSweep]], driven: Array, ego: EgoState, vehicle: Vehicle) -> Scene:
     """From one or more (seconds from now, sweep) in order, and the poses at the first of DRIVEN_TIMES.
 
     All are in the odometry's frame. The car need not be quite on the driven path.
@@ -59,11 +59,12 @@ def hindsight_scene(sweeps: Sequence[tuple[float, Sweep]], driven: Array, ego: E
         find_obstacles([(time, sweep) for time, sweep in sweeps if time > -0.5], ego.pose, grid),
         float(end_m - start_m),
         _wait(driven, vehicle),
+        float(np.arctan(vehicle.wheelbase * ego.acceleration[1] / max(speed, 2.0) ** 2)),
         sight=_sight(sweeps, ego.pose, grid),
     )
 
 
-def _ground(sweeps: Sequence[tuple[float, Sweep]], ego_pose: Array, grid: Grid) -> tuple[Array, Array]:
+def _ground(sweeps: Sequence[tuple[float, RoadSweep]], ego_pose: Array, grid: Grid) -> tuple[Array, Array]:
     """Masks of what most sweeps take for road, and for the verge beside it."""
     road, verge, last_place = grid.blank(), grid.blank(), np.full(2, np.inf)
     for index, (_, sweep) in enumerate(sweeps):
@@ -93,7 +94,7 @@ def _wait(driven: Array, vehicle: Vehicle) -> StopLines:
     return StopLines(ends[None], np.arange(STEPS)[:, None] < leaves)
 
 
-def _sight(sweeps: Sequence[tuple[float, Sweep]], ego_pose: Array, grid: Grid) -> Sight:
+def _sight(sweeps: Sequence[tuple[float, RoadSweep]], ego_pose: Array, grid: Grid) -> Sight:
     """Nothing is seen where sweeps are missing, or beyond the grid, where no obstacles are kept."""
     gaps = abs(SIGHT_TIMES[:, None] - [time for time, _ in sweeps])
     nearest = [sweeps[index][1] for index in gaps.argmin(1)]

@@ -7,6 +7,8 @@ import torch
 from emplan_ros.core.observation import EgoState
 from emplan_ros.core.plan import WAYPOINT_TIMES
 from emplan_ros.core.vehicle import Vehicle
+from emplan_ros.lidar.body import Body
+from emplan_ros.lidar.tracker import ObstacleTracker
 from emplan_ros.scenes.hindsight import DRIVEN_TIMES, hindsight_scene, read_sweep
 from emplan_ros.scoring import Scene, known_scores, score
 from emplan_ros.training.batches import Batch
@@ -24,7 +26,7 @@ def path(speed, left=0.0):
 
 
 def waiting_scene(points, until_s=5.0):
-    sweep = read_sweep(points, ORIGIN[:2], np.zeros(3), Vehicle())
+    sweep = read_sweep(points.T, ORIGIN[:2], np.zeros(3), Body(Vehicle()), ObstacleTracker(), 0)
     sweeps = [(time, sweep) for time in np.arange(-2, until_s + 0.1, 0.2)]
     ego = EgoState(np.zeros(3), np.array([4.0, 0]), np.zeros(2))
     scene = hindsight_scene(sweeps, np.zeros((len(DRIVEN_TIMES), 3)), ego, Vehicle())

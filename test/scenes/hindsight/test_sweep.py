@@ -6,6 +6,8 @@ from transforms3d.euler import euler2mat
 
 from emplan_ros.core.geometry import to_local
 from emplan_ros.core.vehicle import Vehicle
+from emplan_ros.lidar.body import Body
+from emplan_ros.lidar.tracker import ObstacleTracker
 from emplan_ros.scenes.hindsight import read_sweep
 from test.scenes.hindsight.street import KERB_Y, ORIGIN, scan
 
@@ -19,7 +21,7 @@ PROFILES = {
 
 
 def read(points, origin=ORIGIN):
-    return read_sweep(points, origin[:2], np.zeros(3), Vehicle())
+    return read_sweep(points.T, origin[:2], np.zeros(3), Body(Vehicle()), ObstacleTracker(), 0)
 
 
 @pytest.mark.parametrize("profile", PROFILES)

@@ -1,0 +1,180 @@
+"""Which clusters of a sweep move, and how fast, from two earlier sweeps.
+
+A cluster moves only on evidence: it is where the LiDAR saw through before, or was where it sees through now, and one
+velocity lays it onto both earlier sweeps. All else stands, which is what a hedge that looks different each time does.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from emplan_ros.core.geometry import Array
+from emplan_ros.lidar.ground import RANGE_M
+from emplan_ros.lidar.sweep import Sweep
+
+TOP_SPEED, RUNNING_SPEED, LEAST_SPEED = 30.0, 3.0, 0.5  # m/s
+LARGEST_M, FEW = 20.0, 5
+SHOWN = 0.15  # the share of a cluster that must have been seen through
+THROUGH_M = 0.25  # beyond a place, for it to count as empty
+CELL_M, MISS_M = 0.2, 0.6  # a point that lies further from any earlier one is missed, however far
+FIT_M, GAIN_M = 0.3, 0.08  # the largest mean miss of a velocity, and the least by which it must beat standing
+LEAST_CHANGE_M = 0.15
+MOST_PAIRS = 200
+# Parts of a vehicle that are clusters of their own, such as its roof, lie this far along and across its course.
+VEHICLE_PARTS_M, PERSON_PARTS_M = (6.0, 0.9), (1.2, 0.4)
+VEHICLE_M, WHOLE_SPEED = 1.2, 1.0
+_SAMPLES = (np.arange(16) + 0.5) / 16
+_NUDGES = np.array([0, 1, -1, 1j, -1j, 1 + 1j, 1 - 1j, -1 + 1j, -1 - 1j])
+_SIDE = int(2 * RANGE_M / CELL_M)
+
+
+@dataclass(frozen=True, eq=False)
+class Look:
+    """A sweep, ready to be compared. Places and velocities are complex numbers, x + iy, in the odometry's frame."""
+
+    second: float
+    sweep: Sweep
+
+    @cached_property
+    def points(self) -> Array:
+        return self.sweep.points[:, 0] + 1j * self.sweep.points[:, 1]
+
+    @cached_property
+    def starts(self) -> Array:
+        """[C] the index of each cluster's first point."""
+        return np.flatnonzero(np.diff(self.sweep.clusters, prepend=-1))
+
+    @cached_property
+    def counts(self) -> Array:
+        return np.diff(self.starts, append=len(self.points))
+
+    @cached_property
+    def marks(self) -> Array:
+        """[C, 5] the mean of each cluster, and the corners of its bounds."""
+        (left, low), (right, high) = (
+            each.reduceat(self.sweep.points, self.starts).T for each in (np.minimum, np.maximum)
+        )
+        mean = np.add.reduceat(self.points, self.starts) / self.counts
+        return np.stack([mean, left + 1j * low, left + 1j * high, right + 1j * low, right + 1j * high], -1)
+
+    @cached_property
+    def sizes(self) -> Array:
+        return np.asarray(abs(self.marks[:, 4] - self.marks[:, 1]))
+
+    @cached_property
+    def samples(self) -> Array:
+        """[C, 16] points of each cluster."""
+        return np.asarray(self.points[self.starts[:, None] + (_SAMPLES * self.counts[:, None]).astype(np.intp)])
+
+    def misses(self, places: Array) -> Array:
+        """The distance from each place to the nearest point, up to MISS_M."""
+        return np.asarray(np.minimum(self._distances.take(self._cells(places)) * CELL_M, MISS_M))
+
+    def sees_through(self, places: Array) -> Array:
+        return self.sweep.sees_through(np.stack([places.real, places.imag], -1), THROUGH_M)
+
+    @cached_property
+    def _distances(self) -> Array:
+        grid = np.ones((_SIDE, _SIDE), np.uint8)
+        grid.ravel()[self._cells(self.points)] = 0
+        return cv2.distanceTransform(grid, cv2.DIST_L2, 3)
+
+    def _cells(self, places: Array) -> Array:
+        x, y = (
+            ((along - (middle - RANGE_M)) / CELL_M).astype(np.intp).clip(0, _SIDE - 1)
+            for along, middle in zip((places.real, places.imag), self.sweep.pose, strict=False)
+        )
+        return np.asarray(x * _SIDE + y)
+
+
+def cluster_velocities(now: Look, earlier: Sequence[Look], expected: Array) -> tuple[Array, Array]:
+    """[C] velocities, zero for what stands, and which are as `expected` from the last sweep (NaN where nothing is).
+
+    The oldest of `earlier` comes first.
+    """
+    velocities = np.zeros(len(now.starts), complex)
+    if not earlier or not all(len(look.points) for look in (now, *earlier)):
+        return velocities, velocities != 0
+    standing = _miss(now, earlier, np.arange(len(velocities)), velocities[:, None])[:, 0]
+    cluster, guesses = _guesses(now, earlier[0], standing > LEAST_CHANGE_M, expected)
+    misses = _miss(now, earlier, cluster, guesses) + _surprise(guesses, expected[cluster])
+    order = np.lexsort((misses.min(1), cluster))
+    best = order[np.diff(cluster[order], prepend=-1) > 0]
+    cluster, found = cluster[best], guesses[best, misses[best].argmin(1)]
+    span_s, rows = now.second - earlier[0].second, np.arange(len(cluster))
+    for step_m in (0.25, 0.1):
+        tried = found[:, None] + _NUDGES * (step_m / span_s)
+        misses = _miss(now, earlier, cluster, tried)
+        chosen = (misses + _surprise(tried, expected[cluster])).argmin(1)
+        found, miss = tried[rows, chosen], misses[rows, chosen]
+
+    samples = now.samples[cluster]
+    origins = samples - found[:, None] * span_s
+    shown = np.maximum(earlier[0].sees_through(samples).mean(1), now.sees_through(origins).mean(1)) > SHOWN
+    # In a row of posts, each of which returns now and then, any one could have come from another.
+    shown &= (now.counts[cluster] >= FEW) | (abs(found) < RUNNING_SPEED)
+    agrees = abs(found - expected[cluster]) < 0.7 + 0.3 * abs(found)
+    fits = (miss < FIT_M) & (miss < standing[cluster] - GAIN_M) & (abs(found) > LEAST_SPEED)
+    fits &= (now.counts[cluster] >= FEW) | (standing[cluster] > FIT_M)
+    moves, sure = fits & (shown | agrees), velocities != 0
+    velocities[cluster[moves]], sure[cluster] = found[moves], fits & agrees
+    _join_parts(now, earlier, velocities, sure, standing)
+    return velocities, sure
+
+
+def expectations(now: Look, last: Look, velocities: Array) -> Array:
+    """[C] the velocity of the cluster of the last sweep that was heading for each one's place, or NaN."""
+    moving = np.flatnonzero(velocities)
+    if not len(moving) or not len(now.points):
+        return np.full(len(now.starts), np.nan, complex)
+    gaps = abs(now.marks[:, :1] - last.marks[moving, 0] - velocities[moving] * (now.second - last.second))
+    gaps -= last.sizes[moving] / 3
+    return np.where(gaps.min(1) < MISS_M, velocities[moving[gaps.argmin(1)]], np.nan)
+
+
+def _guesses(now: Look, before: Look, changed: Array, expected: Array) -> tuple[Array, Array]:
+    """[P] clusters and [P, 5] velocities: those expected, and those that bring an earlier cluster of their size."""
+    span_s = now.second - before.second
+    new, old = (np.flatnonzero((look.counts > 1) & (look.sizes < LARGEST_M)) for look in (now, before))
+    new = new[changed[new]]
+    arrived, left = before.sees_through(now.samples[new]).mean(1), now.sees_through(before.samples[old]).mean(1)
+    gaps = abs(now.marks[new, :1] - before.marks[old, 0])
+    first, second = np.nonzero((gaps < TOP_SPEED * span_s) & ((arrived[:, None] > SHOWN) | (left > SHOWN)))
+    new, old = new[first], old[second]
+    alike = np.flatnonzero(abs(np.log(now.counts[new] / before.counts[old])) < 1.1)
+    nearest = alike[np.argsort(abs(now.marks[new[alike], 0] - complex(*now.sweep.pose[:2])))[:MOST_PAIRS]]
+    known = np.flatnonzero(~np.isnan(expected))
+    brought = (now.marks[new[nearest]] - before.marks[old[nearest]]) / span_s
+    return np.concatenate([new[nearest], known]), np.vstack([brought, expected[known, None] + _NUDGES[:5]])
+
+
+def _surprise(velocities: Array, expected: Array) -> Array:
+    """A small cost, in metres. It settles what the shape leaves open, such as a flat side's speed along itself."""
+    return np.asarray(0.02 * np.fmin(abs(velocities - expected[:, None]), 4))
+
+
+def _miss(now: Look, earlier: Sequence[Look], cluster: Array, velocities: Array) -> Array:
+    """[P, V] how far, on average, [P] clusters miss the earlier sweeps if they came at [P, V] velocities."""
+    samples = now.samples[cluster, None]
+    misses = sum(look.misses(samples - velocities[..., None] * (now.second - look.second)) for look in earlier)
+    return np.asarray(np.mean(misses, axis=-1) / len(earlier))
+
+
+def _join_parts(now: Look, earlier: Sequence[Look], velocities: Array, sure: Array, standing: Array) -> None:
+    """A vehicle's roof and far side move with it, though nothing shows that. What may have stood there is in doubt."""
+    wholes = np.flatnonzero(sure & (abs(velocities) > WHOLE_SPEED))
+    if not len(wholes):
+        return
+    course = velocities[wholes] / abs(velocities[wholes])
+    seen, centres = now.samples[wholes] / course[:, None], now.marks[:, :1] / course
+    inside = now.counts[:, None] < np.where(sure[:, None], 1, 2) * now.counts[wholes]
+    margins = np.where(now.sizes[wholes, None] > VEHICLE_M, VEHICLE_PARTS_M, PERSON_PARTS_M)
+    for axis, margin_m in zip((np.real, np.imag), margins.T, strict=True):
+        inside &= (axis(centres) > axis(seen).min(1) - margin_m) & (axis(centres) < axis(seen).max(1) + margin_m)
+    parts = np.flatnonzero(inside.any(1))
+    theirs = velocities[wholes[(inside[parts] * now.counts[wholes]).argmax(1)]]
+    fits = _miss(now, earlier, parts, theirs[:, None])[:, 0] < standing[parts] + GAIN_M
+    velocities[parts], sure[parts] = theirs, fits | (standing[parts] > FIT_M)
