@@ -26,7 +26,9 @@ def drive(
     route_file: Annotated[Path | None, Option(help="The CARLA leaderboard's routes (XML) on that map.")] = None,
     videos: Annotated[int, Option(min=0, help="Film this many routes; filming is slower than driving.")] = 1,
     blocked_after: Annotated[float, Option(min=1, help="Seconds at rest that end a route.")] = 180.0,
-    rig: Annotated[Path | None, Option(help="A calibration file of other cameras for the car.")] = None,
+    rig: Annotated[Path | None, Option(help="A calibration file of another vehicle, or other cameras.")] = None,
+    lidar: Annotated[bool, Option("--lidar", help="Fit a LiDAR, for the planner's obstacle check.")] = False,
+    speed_limit: Annotated[float | None, Option(min=0.5, help="The planner's, in m/s.")] = None,
     look: Annotated[str, Option(help="day, or one that `prepare sim` never shows: dusk, haze, night.")] = "day",
     record: Annotated[
         bool, Option("--record", help="Write each route as a bag, with a LiDAR: 2 to 4 MB a second.")
@@ -55,5 +57,7 @@ def drive(
         extra,
         behavior or None,
         say or None,
+        lidar,
+        speed_limit,
     )
     print(closing_words(output, drive_routes(output, settings, routes, videos, device, workers, record)))

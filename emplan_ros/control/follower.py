@@ -10,7 +10,7 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 
 from emplan_ros.core.errors import InputError
-from emplan_ros.core.geometry import Array, arc_lengths, rotate
+from emplan_ros.core.geometry import Array, arc_lengths, rotate, to_local
 from emplan_ros.core.pace import HARD_BRAKING, steps_along
 from emplan_ros.core.plan import PLAN_TIMES
 from emplan_ros.core.vehicle import Vehicle
@@ -28,6 +28,8 @@ MIN_CHORD_M = 0.7  # the direction of a shorter step between waypoints is mostly
 STEERING_AHEAD_S, MIN_STEERING_AHEAD_M, STEERING_GAIN = 0.7, 3.0, 2.0
 # A plan lasts until its successor is overdue, within these ages of its image. Slow cameras need more than the least.
 MIN_TIMEOUT_S, MAX_TIMEOUT_S, OVERDUE_S = 0.6, 1.5, 0.2
+STOP_HOLDS_S = 0.6  # so that plans from a second source, between a planner's stops, move nothing
+OFF_PLAN_M, OFF_PLAN_RAD = 2.0, 1.0  # a plan that begins further from the car is for some other place
 _TIMES = DT * np.arange(STEPS)
 _SPLINE = CubicSpline(PLAN_TIMES, np.eye(len(PLAN_TIMES)))(_TIMES)
 _NEXT_WAYPOINT = np.minimum(np.searchsorted(PLAN_TIMES, _TIMES, "right"), len(PLAN_TIMES) - 1)
@@ -37,7 +39,8 @@ _NEXT_WAYPOINT = np.minimum(np.searchsorted(PLAN_TIMES, _TIMES, "right"), len(PL
 class Limits:
     max_acceleration: float = 2.5  # m/s²
     max_braking: float = 7.0
-    max_steering_angle: float = 0.65  # rad
+    max_speed: float | None = None  # m/s, whatever a plan asks for
+    max_steering_angle: float | None = None  # rad; by default the vehicle's
     max_steering_rate: float = 1.0  # rad/s
     plan_timeout: float | None = None  # s since the plan's image was taken; by default it follows the plans' rhythm
 
@@ -58,51 +61,92 @@ class Follower:
     def __init__(self, vehicle: Vehicle = Vehicle(), limits: Limits | None = None) -> None:
         self._vehicle, self._limits = vehicle, limits or Limits()
         self._course: _Course | None = None
-        self._steering = 0.0
+        self._steering, self._lock = 0.0, min(self._limits.max_steering_angle or math.inf, vehicle.full_lock)
+        self._under_way: deque[tuple[int, Control]] = deque()  # commands that the vehicle has yet to answer
+        self._heard_ns = 0  # the stamp of the last plan
+        self._stopped_ns: int | None = None  # the stamp of the last stop
         self._stamp_ns: int | None = None
         self._lifetimes_s: deque[float] = deque(maxlen=10)  # the ages at which the last plans were replaced
 
-    def accept(self, stamp_ns: int, poses: Array) -> None:
-        """Follow [9, 3] poses at PLAN_TIMES after `stamp_ns`, in the odometry's frame. Others are ignored."""
-        if np.shape(poses) == (len(PLAN_TIMES), 3) and np.isfinite(poses).all():
-            if self._course and self._stamp_ns is not None:
-                lifetime = (max(stamp_ns, self._stamp_ns) - self._course.stamp_ns) / 1e9
-                if 0 < lifetime < MAX_TIMEOUT_S:  # else an outage or a clock jump
-                    self._lifetimes_s.append(lifetime)
-            self._course = _Course(stamp_ns, poses, self._vehicle)
+    def accept(self, stamp_ns: int, poses: Array, stop: bool = False) -> None:
+        """Follow [9, 3] poses at PLAN_TIMES after `stamp_ns`, in the odometry's frame. Others are ignored.
+
+        So is a plan that is older than the last, or that comes hard on a `stop`.
+        """
+        if np.shape(poses) != (len(PLAN_TIMES), 3) or not np.isfinite(poses).all():
+            return
+        course = self._course
+        if course and not stop and course.stamp_ns - stamp_ns > 0 and self.has_plan(self._stamp_ns or 0):
+            return
+        if course and self._stamp_ns is not None:
+            lifetime = (max(stamp_ns, self._stamp_ns) - self._heard_ns) / 1e9
+            if 0 < lifetime < MAX_TIMEOUT_S:  # else an outage or a clock jump
+                self._lifetimes_s.append(lifetime)
+        self._heard_ns = stamp_ns
+        if stop:
+            self._stopped_ns = stamp_ns
+        if stop or self._stopped_ns is None or abs(stamp_ns - self._stopped_ns) > STOP_HOLDS_S * 1e9:
+            self._course = _Course(stamp_ns, poses, self._vehicle, stop)
 
     def forget(self) -> None:
         """After a jump in time or place, the last plan leads somewhere else."""
         self._course = None
 
+    def strays(self, pose: Array) -> bool:
+        """Whether the car is not on the last plan."""
+        return self._course is not None and self._course.misses(pose)
+
     def has_plan(self, stamp_ns: int) -> bool:
         """Whether the last plan is recent. One from the future is left over from before a clock jump."""
-        return self._course is not None and abs(stamp_ns - self._course.stamp_ns) <= self._timeout_s() * 1e9
+        return self._course is not None and abs(stamp_ns - self._heard_ns) <= self._timeout_s() * 1e9
 
     def _timeout_s(self) -> float:
         usual = min(sorted(self._lifetimes_s)[-2:], default=0.0)  # the second longest: one late plan is no rhythm
         return self._limits.plan_timeout or min(max(usual + OVERDUE_S, MIN_TIMEOUT_S), MAX_TIMEOUT_S)
 
-    def brake(self) -> Control:
+    def brake(self, emergency: bool = False) -> Control:
         """Stop with the steering held, for when the car's place is unknown."""
-        return Control(self._steering, 0.0, -min(HARD_BRAKING, self._limits.max_braking))
+        self._under_way.clear()
+        return Control(self._steering, 0.0, -min(math.inf if emergency else HARD_BRAKING, self._limits.max_braking))
 
-    def command(self, stamp_ns: int, pose: Array, speed: float) -> Control:
-        """What to do now, given the rear axle's pose. Without a recent plan, stop along the last one."""
+    def command(self, stamp_ns: int, pose: Array, speed: float, stop: bool = False) -> Control:
+        """What to do now, given the rear axle's pose. Told to `stop`, or with no recent plan, stop along the last."""
         elapsed = DT if self._stamp_ns is None else min(max((stamp_ns - self._stamp_ns) / 1e9, 0), DT)
         self._stamp_ns = stamp_ns
         course, limits = self._course, self._limits
-        if course is None or not np.isfinite([*pose, speed]).all():
+        if course is None or not np.isfinite([*pose, speed]).all() or course.misses(pose):
             return self.brake()
-        age, covered = max((stamp_ns - course.stamp_ns) / 1e9, 0), course.locate(pose)
-        acceleration = course.acceleration(age, covered, speed)
-        if not self.has_plan(stamp_ns):
+        pose, speed = self._when_answered(stamp_ns, pose, speed)
+        age, covered = max((stamp_ns - course.stamp_ns) / 1e9, 0) + self._vehicle.actuator_delay, course.locate(pose)
+        acceleration = min(
+            course.acceleration(age, covered, speed), ((limits.max_speed or math.inf) - speed) / LOOK_AHEAD_S
+        )
+        if stop or not self.has_plan(stamp_ns):
             acceleration = min(acceleration, -HARD_BRAKING)
+        elif course.is_stop:
+            acceleration = min(acceleration, -HOLDING_BRAKE)
         acceleration = min(max(acceleration, -limits.max_braking), limits.max_acceleration)
         if speed > REST_SPEED or acceleration > 0:
             rate = _within(course.steering_rate(pose, covered, self._steering), limits.max_steering_rate)
-            self._steering = _within(self._steering + rate * elapsed, limits.max_steering_angle)
-        return Control(self._steering, max(speed + acceleration * LOOK_AHEAD_S, 0.0), acceleration)
+            self._steering = _within(self._steering + rate * elapsed, self._lock)
+        control = Control(self._steering, max(speed + acceleration * LOOK_AHEAD_S, 0.0), acceleration)
+        self._under_way.append((stamp_ns, control))
+        return control
+
+    def _when_answered(self, stamp_ns: int, pose: Array, speed: float) -> tuple[Array, float]:
+        """The pose and speed at which a command given now takes effect, after those that are under way."""
+        under_way, since_ns = self._under_way, stamp_ns - round(self._vehicle.actuator_delay * 1e9)
+        while under_way and (under_way[0][0] > stamp_ns or (len(under_way) > 1 and under_way[1][0] <= since_ns)):
+            under_way.popleft()
+        x, y, heading = pose.tolist()
+        ends = [*(given_ns for given_ns, _ in under_way), stamp_ns][1:]
+        for (_, control), end_ns in zip(under_way, ends, strict=True):
+            seconds, since_ns = max(end_ns - since_ns, 0) / 1e9, max(end_ns, since_ns)
+            travel, speed = speed * seconds, max(speed + control.acceleration * seconds, min(speed, 0))
+            turn = travel * math.tan(control.steering_angle) / self._vehicle.wheelbase
+            x, y = x + travel * math.cos(heading + turn / 2), y + travel * math.sin(heading + turn / 2)
+            heading += turn
+        return np.array([x, y, heading]), speed
 
 
 def _within(value: float, limit: float) -> float:
@@ -112,8 +156,8 @@ def _within(value: float, limit: float) -> float:
 class _Course:
     """A plan as a path, and the distance to have covered along it at each time."""
 
-    def __init__(self, stamp_ns: int, poses: Array, vehicle: Vehicle) -> None:
-        self.stamp_ns = stamp_ns
+    def __init__(self, stamp_ns: int, poses: Array, vehicle: Vehicle, is_stop: bool) -> None:
+        self.stamp_ns, self.is_stop = stamp_ns, is_stop
         self._due = due_distances(poses)
         self._pace = max(self._distance(STEERING_AHEAD_S), MIN_STEERING_AHEAD_M)
         self._path = even_path(poses, self._pace * DT)
@@ -129,6 +173,12 @@ class _Course:
         offsets = pose[:2] - self._path[:, :2]
         nearest = int(np.hypot(*offsets.T).argmin())
         return nearest * self._pace * DT + float(rotate(offsets[nearest], -self._path[nearest, 2])[0])
+
+    def misses(self, pose: Array) -> bool:
+        """Whether a pose is beside the path, well before its start, or turned away from it."""
+        nearest = self._path[np.hypot(*(pose[:2] - self._path[:, :2]).T).argmin()]
+        along, aside, turned = to_local(nearest, pose)
+        return bool(abs(aside) > OFF_PLAN_M or abs(along) > OFF_PLAN_M + self._pace or abs(turned) > OFF_PLAN_RAD)
 
     def acceleration(self, age: float, covered: float, speed: float) -> float:
         """The steady acceleration that puts the car where the plan is a second from now, without passing that place."""

@@ -1,6 +1,6 @@
 """What the policy proposes, and what the planner publishes."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -54,6 +54,7 @@ class Plan:
     chosen: int  # index into the candidates
     faults: tuple[Fault, ...] = ()  # why the poses are a stop along the last good path; there are then no candidates
     verdict: Verdict | None = None  # once any decision has come
+    vetoed: Array = field(default_factory=lambda: NO_CANDIDATES.poses)  # by the obstacle check, the best first
 
     @property
     def stop(self) -> str:

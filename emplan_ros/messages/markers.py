@@ -14,7 +14,7 @@ SHOWN = 24
 # Viridis, by how far a candidate's reward lies below the best.
 SHORTFALLS = (0.0, 0.25, 0.5, 1.0, 2.0)
 COLOURS = np.array([[0.99, 0.91, 0.14], [0.37, 0.79, 0.38], [0.13, 0.57, 0.55], [0.23, 0.32, 0.55], [0.27, 0.0, 0.33]])
-DRIVING, STOPPING = (1.0, 1.0, 1.0), (1.0, 0.15, 0.1)
+DRIVING, STOPPING, VETOED = (1.0, 1.0, 1.0), (1.0, 0.15, 0.1), (1.0, 0.45, 0.0)
 
 
 def to_markers(new: Factory, plan: Plan) -> Message:
@@ -56,6 +56,9 @@ def to_markers(new: Factory, plan: Plan) -> Message:
         rgb = np.array([np.interp(rewards[shown].max() - rewards[index], SHORTFALLS, each) for each in COLOURS.T])
         markers.append(line("candidates", rank, plan.candidates.poses[index], 0.1, 0.1 * (1 - rank / SHOWN), rgb))
     markers += [removed("candidates", rank) for rank in range(len(shown), SHOWN)]
+    vetoed = plan.vetoed[:SHOWN]
+    markers += [line("vetoed", rank, poses, 0.06, 0.0, np.array(VETOED)) for rank, poses in enumerate(vetoed)]
+    markers += [removed("vetoed", rank) for rank in range(len(vetoed), SHOWN)]
     return new("visualization_msgs/MarkerArray", markers=markers)
 
 

@@ -16,7 +16,7 @@ from nav_msgs.msg import Path
 from rcl_interfaces.msg import SetParametersResult
 from rclpy.duration import Duration
 from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
-from sensor_msgs.msg import Image
+from sensor_msgs.msg import Image, PointCloud2
 from std_msgs.msg import Float64
 from std_srvs.srv import Trigger
 from visualization_msgs.msg import MarkerArray
@@ -28,6 +28,7 @@ from emplan_ros.core.faults import Code, Fault, internal_fault
 from emplan_ros.core.plan import Plan
 from emplan_ros.core.stamps import SECOND
 from emplan_ros.core.status import ERROR, WARN, Status
+from emplan_ros.lidar.returns import LIDAR_TYPES
 from emplan_ros.messages.basic import to_image
 from emplan_ros.messages.decisions import to_verdict
 from emplan_ros.messages.factory import rclpy_message as new
@@ -62,6 +63,7 @@ class Settings:
     speed_limit: NotNegative = math.inf
     lane_width: Annotated[float, msgspec.Meta(ge=2.5, le=6)] = LANE_WIDTH_M
     control: bool = False
+    simulator: bool = False
     autostart: bool = True
 
 
@@ -135,7 +137,11 @@ class PlannerNode(LifecycleNode):  # type: ignore[misc]
             raise InputError("The parameter `cameras` is not set. List image topics; `emplan doctor` finds them.")
         cameras = [resolve(self, topic) for topic in settings.cameras]
         calibration, checkpoint = Calibration.load(settings.calibration), Checkpoint.load(settings.weights)
-        if settings.control:
+        if settings.simulator:
+            if not (self.get_clock().ros_time_is_active and all(topic.startswith("/sim/") for topic in cameras)):
+                raise InputError("`simulator` is for our simulator's clock and cameras alone. Leave it out.")
+            calibration = Calibration(vehicle=calibration.vehicle)
+        elif settings.control:
             require_fit_for_control(settings.weights, checkpoint.fitness)
         self._reporter.say(f"loading {settings.weights}")
         planner = Planner(checkpoint, settings.device, settings.threads or None, self._reporter.say)
@@ -150,6 +156,9 @@ class PlannerNode(LifecycleNode):  # type: ignore[misc]
         topics.add(msg.Command, "~/input/command", pilot.on_command, depth=1, latched=True)
         topics.add(Float64, "~/input/speed_limit", pilot.on_speed_limit, depth=1, latched=True)
         topics.add(msg.Decision, "~/input/decision", pilot.on_decision, depth=10)
+        points = topics.add(PointCloud2, "~/input/points", pilot.on_points, depth=1, other_types=LIDAR_TYPES)
+        if points != self.resolve_topic_name("~/input/points", only_expand=True):
+            pilot.require_lidar(points)
 
     def _unsubscribe(self) -> None:
         if self._topics:

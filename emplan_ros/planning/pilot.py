@@ -1,17 +1,19 @@
 """Messages in, guarded plans out: all that the planner node decides, without ROS."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeAlias
 
 from emplan_ros.core.decision import LANE_WIDTH_M
-from emplan_ros.core.faults import Code, Fault
+from emplan_ros.core.faults import Code, Fault, FaultError
 from emplan_ros.core.geometry import Array
 from emplan_ros.core.observation import EgoState, Observation
 from emplan_ros.core.plan import Candidates, Plan
 from emplan_ros.core.stamps import SECOND
+from emplan_ros.lidar.input import LidarInput
 from emplan_ros.planning.decisions.arbiter import DecisionArbiter
 from emplan_ros.planning.decisions.buffer import DecisionBuffer, RecentDecisions
 from emplan_ros.planning.inputs import PlanningInputs
@@ -19,6 +21,8 @@ from emplan_ros.planning.navigator import Guidance
 from emplan_ros.planning.planner import Planner
 from emplan_ros.planning.road import Road
 from emplan_ros.planning.safety.guard import Guard
+from emplan_ros.planning.safety.obstacle_check import ObstacleCheck
+from emplan_ros.planning.safety.obstacle_veto import ObstacleVeto
 from emplan_ros.sensors.calibration import Calibration
 from emplan_ros.sensors.observer import FrameSet, Observer
 
@@ -52,6 +56,7 @@ class PlanJob:
     decisions: RecentDecisions | None = None  # once any has come
     road: Road | None = None  # only then
     vetoes: list[Veto] = field(default_factory=list)
+    obstacles: ObstacleVeto | None = None  # one of those, with a LiDAR
 
     observation: Observation | None = None
     plan: Plan | None = None  # before the guard has seen it
@@ -80,7 +85,9 @@ class Pilot(PlanningInputs[PlanJob]):
         checkpoint, calibration = planner.checkpoint, calibration or Calibration()
         size, device = checkpoint.policy.config.strip_size, str(planner.device)
         super().__init__(Observer(checkpoint.rig, size, cameras, calibration, device, max_rate_hz), raise_errors)
-        self.handlers["Decision"] = self.on_decision
+        self.handlers.update(Decision=self.on_decision, LaserScan=self.on_points)
+        self.lidar: LidarInput | None = None
+        self._vehicle = calibration.vehicle
         self.planner, self.navigator.needs_guidance = planner, control
         self.guard = Guard(checkpoint.unsafe_threshold, calibration.vehicle, control, checkpoint.top_speed_mps)
         self._decisions, self._arbiter = DecisionBuffer(), DecisionArbiter(planner, lane_width_m)
@@ -99,13 +106,26 @@ class Pilot(PlanningInputs[PlanJob]):
     def on_decision(self, topic: str, message: Any, now_ns: int) -> None:
         self._decisions.add(topic, message)
 
+    def require_lidar(self, topic: str) -> LidarInput:
+        """Plan only with the obstacle check from now on. A first sweep does the same, but may never come."""
+        self.lidar = self.lidar or LidarInput(topic, self.observer.mounting, self.observer.odometry, self._vehicle)
+        return self.lidar
+
+    def on_points(self, topic: str, message: Any, now_ns: int) -> None:
+        """Take a PointCloud2 or a LaserScan. Those of any topic but the first are ignored."""
+        if topic == (lidar := self.require_lidar(topic)).monitor.topic:
+            lidar.add(message, now_ns)
+
     def take_over(self, other: "Pilot") -> None:
         """Go on where another left off: its route, its limits and all its reasons to stand still hold."""
         self.navigator, self._decisions = other.navigator, other._decisions
         self.guard.take_over(other.guard)
+        if other.lidar:
+            self.require_lidar(other.lidar.monitor.topic)
 
     def input_faults(self, now_ns: int) -> list[Fault]:
-        return [*super().input_faults(now_ns), *filter(None, [self._decisions.fault])]
+        own = self._decisions.fault, self.lidar.fault(now_ns) if self.lidar else None
+        return [*super().input_faults(now_ns), *filter(None, own)]
 
     def health(self, now_ns: int, running: PlanJob | None = None, also: Fault | None = None) -> Health:
         """`running` is the job that another thread is working on. `also` is a fault that only the caller knows."""
@@ -131,7 +151,8 @@ class Pilot(PlanningInputs[PlanJob]):
                 self.planner.reset()
                 self._arbiter.reset()
             job.observation = self.observer.observe(job.frames, job.guidance.command)
-            job.plan = self._plan(job, job.observation)
+            plan = self._plan(job, job.observation)
+            job.plan = job.obstacles.review(plan) if job.obstacles else plan
         except FloatingPointError:
             job.faults = (Fault(Code.NON_FINITE, "inference", "its output is not finite; check the weights"),)
         except Exception as error:
@@ -151,8 +172,11 @@ class Pilot(PlanningInputs[PlanJob]):
                 return job.plan
         except Exception as error:
             job.faults = (self.fault_of("planner", error),)
+        room_m = job.obstacles.room_m if job.obstacles else math.inf
+        self.guard.started |= room_m < math.inf  # a way that is blocked from the start is no start-up
         self.guard.halt(job.faults, health.now_ns)
-        return self._stop(health.now_ns, job.frames.stamp_ns, job.frames.stamp_ns, job.frames.ego)
+        stop = self._stop(health.now_ns, job.frames.stamp_ns, job.frames.stamp_ns, job.frames.ego, room_m)
+        return replace(stop, vetoed=job.obstacles.vetoed) if stop and job.obstacles else stop
 
     def tick(self, health: Health, at_once: bool = False) -> Plan | None:
         """Call often. Gives a stop as soon as something is wrong, and then ten times a second."""
@@ -164,11 +188,23 @@ class Pilot(PlanningInputs[PlanJob]):
         guidance, decisions = self.navigator.guidance(frames.ego), self._decisions.at(frames.stamp_ns)
         health = self.health(now_ns)
         self._jump_ns, self._sensed_resets = None, frames.resets
-        return PlanJob(frames, guidance, health, decisions, self.navigator.road(frames.ego) if decisions else None)
+        job = PlanJob(frames, guidance, health, decisions, self.navigator.road(frames.ego) if decisions else None)
+        if lidar := self.lidar:
+            if (fault := lidar.fault(now_ns)) or not lidar.obstacles:
+                job.vetoes.append(partial(_refuse, fault or Fault(Code.WAITING, lidar.monitor.topic, "no sweep yet")))
+            else:
+                check = ObstacleCheck(lidar.obstacles, frames.stamp_ns, frames.ego, self._vehicle)
+                job.obstacles = ObstacleVeto(
+                    lidar.monitor.topic, check, guidance, self.planner.checkpoint.unsafe_threshold
+                )
+                job.vetoes.append(job.obstacles)
+        return job
 
     def _on_jump(self, now_ns: int) -> None:
         self._jump_ns = now_ns if self._jump_ns is None else min(self._jump_ns, now_ns)
         self._decisions.reset()
+        if self.lidar:
+            self.lidar.reset()
 
     def _plan(self, job: PlanJob, observation: Observation) -> Plan:
         planner, guidance = self.planner, job.guidance
@@ -197,14 +233,18 @@ class Pilot(PlanningInputs[PlanJob]):
             return [Fault(Code.JUMPING, observer.odometry.monitor.topic, text)]
         return faults
 
-    def _stop(self, now_ns: int, stamp_ns: int, known_ns: int, ego: EgoState) -> Plan | None:
+    def _stop(self, now_ns: int, stamp_ns: int, known_ns: int, ego: EgoState, room_m: float = math.inf) -> Plan | None:
         if not self.guard.faults:
             return None
         self._stopped_ns = now_ns
-        return self.guard.stop(stamp_ns, known_ns, ego)
+        return self.guard.stop(stamp_ns, known_ns, ego, room_m)
 
     def _tell_guard(self, health: Health) -> None:
         if health.resets != self._guarded_resets:
             self._guarded_resets = health.resets
             self.guard.reset()
         self.guard.halt(health.faults, health.now_ns)
+
+
+def _refuse(fault: Fault, *_: object) -> Array:
+    raise FaultError(fault)

@@ -23,6 +23,8 @@ class PilotStatus:
     def finished(self, job: PlanJob, latency_s: float) -> None:
         """`latency_s` runs from the arrival of the set's last message to publishing."""
         self._last = job
+        if job.obstacles:
+            self._counts["first choices vetoed by the LiDAR"] += job.obstacles.overruled
         if job.plan:
             self._counts["planned"] += 1
             if job.plan.verdict:
@@ -58,7 +60,7 @@ class PilotStatus:
             median, worst = 1e3 * np.percentile(self._seconds, [50, 99], axis=0)
             for column, name in enumerate(("latency", "overhead")):
                 values |= {f"{name}_median_ms": f"{median[column]:.2f}", f"{name}_p99_ms": f"{worst[column]:.2f}"}
-        for monitor in observer.monitors:
+        for monitor in [*observer.monitors, *([self._pilot.lidar.monitor] if self._pilot.lidar else [])]:
             values[f"rate_hz {monitor.topic}"] = round(1e9 / monitor.period_ns, 1) if monitor.period_ns else "unknown"
         values |= {f"stops: {code}": count for code, count in self._pilot.guard.stops.items()}
         values |= {f"skipped: {reason}": count for reason, count in list(observer.skipped.items())}

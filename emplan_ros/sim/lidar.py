@@ -4,6 +4,7 @@ import numpy as np
 import shapely
 
 from emplan_ros.core.geometry import Array, rotate, to_local, to_world
+from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.sim.render.renderer import scenery
 from emplan_ros.sim.render.streets import outlines, surfaces
 from emplan_ros.sim.state import State
@@ -21,7 +22,8 @@ _COS, _SIN = np.cos(_AZIMUTHS)[:, None], np.sin(_AZIMUTHS)[:, None]
 class Lidar:
     """32 beams at 720 azimuths, all fired at one instant. Distances here are horizontal."""
 
-    def __init__(self, town: Town) -> None:
+    def __init__(self, town: Town, position: tuple[float, float, float] = POSITION) -> None:
+        self._position = position
         self._road = surfaces(town)[0]
         shapely.prepare(self._road)
         rings = outlines(self._road)
@@ -31,7 +33,7 @@ class Lidar:
 
     def scan(self, state: State) -> Array:
         """Float32 [N, 3] returns in the LiDAR's frame."""
-        pose = to_world(state.pose, np.array([*POSITION[:2], 0]))
+        pose = to_world(state.pose, np.array([*self._position[:2], 0]))
         distances = np.minimum(self._ground(pose), self._boxes(pose, state))
         azimuth, beam = np.nonzero(distances < RANGE_M)
         noise = np.random.default_rng(round(10 * state.time)).standard_normal(len(beam), np.float32)
@@ -46,7 +48,7 @@ class Lidar:
         azimuth, kerb = np.nonzero((left_a > 0) != (left_b > 0))
         turn = left_b[azimuth, kerb] - left_a[azimuth, kerb]  # positive where the ray leaves the road
         crossing = ((ax * by - ay * bx)[kerb] / turn)[:, None]
-        to_pavement, to_road = _falls(POSITION[2] - KERB_M), _falls(POSITION[2])
+        to_pavement, to_road = _falls(self._position[2] - KERB_M), _falls(self._position[2])
         passed = np.sign(turn)[:, None] * ((crossing > 0) & (crossing < to_pavement))
         off_road = _by_azimuth(np.add, passed, azimuth, 0) + (not shapely.contains_xy(self._road, *pose[:2])) > 0
         face = _by_azimuth(np.minimum, np.where(crossing >= to_pavement, crossing, np.inf), azimuth, np.inf)
@@ -68,9 +70,14 @@ class Lidar:
             ]
         enter, leave = sides.min(0).max(0), sides.max(0).min(0)
         met = (enter > 0) & (enter < leave)
-        enter, leave, above = enter[met, None], leave[met, None], POSITION[2] - sizes[box[met], 2:]
+        enter, leave, above = enter[met, None], leave[met, None], self._position[2] - sizes[box[met], 2:]
         hit = np.where(above + enter * _SLOPES <= 0, enter, np.where(above > 0, _falls(above), np.inf))  # wall or roof
         return _by_azimuth(np.minimum, np.where(hit <= leave, hit, np.inf), azimuth[met], np.inf)
+
+
+def mount_on(vehicle: Vehicle) -> tuple[float, float, float]:
+    """POSITION on the default car, and on the roof of any other."""
+    return min(POSITION[0], vehicle.axle_to_centre), 0.0, vehicle.height * POSITION[2] / Vehicle().height
 
 
 def scenery_boxes(town: Town) -> tuple[Array, Array]:

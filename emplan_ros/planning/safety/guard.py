@@ -82,10 +82,10 @@ class Guard:
     def awaits_resume(self) -> bool:
         return self._held and self._ready
 
-    def stop(self, stamp_ns: int, known_ns: int, ego: EgoState) -> Plan:
+    def stop(self, stamp_ns: int, known_ns: int, ego: EgoState, room_m: float = math.inf) -> Plan:
         """A stop along the last good path, from `stamp_ns` on. `ego` is the last known state, at `known_ns`.
 
-        Where the odometry has gone silent, the car is taken to have braked since.
+        Where the odometry has gone silent, the car is taken to have braked since. `room_m` is the way to an obstacle.
         """
         speed = max(float(ego.velocity[0]), 0.0)
         if self._path is None or project(_extended(self._path), ego.pose)[1] > OFF_PATH_M:
@@ -93,7 +93,7 @@ class Guard:
         path = _extended(self._path)
         arcs, place = arc_lengths(path), float(project(path, ego.pose)[0])
         # The place to stop never moves on, so a car that brakes too little is told to brake harder.
-        self._stop_at = min(self._stop_at, place + speed**2 / (2 * HARD_BRAKING), arcs[-2])
+        self._stop_at = min(self._stop_at, place + speed**2 / (2 * HARD_BRAKING), place + room_m, arcs[-2])
         braking = np.clip(speed**2 / (2 * max(self._stop_at - place, 1e-6)), HARD_BRAKING, EMERGENCY_BRAKING)
         times = np.minimum(PLAN_TIMES + (stamp_ns - known_ns) * 1e-9, speed / braking)
         along = place + speed * times - braking * times**2 / 2

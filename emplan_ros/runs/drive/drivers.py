@@ -1,5 +1,6 @@
 """Who plans: a policy that gets only messages, or the expert that sees the truth."""
 
+import math
 from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
@@ -17,7 +18,7 @@ from emplan_ros.core.pace import speeds_along
 from emplan_ros.core.plan import NO_CANDIDATES, Plan
 from emplan_ros.core.rig import Rig
 from emplan_ros.logs.bags.types import typestore
-from emplan_ros.messages.car import CarMessages
+from emplan_ros.messages.car import POINTS, CarMessages
 from emplan_ros.messages.decisions import to_decision
 from emplan_ros.messages.factory import bag_factory
 from emplan_ros.planning.pilot import Pilot
@@ -26,9 +27,10 @@ from emplan_ros.planning.route import Route
 from emplan_ros.reports.caption import caption
 from emplan_ros.runs.drive.decision_sources import DecisionSource
 from emplan_ros.runs.drive.trial import Trial
+from emplan_ros.sensors.calibration import Calibration
 from emplan_ros.sim.expert import Expert
 from emplan_ros.sim.instructions import Intent
-from emplan_ros.sim.lidar import POSITION
+from emplan_ros.sim.lidar import mount_on
 from emplan_ros.sim.rig import rear_camera
 from emplan_ros.sim.tactician import Tactician
 
@@ -44,7 +46,7 @@ def follow(trial: Trial, driver: Driver, record: Callable[[], None] | None = Non
             record()
         if fresh := driver():
             plan = fresh
-            follower.accept(plan.stamp_ns, plan.poses)
+            follower.accept(plan.stamp_ns, plan.poses, stop=bool(plan.faults))
         state = trial.world.state
         trial.step(follower.command(trial.stamp_ns, state.pose, state.ego.speed), plan)
 
@@ -58,12 +60,26 @@ def mounted(rig: Rig) -> tuple[Camera, ...]:
     )
 
 
-def policy_driver(trial: Trial, planner: Planner, source: DecisionSource | None = None) -> Driver:
-    """The planner node's `Pilot`, fed the simulator node's messages, and a source's decisions after a delay."""
+def policy_driver(
+    trial: Trial,
+    planner: Planner,
+    source: DecisionSource | None = None,
+    lidar: bool = False,
+    speed_limit: float = math.inf,
+) -> Driver:
+    """The planner node's `Pilot`, fed the simulator node's messages, and a source's decisions after a delay.
+
+    With `lidar` the planner checks its candidates for obstacles.
+    """
     new = bag_factory(typestore())
-    messages = CarMessages(new, trial.cameras, POSITION if source and source.needs_lidar else None)
+    messages = CarMessages(
+        new, trial.cameras, mount_on(trial.vehicle) if lidar or (source and source.needs_lidar) else None
+    )
     fronts = [camera for camera in trial.cameras if camera.name != rear_camera().name]
-    pilot = Pilot(planner, CarMessages(new, fronts).image_topics, raise_errors=True)
+    pilot = Pilot(planner, CarMessages(new, fronts).image_topics, Calibration(vehicle=trial.vehicle), raise_errors=True)
+    pilot.navigator.speed_limit = speed_limit
+    if lidar:
+        pilot.require_lidar(POINTS)
     waiting = messages.constants(trial.stamp_ns, trial.course.line)
     under_way = deque[Decision]()
     explanation: Explanation | None = None
@@ -78,7 +94,7 @@ def policy_driver(trial: Trial, planner: Planner, source: DecisionSource | None 
                 explanation = source.explain()
         while under_way and trial.stamp_ns - under_way[0].stamp_ns >= DELAY_NS:
             readings.insert(0, ("decision", to_decision(new, under_way.popleft())))
-        plans = [pilot.step(topic, message, trial.stamp_ns) for topic, message in readings]
+        plans = [pilot.step(topic, message, trial.stamp_ns) for topic, message in readings if lidar or topic != POINTS]
         plan = next(filter(None, reversed(plans)), None)
         if source and plan:
             heard = plan.verdict.decision if plan.verdict else None

@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 
 from emplan_ros.core.camera import Camera
 from emplan_ros.core.errors import InputError
+from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.logs.bags.types import typestore
 from emplan_ros.logs.bags.writer import BagWriter
 from emplan_ros.messages.car import CarMessages
@@ -15,14 +16,14 @@ from emplan_ros.messages.factory import bag_factory
 from emplan_ros.runs.drive.trial import Trial
 from emplan_ros.sensors.calibration import Calibration
 from emplan_ros.sensors.mounting import Mounting
-from emplan_ros.sim.lidar import POSITION
+from emplan_ros.sim.lidar import mount_on
 
 
 def load_cameras(path: Path) -> tuple[Camera, ...]:
-    """The cameras of a calibration file that says everything about them, above a road at z = 0."""
+    """The cameras, if any, of a calibration file that says everything about them, above a road at z = 0."""
     calibration = Calibration.load(path)
-    if not calibration.cameras:
-        raise InputError(f"{path}: has no cameras. docs/bags.md shows a rig file.")
+    if not calibration.cameras and calibration.vehicle == Vehicle():
+        raise InputError(f"{path}: has neither cameras nor a vehicle. docs/bags.md shows a rig file.")
     mounting, cameras = Mounting(list(calibration.cameras), calibration), []
     for number, name in enumerate(calibration.cameras):
         camera = mounting.camera(name)
@@ -41,7 +42,7 @@ def load_cameras(path: Path) -> tuple[Camera, ...]:
 @contextmanager
 def recording(trial: Trial, folder: Path) -> Iterator[Callable[[], None]]:
     """Yields a function that writes the trial's present moment. The bag appears once the block has succeeded."""
-    messages = CarMessages(bag_factory(typestore()), trial.cameras, POSITION)
+    messages = CarMessages(bag_factory(typestore()), trial.cameras, mount_on(trial.vehicle))
     folder.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".partial-", dir=folder.parent) as scratch:
         with BagWriter(Path(scratch, folder.name)) as bag:

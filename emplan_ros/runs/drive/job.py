@@ -1,6 +1,7 @@
 """`emplan drive`: many routes, in parallel, resumable."""
 
 import hashlib
+import math
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass
 from functools import lru_cache
@@ -26,6 +27,7 @@ from emplan_ros.runs.drive.drivers import expert_driver, follow, mounted, policy
 from emplan_ros.runs.drive.equipment import load_cameras, recording
 from emplan_ros.runs.drive.report import write_report
 from emplan_ros.runs.drive.trial import Outcome, Trial
+from emplan_ros.sensors.calibration import Calibration
 from emplan_ros.sim.course import Course
 from emplan_ros.sim.instructions import Intent, intent_of
 from emplan_ros.sim.render.grading import LOOKS
@@ -48,11 +50,13 @@ class Settings:
     map: Path | None
     route_file: Path | None
     blocked_after_s: float
-    rig: Path | None = None  # by default, the cameras that the weights were trained on
+    rig: Path | None = None  # by default, the usual car with the cameras that the weights were trained on
     look: str = "day"
     scenarios: Literal["all"] | None = None
     behavior: str | None = None  # a behaviour checkpoint, or TEACHER
     say: str | None = None
+    lidar: bool = False
+    speed_limit: float | None = None
 
     @property
     def model(self) -> str | None:
@@ -92,6 +96,8 @@ def drive_routes(
         Checkpoint.load(settings.weights)  # A bad file is refused before any town is built.
         if choose_device(device).type == "cuda":
             workers = workers or WORKERS_A_GPU
+    elif settings.lidar or settings.speed_limit is not None:
+        raise InputError("--lidar and --speed-limit are the planner's, so give --weights in place of --expert.")
     _check_behavior(settings)
     if settings.rig:
         load_cameras(settings.rig)
@@ -173,15 +179,17 @@ def _drive(
     cv2.setNumThreads(1)
     torch.set_num_threads(1)
     planner = _planner(settings.weights, version, device) if settings.weights else None
-    cameras = load_cameras(settings.rig) if settings.rig else mounted(planner.checkpoint.rig if planner else sim_rig())
+    cameras = load_cameras(settings.rig) if settings.rig else ()
+    cameras = cameras or mounted(planner.checkpoint.rig if planner else sim_rig())
     cameras += (rear_camera(),) * bool(settings.behavior)
-    extra = settings.scenarios == "all"
+    extra, vehicle = settings.scenarios == "all", Calibration.load(settings.rig).vehicle
     with (
-        Trial(course, cameras, film, settings.blocked_after_s, settings.look, extra, settings.intent) as trial,
+        Trial(course, cameras, film, settings.blocked_after_s, settings.look, extra, settings.intent, vehicle) as trial,
         recording(trial, bag) if bag else nullcontext() as record,
     ):
         if planner:
-            driver = policy_driver(trial, planner, _decision_source(trial, settings, version, device))
+            source, limit = _decision_source(trial, settings, version, device), settings.speed_limit or math.inf
+            driver = policy_driver(trial, planner, source, settings.lidar, limit)
         else:
             driver = expert_driver(trial, settings.intent if extra or settings.say else None)
         follow(trial, driver, record)

@@ -28,7 +28,7 @@ from emplan_ros.runs.drive.film import compose
 from emplan_ros.scoring.scene import DT
 from emplan_ros.sim.course import Course
 from emplan_ros.sim.instructions import Intent
-from emplan_ros.sim.lidar import PERIOD_STEPS, Lidar
+from emplan_ros.sim.lidar import PERIOD_STEPS, Lidar, mount_on
 from emplan_ros.sim.render.chase import ChaseView
 from emplan_ros.sim.render.grading import LOOKS
 from emplan_ros.sim.render.renderer import Renderer, scenery
@@ -70,9 +70,10 @@ class Trial(ExitStack):
         look: str = "day",
         extra_scenarios: bool = False,
         intent: Intent = Intent.NONE,
+        vehicle: Vehicle = Vehicle(),
     ) -> None:
         super().__init__()
-        self.course, self.vehicle, self.cameras, self._grade = course, Vehicle(), cameras, LOOKS[look]
+        self.course, self.vehicle, self.cameras, self._grade = course, vehicle, cameras, LOOKS[look]
         self.referee = Referee(course.town, course.line, self.vehicle, scenery(course.town).obstacles, blocked_s)
         overtaking = intent == Intent.OVERTAKE
         self.judge = Judge(course, self.vehicle, overtaking) if extra_scenarios or overtaking else None
@@ -134,7 +135,7 @@ class Trial(ExitStack):
 
     @cached_property
     def _lidar(self) -> Lidar:
-        return Lidar(self.course.town)
+        return Lidar(self.course.town, mount_on(self.vehicle))
 
     @cached_property
     def _chase(self) -> ChaseView:

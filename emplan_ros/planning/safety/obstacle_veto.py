@@ -1,0 +1,59 @@
+"""What the obstacle check does to one moment's candidates."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from emplan_ros.core.faults import Code, Fault, FaultError
+from emplan_ros.core.geometry import Array, project, to_local
+from emplan_ros.core.observation import Observation
+from emplan_ros.core.plan import HEADS, NO_CANDIDATES, Candidates, Plan
+from emplan_ros.planning.navigator import Guidance
+from emplan_ros.planning.safety.obstacle_check import ObstacleCheck
+
+SWERVE_M = 1.0  # from the path that the policy wanted
+LEAST_SAFETY = 0.7  # of the safest candidate's score, since scores rank and are not probabilities
+
+
+@dataclass
+class ObstacleVeto:
+    """One of a job's vetoes. It keeps what it found, for the stop and for RViz."""
+
+    topic: str
+    check: ObstacleCheck
+    guidance: Guidance
+    unsafe_threshold: float | None
+    vetoed: Array = field(default_factory=lambda: NO_CANDIDATES.poses)  # the best first
+    room_m: float = math.inf  # to stop in, if the way is blocked
+    overruled: bool = False  # whether the policy's first choice was among the vetoed
+
+    def __call__(self, _: Observation, candidates: Candidates) -> Array:
+        paths = np.pad(candidates.poses, ((0, 0), (1, 0), (0, 0)))
+        room = self.check.room(paths, self.guidance.speed_limit, self.guidance.goal_distance)
+        vetoed, ranked = np.isfinite(room), np.argsort(-candidates.rewards)
+        self.vetoed, self.overruled = candidates.poses[ranked[vetoed[ranked]]], bool(vetoed[ranked[0]])
+        if self.overruled:
+            vetoed |= ~self._may_stand_in(candidates, paths[ranked[0]])
+            if (vetoed | (candidates.rewards == -np.inf)).all():
+                self._block(room[ranked[0]])
+        return vetoed
+
+    def review(self, plan: Plan) -> Plan:
+        """The plan, with what was vetoed. One that a decision has bent or slowed is checked once more."""
+        if plan.verdict and np.isfinite(room := self.check.room(to_local(plan.ego.pose, plan.poses)[None])[0]):
+            self._block(room)
+        return replace(plan, vetoed=self.vetoed)
+
+    def _may_stand_in(self, candidates: Candidates, wanted: Array) -> Array:
+        """The LiDAR knows neither kerbs nor lanes, so only a policy that can vouch for a swerve may make one."""
+        safety = candidates.safety
+        vouched = np.asarray(safety >= max(LEAST_SAFETY * safety.max(), self.unsafe_threshold or 0))
+        if np.isfinite(candidates.scores[0, HEADS.index("dac")]):
+            return vouched
+        return np.asarray(vouched & (project(wanted, candidates.poses)[1].max(1) < SWERVE_M))
+
+    def _block(self, room_m: float) -> None:
+        self.room_m = float(room_m)
+        text = f"something is in the way after {room_m:.1f} m; the car moves on when it is clear"
+        raise FaultError(Fault(Code.OBSTACLE, self.topic, text))
