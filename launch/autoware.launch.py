@@ -16,7 +16,8 @@ from launch import LaunchDescription
 PLANNING = "/planning/scenario_planning"
 ARGUMENTS = {
     "odometry": ("/localization/kinematic_state", "A nav_msgs/Odometry topic, in map."),
-    "reference": (f"{PLANNING}/lane_driving/trajectory", "Autoware's own Trajectory, which is taken as the route."),
+    "reference": (f"{PLANNING}/lane_driving/trajectory", "Autoware's own Trajectory, for the route and its speeds."),
+    "velocity_limit": (f"{PLANNING}/max_velocity", "Autoware's VelocityLimit, which carries its comfortable stop."),
     "validator_input": (f"{PLANNING}/velocity_smoother/trajectory", "Where plans go with control:=true."),
     "control": ("false", "Whether to drive the vehicle."),
 }
@@ -29,6 +30,7 @@ def adapter(context):
         return bool(given[name]) and evaluate_condition_expression(context, [LaunchConfiguration(name)])
 
     remappings = {"~/input/trajectory": given["reference"], "~/input/plan": "planner/output/plan"}
+    remappings["~/input/velocity_limit"] = given["velocity_limit"]
     if is_set("control"):
         remappings["~/output/trajectory"] = given["validator_input"]
     parameters = {"calibration": given["calibration"], "use_sim_time": is_set("use_sim_time")}

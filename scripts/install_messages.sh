@@ -27,7 +27,7 @@ build() {
 
 # The checkout comes before the copy of it that holds the generated messages.
 printf '%s\n' "$PWD" "$VIRTUAL_ENV/generated" >"$site/generated_messages.pth"
-for name in tf2_msgs ackermann_msgs autoware_planning_msgs; do
+for name in tf2_msgs ackermann_msgs autoware_planning_msgs autoware_internal_planning_msgs; do
     python -c "import $name.msg" 2>/dev/null || build "$name" -S test/standins -DNAME="$name"
 done
 build emplan_ros -S .

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from emplan_ros.control.follower import REST_SPEED, START_M, START_S, due_distances, even_path
+from emplan_ros.control.speed_caps import NO_LIMIT, Limit, Reference, capped
 from emplan_ros.core.geometry import Array, rotate
 from emplan_ros.core.plan import Plan
 from emplan_ros.scoring.scene import DT, STEPS
@@ -29,9 +30,11 @@ class Trajectory(NamedTuple):
     curvatures: Array
 
 
-def densify(plan: Plan) -> Trajectory:
+def densify(plan: Plan, reference: Reference | None = None, limit: Limit = NO_LIMIT) -> Trajectory:
     due = due_distances(plan.poses)
-    speeds = _speeds(plan, due)
+    speeds = capped(_speeds(plan, due), plan, reference, limit)
+    if speeds[0] < min(ENGAGE_SPEED, limit.speed) and plan.speeds[0] < REST_SPEED:  # no creeping up to a stop line
+        speeds = np.zeros(1)
     along = np.concatenate([[0], np.cumsum((speeds[1:] + speeds[:-1]) / 2 * DT)])
     room = max(plan.speeds[0] ** 2 / (2 * STOPPING) - along[-1], 0) + 5
     tail = along[-1] + np.arange(TAIL_SPACING_M, room, TAIL_SPACING_M)

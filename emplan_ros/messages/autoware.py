@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from emplan_ros.control.speed_caps import Limit, Reference
 from emplan_ros.control.trajectory import densify
 from emplan_ros.core.geometry import Array, arc_lengths, project
 from emplan_ros.core.plan import Plan
@@ -12,9 +13,11 @@ from emplan_ros.messages.factory import Factory, Message
 ROUTE_SPACING_M = 2.0
 
 
-def to_trajectory(new: Factory, plan: Plan, vehicle: Vehicle, route: Message | None) -> Message:
+def to_trajectory(
+    new: Factory, plan: Plan, vehicle: Vehicle, route: Message | None, reference: Reference | None, limit: Limit
+) -> Message:
     """`route` is what `to_route` last made, and gives the road's slope."""
-    trajectory = densify(plan)
+    trajectory = densify(plan, reference, limit)
     along = arc_lengths(trajectory.poses)
     heights = plan.ego.z + _climbs(route, plan, along - along[trajectory.times == 0])
     points = [
@@ -43,8 +46,15 @@ def _climbs(route: Message | None, plan: Plan, ahead_m: Array) -> Array:
     return np.asarray(heights[1:] - heights[0])
 
 
+def to_reference(trajectory: Message) -> Reference | None:
+    """Its line and speeds, if it has a line."""
+    rows = [(each.pose.position.x, each.pose.position.y, each.longitudinal_velocity_mps) for each in trajectory.points]
+    table = np.reshape(rows, (-1, 3))
+    return Reference(table[:, :2], table[:, 2]) if len(table) > 1 and np.isfinite(table[:, :2]).all() else None
+
+
 def to_route(new: Factory, trajectory: Message) -> Message:
-    """Its line, thinned out, since the planner reads it ten times a second. Its speeds and stops are dropped."""
+    """Its line, thinned out, since the planner reads it ten times a second."""
     poses = [point.pose for point in trajectory.points]
     bins = arc_lengths(np.reshape([(each.position.x, each.position.y) for each in poses], (-1, 2))) // ROUTE_SPACING_M
     kept = [pose for index, pose in enumerate(poses) if index in (0, len(poses) - 1) or bins[index] != bins[index - 1]]
