@@ -28,6 +28,7 @@ def generate_launch_description():
     parameters = {
         "calibration": ParameterValue(LaunchConfiguration("calibration"), value_type=str),
         "use_sim_time": ParameterValue(LaunchConfiguration("use_sim_time"), value_type=bool),
+        "auto_engage": True,
         "stamped": False,
         "signed_acceleration": True,
     }

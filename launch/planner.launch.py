@@ -23,6 +23,7 @@ PARAMETERS = {
     "device": (str, "auto, cpu, cuda or cuda:N."),
     "speed_limit": (float, "In m/s."),
     "control": (bool, "Whether the plans drive a real vehicle: a stop then holds until ~/resume is called."),
+    "simulator": (bool, "Set by vehicle.launch.py where it starts our simulator."),
     "autostart": (bool, "false leaves the lifecycle to a manager."),
     "use_sim_time": (bool, "Whether to follow /clock."),
 }
@@ -40,6 +41,7 @@ def nodes(context):
     if given["cameras"]:
         parameters["cameras"] = [topic.strip(" '\"") for topic in given["cameras"].strip("[]").split(",")]
     inputs = {name: given[name] or f"planner/input/{name}" for name in ("odometry", "route")}
+    inputs["points"] = given["points"]
 
     def node(executable, parameters, inputs, **options):
         return Node(
@@ -62,7 +64,7 @@ def nodes(context):
         name: ParameterValue(LaunchConfiguration(word), value_type=str) for name, word in words.items() if given[word]
     }
     shared = left_to_the_planner(parameter_file(given["params_file"])) | parameters
-    heard = {"command": "planner/input/command", "verdict": "planner/output/verdict", "points": given["points"]}
+    heard = {"command": "planner/input/command", "verdict": "planner/output/verdict"}
     return [
         node("planner", parameters, inputs | {"decision": "behavior/output/decision"}, **ending),
         # Whatever becomes of this one, the planner carries on.
@@ -88,7 +90,9 @@ def generate_launch_description():
             ),
             DeclareLaunchArgument("behavior", default_value="", description="The behaviour layer's weights."),
             DeclareLaunchArgument("say", default_value="", description="An instruction for the behaviour layer."),
-            DeclareLaunchArgument("points", default_value="", description="A PointCloud2 topic, if it uses a LiDAR."),
+            DeclareLaunchArgument(
+                "points", default_value="", description="A PointCloud2 or LaserScan topic, for the obstacle check."
+            ),
             DeclareLaunchArgument("params_file", default_value=str(CONFIG / "planner.yaml")),
             DeclareLaunchArgument("rviz", default_value="false"),
             OpaqueFunction(function=nodes),

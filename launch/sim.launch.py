@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
-from launch.conditions import IfCondition
+from launch.conditions import IfCondition, evaluate_condition_expression
 from launch.substitutions import LaunchConfiguration
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
@@ -33,6 +33,8 @@ def nodes(context):
         for name, (kind, _) in SIMULATOR_ARGUMENTS.items()
         if given[name]
     }
+    if given["lidar"]:  # the wiring depends on it
+        simulator["lidar"] = evaluate_condition_expression(context, [LaunchConfiguration("lidar")])
     graph = sim_graph(simulator, **{name: given[name] for name in MODEL_ARGUMENTS})
     if given["say"]:  # Launch would read `yes` or `stop: now` as YAML.
         graph["behavior"].parameters["instruction"] = ParameterValue(LaunchConfiguration("say"), value_type=str)

@@ -1,123 +1,160 @@
-"""The `follower` node: plans and odometry in, Ackermann commands out. docs/driving.md describes it."""
+"""The `follower` node: plans and odometry in, a vehicle's commands out. docs/follower.md describes it."""
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 import msgspec
 import numpy as np
 import torch
-from ackermann_msgs.msg import AckermannDrive, AckermannDriveStamped
-from nav_msgs.msg import Odometry as OdometryMessage
+from nav_msgs.msg import Odometry
 from rclpy.node import Node
+from std_msgs.msg import Bool
+from std_srvs.srv import Trigger
 from tf2_msgs.msg import TFMessage
 
 from emplan_ros import msg
-from emplan_ros.control.follower import Control, Follower, Limits
+from emplan_ros.control.follower import Limits
+from emplan_ros.control.interlock import Mode
+from emplan_ros.control.supervisor import Supervisor
+from emplan_ros.core.plan import PLAN_TIMES, Plan
 from emplan_ros.core.stamps import stamp_ns
-from emplan_ros.messages.ackermann import to_ackermann
-from emplan_ros.messages.factory import rclpy_message as new
 from emplan_ros.messages.plans import from_plan
 from emplan_ros.nodes.process import declare_settings, run, wall_timer
-from emplan_ros.nodes.subscriptions import Subscriptions
+from emplan_ros.nodes.reporter import Reporter
+from emplan_ros.nodes.subscriptions import LATCHED, Subscriptions
+from emplan_ros.nodes.vehicle_commands import CommandPublisher, Interface
 from emplan_ros.sensors.calibration import Calibration
-from emplan_ros.sensors.mounting import Mounting
-from emplan_ros.sensors.odometry import Odometry
+from emplan_ros.sensors.message_type import ODOMETRY_TYPES
+
+WATCH_PERIOD_S = 0.05
 
 
 @dataclass(frozen=True)
 class Settings:
     calibration: str = ""
+    interface: Interface = "ackermann"
     stamped: bool = True
     # CARLA's controller takes an acceleration of 1 m/s² or more as it stands, so without a sign braking speeds it up.
     signed_acceleration: bool = False
+    auto_engage: bool = False
+    simulator: bool = False  # ours, which takes only the `vehicle` of a calibration file
     # For a simulator in lockstep: the wall seconds to hold each command back until the plan of that moment has come.
     wait_for_plan: Annotated[float, msgspec.Meta(ge=0)] = 0.0
     limits: Limits = field(default_factory=Limits)
 
 
 class FollowerNode(Node):  # type: ignore[misc]
-    """One command for each odometry message, with its stamp."""
+    """One command for each odometry message, with its stamp, and one at once when it is told to stop."""
 
     def __init__(self, **options: Any) -> None:
         super().__init__("follower", **options)
         torch.set_num_threads(1)
-        settings = declare_settings(self, Settings)
+        self._settings = settings = declare_settings(self, Settings)
         calibration = Calibration.load(settings.calibration)
-        self._follower, self._wait_s = Follower(calibration.vehicle, settings.limits), settings.wait_for_plan
-        self._mounting, self._odometry = Mounting((), msgspec.structs.replace(calibration, cameras={})), Odometry()
-        self._plan_frame, self._planned_ns = "", -1
-        self._planner_lives = True  # as far as is known
+        calibration = Calibration(vehicle=calibration.vehicle) if settings.simulator else calibration
+        self._supervisor = supervisor = Supervisor(calibration, settings.limits, settings.auto_engage)
+        self._monitor, interlock = supervisor.odometry.monitor, supervisor.interlock
+        self._planned_ns, self._planner_lives = -1, True  # as far as is known
         self._due_at = math.inf  # the wall time at which the held command goes out regardless
-        self._cause = ""
-        self._stamped, self._signed = settings.stamped, settings.signed_acceleration
-        kind = AckermannDriveStamped if settings.stamped else AckermannDrive
-        self._commands = self.create_publisher(kind, "~/output/ackermann_cmd", 1)
+        self._mode = interlock.mode  # at the last command
+        form = settings.interface, settings.stamped, settings.signed_acceleration
+        self._commands = CommandPublisher(self, calibration.vehicle, *form)
+        self._engaged = self.create_publisher(Bool, "~/output/engaged", LATCHED)
+        self._engaged.publish(Bool(data=self._mode != Mode.DISENGAGED))
+
+        # In this order, since the executor serves subscriptions in theirs.
         subscriptions = Subscriptions(self)
-        subscriptions.add(TFMessage, "/tf_static", self._mounting.transforms.add, depth=100, latched=True)
-        subscriptions.add(msg.Plan, "~/input/plan", self._on_plan, depth=1)
-        self._odometry.monitor.topic = subscriptions.add(
-            OdometryMessage, "~/input/odometry", self._on_odometry, depth=1
-        )
-        wall_timer(self, 0.05, self._watch)
+        for name, switch in (("emergency_stop", interlock.button), ("override", interlock.override)):
+            subscriptions.add(Bool, f"~/input/{name}", self._on_switch(switch), latched=True)
+        subscriptions.add(TFMessage, "/tf_static", supervisor.mounting.transforms.add, depth=100, latched=True)
+        supervisor.plan_topic = subscriptions.add(msg.Plan, "~/input/plan", self._on_plan)
+        odometry = "~/input/odometry"
+        if self.resolve_topic_name(odometry).endswith("/tf"):
+            self._monitor.topic = subscriptions.add(TFMessage, odometry, self._on_odometry, depth=100)
+        else:
+            self._monitor.topic = subscriptions.add(Odometry, odometry, self._on_odometry, 1, False, ODOMETRY_TYPES)
+        self._serve("engage", self._engage)
+        self._serve("disengage", interlock.disengage)
+        self._serve("emergency_stop", interlock.emergency_stop)
+        self._serve("release_emergency_stop", lambda: interlock.release(supervisor.at_rest(self._now_ns())))
+        Reporter(self, lambda: supervisor.status(self._now_ns()), lambda: {"mode": interlock.mode.value})
+        wall_timer(self, WATCH_PERIOD_S, self._watch)
 
     def destroy_node(self) -> None:
-        if self._odometry.monitor.stamp_ns is not None:
-            self._publish(self._follower.brake(), self._odometry.monitor.stamp_ns, self._cause)
+        if self._monitor.stamp_ns is not None:
+            self._supervisor.interlock.override(True)
+            self._command()
         super().destroy_node()
+
+    def _serve(self, name: str, action: Callable[[], str | None]) -> None:
+        def answer(_: Any, response: Any) -> Any:
+            refusal = action()
+            self._command_if_changed()
+            response.success, response.message = not refusal, refusal or str(self._supervisor.status(self._now_ns()))
+            return response
+
+        self.create_service(Trigger, f"~/{name}", answer)
+
+    def _on_switch(self, switch: Callable[[bool], None]) -> Callable[[Any], None]:
+        def receive(message: Any) -> None:
+            switch(message.data)
+            self._command_if_changed()
+
+        return receive
+
+    def _engage(self) -> str | None:
+        return self._supervisor.interlock.engage(self._supervisor.fault(self._now_ns()))
 
     def _on_plan(self, message: Any) -> None:
         self._planned_ns, self._planner_lives = stamp_ns(message), True
-        if message.waypoints:
-            self._plan_frame = message.header.frame_id
-            self._follower.accept(self._planned_ns, from_plan(message).poses)
-        if self._due_at < math.inf and self._planned_ns >= (self._odometry.monitor.stamp_ns or 0):
+        self._supervisor.planners = self.count_publishers(self._supervisor.plan_topic)
+        self._supervisor.on_plan(_read(message))
+        if self._due_at < math.inf and self._planned_ns >= (self._monitor.stamp_ns or 0):
             self._command()
 
     def _on_odometry(self, message: Any) -> None:
-        self._mounting.odometry_frame = message.child_frame_id
-        topic, now_ns = self._odometry.monitor.topic, self.get_clock().now().nanoseconds
-        if self._odometry.monitor.is_repeat(stamp_ns(message)) and self._odometry.monitor.fault(now_ns):
-            return  # A stuck localisation repeats its last message, and `_watch` is braking.
-        if self._odometry.add(topic, message, now_ns, self._mounting.odometry_from_ego()):
-            self._follower.forget()
-        if self._wait_s and self._planner_lives and self._planned_ns < stamp_ns(message):
-            self._due_at = min(self._due_at, time.monotonic() + self._wait_s)
+        if not self._supervisor.on_odometry(message, self._now_ns()):
+            return  # A stuck localisation repeats its last message, and `_watch` will brake.
+        if self._settings.wait_for_plan and self._planner_lives and self._planned_ns < (self._monitor.stamp_ns or 0):
+            self._due_at = min(self._due_at, time.monotonic() + self._settings.wait_for_plan)
         else:
             self._command()
 
     def _watch(self) -> None:
-        now_ns = self.get_clock().now().nanoseconds
         if time.monotonic() > self._due_at:
             self._planner_lives = False
             self._command()
-        elif self._odometry.monitor.stamp_ns is not None and (fault := self._odometry.monitor.fault(now_ns)):
-            self._publish(self._follower.brake(), now_ns, str(fault))
+        elif self._monitor.fault(self._now_ns()) and (self._monitor.stamp_ns or self._mode == Mode.EMERGENCY):
+            self._command(self._now_ns())
 
-    def _command(self) -> None:
-        odometry, follower = self._odometry, self._follower
-        self._due_at, stamp, frame = math.inf, odometry.monitor.stamp_ns or 0, odometry.motion.frame_id
-        if odometry.fault or not odometry.motion.samples:
-            self._publish(follower.brake(), stamp, str(odometry.fault))
-        elif self._plan_frame not in ("", frame):
-            self._publish(follower.brake(), stamp, f"the plan is in {self._plan_frame} and the odometry in {frame}")
-        else:
-            car = odometry.motion.samples[-1]
-            pose = np.array([car.position.real, car.position.imag, car.heading])
-            cause = "" if follower.has_plan(stamp) else f"no recent plan on {self.resolve_topic_name('~/input/plan')}"
-            self._publish(follower.command(stamp, pose, car.velocity.real), stamp, cause)
+    def _command_if_changed(self) -> None:
+        if self._supervisor.interlock.mode != self._mode:
+            self._command()
 
-    def _publish(self, control: Control, stamp: int, cause: str) -> None:
-        message = to_ackermann(new, stamp, control)
-        if self._signed:
-            message.drive.acceleration = float(control.acceleration)
-        self._commands.publish(message if self._stamped else message.drive)
-        if cause and not self._cause:
-            self.get_logger().warning(f"braking: {cause}")
-        elif self._cause and not cause:
-            self.get_logger().info("following the plan")
-        self._cause = cause
+    def _command(self, stamp: int | None = None) -> None:
+        """Disengaging sends one last stop, for a base that keeps its last command. Lockstep needs every answer."""
+        self._due_at, order = math.inf, self._supervisor.order(self._now_ns())
+        before, self._mode = self._mode, self._supervisor.interlock.mode
+        if before != Mode.DISENGAGED or self._mode != Mode.DISENGAGED or self._settings.wait_for_plan:
+            self._commands.publish(stamp or self._monitor.stamp_ns or self._now_ns(), *order)
+        if (before == Mode.DISENGAGED) != (self._mode == Mode.DISENGAGED):
+            self._engaged.publish(Bool(data=self._mode != Mode.DISENGAGED))
+
+    def _now_ns(self) -> int:
+        """In lockstep, time is the odometry's stamp: /clock may be served later."""
+        now_ns: int = self.get_clock().now().nanoseconds
+        return max(now_ns, self._monitor.stamp_ns or 0) if self._settings.wait_for_plan else now_ns
+
+
+def _read(message: Any) -> Plan | None:
+    times = [each.time_from_start.sec + 1e-9 * each.time_from_start.nanosec for each in message.waypoints]
+    if len(times) != len(PLAN_TIMES) or not np.allclose(times, PLAN_TIMES, atol=0.01):
+        return None
+    message.candidates = []  # which are only for show
+    return from_plan(message)
 
 
 if __name__ == "__main__":

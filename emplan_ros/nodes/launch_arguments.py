@@ -19,7 +19,7 @@ def parameter_file(name: str) -> str:
     """Its full path. ROS would skip the section of a misspelt node, `control` and `speed_limit` included."""
     path = Path(name).expanduser().resolve(strict=True)
     nodes = re.findall(r"^[\"']?(?:[\w*/]*/)?(\w+)[\"']?:", path.read_text("utf-8-sig", "replace"), re.MULTILINE)
-    refuse_misspelt(nodes, ["planner", "behavior"], f"{path}: this launch file")
+    refuse_misspelt(nodes, ["planner", "behavior", "follower"], f"{path}: this launch file")
     return str(path)
 
 

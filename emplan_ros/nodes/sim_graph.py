@@ -12,7 +12,8 @@ SIMULATOR_ARGUMENTS: dict[str, tuple[type, str]] = {
     "scenarios": (str, "standard, or all, which adds blocked lanes and emergency vehicles."),
     "output": (str, "A new folder for the summary, the report and the video."),
     "record": (str, "A new folder for a bag of the sensors, the route and the plans."),
-    "lidar": (bool, "Whether to publish and record a LiDAR."),
+    "lidar": (bool, "Whether to fit a LiDAR, for the obstacle check and the record."),
+    "calibration": (str, "A calibration file, whose `vehicle` is simulated."),
     "blocked_after": (float, "Seconds at rest that end the route."),
     "real_time_factor": (float, "The fastest that simulated time may run."),
     "decision_timeout": (float, "Wall seconds that time waits for a decision. Raise it for a slow model."),
@@ -24,6 +25,7 @@ MODEL_ARGUMENTS = {
 }
 _ODOMETRY = ("~/input/odometry", "/sim/odometry")
 _ROUTE = ("~/input/route", "/sim/route")
+_POINTS = ("~/input/points", "/sim/lidar/points")
 _PLAN = ("~/input/plan", "/planner/output/plan")
 _DECISION = ("~/input/decision", "/behavior/output/decision")
 _VERDICT = ("~/input/verdict", "/planner/output/verdict")
@@ -40,14 +42,16 @@ def sim_graph(simulator: dict[str, Any], weights: str = "", behavior: str = "", 
     cameras = [f"/sim/{name}/image" for name in ("left", "front", "right")]
     # One CPU thread, as in `emplan drive`, gives the same plans to the last bit.
     common = {"use_sim_time": True, "device": "cpu", "threads": 1}
+    car = {"simulator": True} | {name: simulator[name] for name in simulator.keys() & {"calibration"}}
+    sensors = [_ODOMETRY, _ROUTE, *[_POINTS] * bool(simulator.get("lidar"))]
     graph = {
         "simulator": Wiring(dict(simulator), [_PLAN, ("~/input/ackermann_cmd", "/follower/output/ackermann_cmd")]),
-        "planner": Wiring(common | {"weights": weights or "sim", "cameras": cameras}, [_ODOMETRY, _ROUTE]),
-        "follower": Wiring({"use_sim_time": True, "wait_for_plan": 5.0}, [_ODOMETRY, _PLAN]),
+        "planner": Wiring(common | car | {"weights": weights or "sim", "cameras": cameras}, sensors),
+        "follower": Wiring(car | {"use_sim_time": True, "auto_engage": True, "wait_for_plan": 5.0}, [_ODOMETRY, _PLAN]),
     }
     if behavior or say:
         own = {"weights": behavior or "sim", "cameras": [*cameras, "/sim/rear/image"], "instruction": say}
-        inputs = [("~/input/points", "/sim/lidar/points"), _VERDICT]
+        inputs = [_POINTS, _VERDICT]
         shown = [
             ("~/input/explanation", "/behavior/output/explanation"),
             ("~/input/caption", "/behavior/debug/caption"),

@@ -34,7 +34,8 @@ from emplan_ros.runs.drive.markers import street_markers, traffic_markers
 from emplan_ros.runs.drive.report import closing_words, write_report
 from emplan_ros.runs.drive.trial import Trial
 from emplan_ros.scoring.scene import DT
-from emplan_ros.sim.lidar import POSITION
+from emplan_ros.sensors.calibration import Calibration
+from emplan_ros.sim.lidar import mount_on
 from emplan_ros.sim.rig import rear_camera, sim_rig
 from emplan_ros.sim.routes import courses
 from emplan_ros.sim.score import BLOCKED_S
@@ -56,6 +57,7 @@ class Settings:
     output: str = ""
     record: str = ""
     lidar: bool = False
+    calibration: str = ""
     blocked_after: Positive = BLOCKED_S
     real_time_factor: Positive = 1.0
     command_timeout: Positive = 10.0
@@ -81,12 +83,13 @@ class SimulatorNode(Node):  # type: ignore[misc]
         if len(found) < settings.route:
             raise InputError(f"{routes}: has only {len(found)} routes. Give a smaller `route`.")
         course = replace(found[-1], goal=min(found[-1].goal, settings.max_length))
+        extra, vehicle = settings.scenarios == "all", Calibration.load(settings.calibration).vehicle
         self._output, self._open = output, ExitStack()
         self._bag = self._open.enter_context(BagWriter(record)) if record else None
         video = output / "route.mp4" if output else None
-        trial = Trial(course, cameras, video, settings.blocked_after, extra_scenarios=settings.scenarios == "all")
+        trial = Trial(course, cameras, video, settings.blocked_after, extra_scenarios=extra, vehicle=vehicle)
         self._trial = self._open.enter_context(trial)
-        self._messages = CarMessages(new, cameras, POSITION if settings.lidar else None)
+        self._messages = CarMessages(new, cameras, mount_on(vehicle) if settings.lidar else None)
         self._topics = dict[str, Any]()
         self._plan: Plan | None = None
         self._held: Control | None = None  # the command for this moment, while a decision is awaited
@@ -113,7 +116,7 @@ class SimulatorNode(Node):  # type: ignore[misc]
         """An interrupted drive keeps its bag, video and report."""
         self._open.close()
         if self._started:
-            names = ("split", "seed", "route", "map", "route_file", "scenarios", "behavior")
+            names = ("split", "seed", "route", "map", "route_file", "scenarios", "behavior", "lidar", "calibration")
             settings = {name: asdict(self._settings)[name] for name in names}
             outcome = self._trial.outcome()
             if self._output:
