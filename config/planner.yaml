@@ -1,7 +1,8 @@
 # The planner's parameters, at their defaults. Copy this file and pass it as params_file:=FILE.
 /**/planner:
   ros__parameters:
-    # The weights.safetensors that `emplan train` wrote. There is no default: `sim` is good only in the simulator.
+    # The weights.safetensors that `emplan train` wrote. There is no default. `sim` is good only in the simulator.
+    # `road` plans on real cameras but sees no traffic lights: it is for replay and shadow mode.
     weights: ""
 
     # One image topic or more, in any order. A name that ends in `compressed` is a CompressedImage.
@@ -22,6 +23,10 @@
 
     # In m/s. The only parameter that can be set while running.
     speed_limit: .inf
+
+    # In m/s, up to 25: the speed that weights such as `road` aim for on an open road. 0 takes 11.1, which is 40 km/h.
+    # To weights that choose their own speed, any other value is a second speed limit.
+    cruise_speed: 0.0
 
     # In metres, from 2.5 to 6: how far sideways a decision to change lane moves the car.
     lane_width: 3.5

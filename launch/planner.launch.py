@@ -11,6 +11,7 @@ from launch.substitutions import LaunchConfiguration
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
+from emplan_ros.core.bundled import WEIGHTS_HELP
 from emplan_ros.nodes.environment import large_message_environment
 from emplan_ros.nodes.launch_arguments import check_arguments, left_to_the_planner, parameter_file
 from launch import LaunchDescription
@@ -18,10 +19,11 @@ from launch import LaunchDescription
 CONFIG = Path(__file__).parents[1] / "config"
 # An argument that is given overrides the parameter file.
 PARAMETERS = {
-    "weights": (str, "The weights.safetensors that `emplan train` wrote."),
+    "weights": (str, WEIGHTS_HELP),
     "calibration": (str, "A file that overrides or replaces CameraInfo and TF."),
     "device": (str, "auto, cpu, cuda or cuda:N."),
     "speed_limit": (float, "In m/s."),
+    "cruise_speed": (float, "In m/s, for weights such as `road`. By default 11.1."),
     "control": (bool, "Whether the plans drive a real vehicle: a stop then holds until ~/resume is called."),
     "simulator": (bool, "Set by vehicle.launch.py where it starts our simulator."),
     "autostart": (bool, "false leaves the lifecycle to a manager."),

@@ -16,6 +16,7 @@ from launch.substitutions import LaunchConfiguration
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
+from emplan_ros.core.bundled import WEIGHTS_HELP
 from emplan_ros.nodes.environment import large_message_environment
 from launch import LaunchDescription
 
@@ -54,7 +55,7 @@ def generate_launch_description():
     return LaunchDescription(
         [
             DeclareLaunchArgument("bag", description="A bag's folder, or an .mcap, .db3 or .bag file."),
-            DeclareLaunchArgument("weights", description="The weights.safetensors that `emplan train` wrote."),
+            DeclareLaunchArgument("weights", description=WEIGHTS_HELP),
             DeclareLaunchArgument("cameras", default_value="", description="Image topics, separated by commas."),
             DeclareLaunchArgument("odometry", default_value="", description="Where the bag has several."),
             DeclareLaunchArgument("route", default_value="", description="A nav_msgs/Path topic."),

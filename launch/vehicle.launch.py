@@ -76,7 +76,10 @@ def nodes(context):
     parameters = {
         "calibration": ParameterValue(LaunchConfiguration("calibration"), value_type=str),
         "use_sim_time": is_set(context, "use_sim_time"),
-        "interface": interface, "stamped": bool(stamped), "auto_engage": False, "simulator": simulator,
+        "interface": interface,
+        "stamped": bool(stamped),
+        "auto_engage": False,
+        "simulator": simulator,
         "wait_for_plan": 5.0 * simulator,
     }
     output = "cmd_vel" if interface == "twist" else "ackermann_cmd"

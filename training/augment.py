@@ -40,23 +40,23 @@ class Augmenter(nn.Module):
         self.unknown_motion = _buffer(np.array(UNKNOWN_MOTION))
 
     def forward(self, strip: Tensor, status: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
-        """[B, H, W, 3] strips of 0 to 255, [B, 8] status, and [B, 12] uniform draws."""
+        """The policy's strips, of 0 to 255, its status, and [B, 12] uniform draws."""
         settings, signed = self.settings, 2 * draws - 1
         if settings.pitch_degrees or settings.height_m:
             pitch, height = signed[:, :2, None, None, None].unbind(1)
             grid = (self.grid + pitch * self.flows[0] + height * self.flows[1]).clamp(self.low, self.high)
             planes = F.grid_sample(strip.permute(0, 3, 1, 2).float(), grid, align_corners=False)
             strip = planes.permute(0, 2, 3, 1).contiguous()
-        if settings.colour:
+        if settings.colour and strip.shape[-1] == 3:  # the colours of a class picture are its meaning
             strip = _recolour(strip, settings.colour * signed[:, 2:8])
         if settings.drop_side_camera:
             kept = torch.where(draws[:, 8:9] < 0.5, self.without_side[0], self.without_side[1])
             kept = torch.where(draws[:, 9:10] < settings.drop_side_camera, kept, 1).to(strip.dtype)
-            strip = (strip.flatten(2) * kept.repeat_interleave(3, 1)[:, None]).view(strip.shape)
-        command, velocity, acceleration = status.split([4, 2, 2], 1)
+            strip = (strip.flatten(2) * kept.repeat_interleave(strip.shape[-1], 1)[:, None]).view(strip.shape)
+        command, velocity, acceleration, cruise_speed = status.tensor_split([4, 6, 8], 1)
         motion = torch.cat([velocity, acceleration * (draws[:, 10:11] >= settings.drop_acceleration)], 1)
         motion = torch.where(draws[:, 11:12] < settings.drop_motion, self.unknown_motion, motion)
-        return strip, torch.cat([command, motion], 1)
+        return strip, torch.cat([command, motion, cruise_speed], 1)
 
 
 def _recolour(strip: Tensor, changes: Tensor) -> Tensor:

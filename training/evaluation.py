@@ -36,7 +36,7 @@ def evaluate(
     """Write summary.json, scenes.csv and report.html; with a `team`, submission.pkl too."""
     dataset = open_split(folder, split or ("all" if team else None))
     checkpoint = Checkpoint.load(weights)
-    dataset.require_strip_size(checkpoint.policy.config.strip_size)
+    dataset.require_strip_size(checkpoint.policy.config.input_size)
     if dataset.manifest.kind == "bag" and not same_view(dataset.manifest.rig, checkpoint.rig):
         raise InputError(f"{folder} holds the view of other cameras. Prepare it again with --weights {weights}.")
     baselines = _baselines(dataset)

@@ -189,7 +189,7 @@ class Evaluation:
             "best": self.measures[f"best.{name}"][index],
             "causes": causes,
             "above": above,
-            "camera": draw_paths(sample.strip, manifest.rig, [ribbon], lines),
+            "camera": draw_paths(np.ascontiguousarray(sample.strip[..., :3]), manifest.rig, [ribbon], lines),
         }
 
 

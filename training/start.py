@@ -18,6 +18,7 @@ from emplan_ros.policy.config import PRESETS, PolicyConfig, preset
 from emplan_ros.policy.foreign import load_dd3d, load_timm
 from emplan_ros.policy.model import Policy
 from emplan_ros.policy.reward import RewardWeights
+from emplan_ros.policy.weights_file import SEGMENTER
 from emplan_ros.training.batches import Samples, same_view
 from emplan_ros.training.recipe import Recipe
 
@@ -37,14 +38,22 @@ def starting_point(recipe: Recipe, samples: Samples, say: Callable[[str], None])
             "timm:NAME for a pretrained backbone, or scratch for random weights."
         )
     torch.manual_seed(recipe.seed)
-    if weights != "scratch" and not weights.startswith("timm:") and not weights.endswith((".pth", ".pt")):
+    if (
+        weights != "scratch"
+        and not weights.startswith(("timm:", "segmenter:"))
+        and not weights.endswith((".pth", ".pt"))
+    ):
         return _continued(Checkpoint.load(weights), recipe, samples, say)
     strip_size = samples.datasets[0].manifest.strip_size
-    fitting = next((name for name, config in PRESETS.items() if config.strip_size == strip_size), "paper")
+    fitting = next((name for name, config in PRESETS.items() if config.input_size == strip_size), "paper")
     backbone = {"timm_backbone": weights.removeprefix("timm:")} if weights.startswith("timm:") else {}
     config = _changed(preset(recipe.preset or fitting), recipe.policy | backbone, samples)
     policy = _built(config)
-    if backbone:
+    if policy.segmenter_head:
+        if not weights.startswith("segmenter:"):
+            raise InputError("This data holds class pictures. Start from the weights that made them, such as `road`.")
+        policy.segmenter_head.load_state_dict(SEGMENTER.read(Path(weights.removeprefix("segmenter:")))[1])
+    elif backbone:
         load_timm(policy)
     elif weights != "scratch":
         load_dd3d(policy, Path(weights).expanduser())
@@ -96,7 +105,7 @@ def _changed(config: PolicyConfig, changes: dict[str, Any], samples: Samples) ->
     if config.anchors < 1 or config.attention_heads < 1 or config.width % config.attention_heads:
         raise InputError("policy.anchors must be 1 or more, and policy.width a multiple of policy.attention_heads.")
     for dataset in samples.datasets:
-        dataset.require_strip_size(config.strip_size)
+        dataset.require_strip_size(config.input_size)
     return config
 
 

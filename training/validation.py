@@ -76,7 +76,7 @@ def picture(objective: Objective, samples: Samples) -> Array:
     poses, logs = _propose(objective, batch.to(objective.policy.anchors.device))
     best = reward(logs, objective.recipe.reward, objective.heads).argmax(1)
     strips = []
-    for row, strip in enumerate(batch.strip.numpy()):
+    for row, strip in enumerate(batch.strip[..., :3].contiguous().numpy()):
         plan, expert = poses[row, best[row]].cpu(), batch.expert[row, batch.expert_known[row]]
         ribbon, line = (np.vstack([np.zeros(3), path.numpy()]) for path in (plan, expert))
         strips.append(draw_paths(strip, samples.rig, [(ribbon, PLANNED)], [(line, DRIVEN)]))

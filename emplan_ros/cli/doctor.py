@@ -28,12 +28,15 @@ def doctor(
     from emplan_ros.runs.doctor import Examination, as_text
     from emplan_ros.sensors.calibration import Calibration
 
-    rig, size = standard_rig(), (1024, 256)
+    rig, size, segment, caveat = standard_rig(), (1024, 256), None, None
     if weights:
+        from emplan_ros.core.device import choose_device
+        from emplan_ros.planning.planner import tuned_segmenter
         from emplan_ros.policy.checkpoint import Checkpoint
 
         checkpoint = Checkpoint.load(weights)
         rig, size = checkpoint.rig, checkpoint.policy.config.strip_size
+        segment, caveat = tuned_segmenter(checkpoint.policy, choose_device("cpu")), checkpoint.caveat
     choices = Choices(cameras or (), odometry)
     new_examination = partial(Examination, rig=rig, strip_size=size, calibration=Calibration.load(calibration))
     claim_folder(output, "doctor", writes=["strip.png"])
@@ -47,8 +50,10 @@ def doctor(
         examination = examine(choices, new_examination, seconds or 5.0)
     else:
         raise InputError("A live graph needs ROS 2, and none is sourced. Source it, or name a bag.")
-    summary = examination.report(output)
+    summary = examination.report(output, segment)
     print(as_text(summary))
+    if caveat:
+        print(caveat)
     if summary["problems"]:
         raise Exit(1)
     arguments = [f"weights:={weights or 'FILE'}", *[f"calibration:={calibration}"] * bool(calibration)]

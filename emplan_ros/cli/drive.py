@@ -3,12 +3,13 @@ from typing import Annotated, Literal
 
 from typer import Option
 
+from emplan_ros.core.bundled import WEIGHTS_HELP
 from emplan_ros.core.errors import InputError
 
 
 def drive(
     output: Annotated[Path, Option("--output", "-o", help="The folder for the summary, the report and videos.")],
-    weights: Annotated[str | None, Option(help="A checkpoint, or `sim` for the bundled one.")] = None,
+    weights: Annotated[str | None, Option(help=WEIGHTS_HELP)] = None,
     expert: Annotated[bool, Option("--expert", help="Let the expert, which sees the truth, drive instead.")] = False,
     behavior: Annotated[
         str | None, Option(help="A behaviour checkpoint, `sim` for the bundled one, or `expert` for its teacher.")
@@ -29,6 +30,7 @@ def drive(
     rig: Annotated[Path | None, Option(help="A calibration file of another vehicle, or other cameras.")] = None,
     lidar: Annotated[bool, Option("--lidar", help="Fit a LiDAR, for the planner's obstacle check.")] = False,
     speed_limit: Annotated[float | None, Option(min=0.5, help="The planner's, in m/s.")] = None,
+    cruise_speed: Annotated[float | None, Option(help="The planner's, in m/s. For `road`, by default 11.1.")] = None,
     look: Annotated[str, Option(help="day, or one that `prepare sim` never shows: dusk, haze, night.")] = "day",
     record: Annotated[
         bool, Option("--record", help="Write each route as a bag, with a LiDAR: 2 to 4 MB a second.")
@@ -59,5 +61,6 @@ def drive(
         say or None,
         lidar,
         speed_limit,
+        cruise_speed,
     )
     print(closing_words(output, drive_routes(output, settings, routes, videos, device, workers, record)))

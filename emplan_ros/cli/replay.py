@@ -6,12 +6,13 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from emplan_ros.cli._bags import CalibrationFile, Cameras, Lidar, Odometry
+from emplan_ros.core.bundled import WEIGHTS_HELP
 from emplan_ros.core.errors import InputError
 
 
 def replay(
     bags: Annotated[list[Path], Argument(help="A bag's folder, an .mcap, .db3 or .bag file, or a folder of bags.")],
-    weights: Annotated[list[str], Option(help="A checkpoint file, or `sim`. Give it twice to compare two.")],
+    weights: Annotated[list[str], Option(help=f"{WEIGHTS_HELP} Give it twice to compare two.")],
     output: Annotated[Path, Option("--output", "-o", help="The folder for the plans, the video and the report.")],
     fail_above: Annotated[
         float | None, Option(metavar="METRES", help="End with status 1 if a mean displacement is above this.")
@@ -29,6 +30,7 @@ def replay(
     duration: Annotated[float | None, Option(min=0, metavar="SECONDS", help="Replay only this much.")] = None,
     rate: Annotated[float | None, Option(min=0.01, help="Plans a second, at most. By default, every frame.")] = None,
     speed_limit: Annotated[float, Option(min=0, metavar="M/S", help="As the node's parameter.")] = math.inf,
+    cruise_speed: Annotated[float | None, Option(metavar="M/S", help="As the node's. By default 11.1.")] = None,
     lane_width: Annotated[float | None, Option(min=2.5, max=6, metavar="METRES", help="As the node's.")] = None,
     control: Annotated[
         bool, Option(help="As the node's: a route is needed, and a safe stop holds to the end.")
@@ -65,6 +67,7 @@ def replay(
         turn_degrees=turn,
         max_rate=rate,
         speed_limit=speed_limit,
+        cruise_speed=cruise_speed,
         lane_width=lane_width or ReplaySettings.lane_width,
         control=control,
     )

@@ -10,6 +10,7 @@ from emplan_ros.core.plan import PLAN_TIMES
 COMFORTABLE_BRAKING = 1.5  # m/s²
 HARD_BRAKING = 4.0
 _STEPS = 10  # between two waypoints
+TOWN_SPEED, MAX_CRUISE_SPEED = 40 / 3.6, 25.0  # m/s: the default for weights that are told a speed, and their most
 
 
 def steps_along(poses: Array) -> Array:

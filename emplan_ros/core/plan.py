@@ -22,6 +22,7 @@ class Candidates:
     poses: Array  # [N, 8, 3] in the ego frame, at WAYPOINT_TIMES
     scores: Array  # [N, 6] in [0, 1], in the order of HEADS; NaN for a head that was not trained
     rewards: Array  # [N]; minus infinity for one that is vetoed
+    classes: Array | None = None  # the class picture that they were proposed from, if the weights have a segmenter
 
     def path(self, index: int) -> Array:
         """[9, 3] poses of one, at PLAN_TIMES."""

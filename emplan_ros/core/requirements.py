@@ -9,6 +9,7 @@ import sys
 
 BASE = [
     "av>=16",  # before it, H.265 that has lost a packet decodes to a smear without a word
+    "huggingface_hub>=0.30",
     "jinja2>=3.1",
     "joblib>=1.4",
     "matplotlib>=3.8",

@@ -23,6 +23,8 @@ class Rig:
 
     panels: tuple[Panel, ...]
     road_z: float  # height of the road in the ego frame
+    # Pictures from another height are stretched about the horizon, so that the road lies where it does from the rig's.
+    match_height: bool = False
 
     @property
     def cameras(self) -> tuple[Camera, ...]:

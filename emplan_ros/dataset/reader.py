@@ -67,8 +67,8 @@ class Dataset:
         return np.array(paths).reshape(-1, WAYPOINTS, 3)
 
     def statuses(self) -> Array:
-        """[n, 8] each sample's `status`, without decoding any image."""
-        return np.array(self._columns["status"].take(self._rows).combine_chunks().flatten()).reshape(-1, 8)
+        """[n, 8 or 9] each sample's `status`, without decoding any image."""
+        return np.array(self._columns["status"].take(self._rows).combine_chunks().flatten()).reshape(len(self), -1)
 
     def lessons(self) -> list[Lesson]:
         """Each sample's, without its pictures and cloud."""

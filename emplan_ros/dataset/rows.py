@@ -28,10 +28,11 @@ _ZSTD = pa.Codec("zstd", 1)
 
 def to_row(sample: Sample, strip_size: tuple[int, int]) -> dict[str, Any]:
     """Raises ValueError for a sample that training could not use."""
-    strip = _checked("strip", sample.strip, np.uint8, (*strip_size[::-1], 3))
+    pictures = 2 if np.shape(sample.strip)[2:] == (6,) else 1  # class pictures come in pairs, with a cruising speed
+    strip = _checked("strip", sample.strip, np.uint8, (*strip_size[::-1], 3 * pictures))
     row: dict[str, Any] = {"token": sample.token, "log": sample.log, "split": sample.split}
-    row["strip"] = _compress(_residuals(strip))
-    row["status"] = _checked("status", sample.status, np.float32, (8,))
+    row["strip"] = _compress(_residuals(np.vstack(np.dsplit(strip, pictures))))
+    row["status"] = _checked("status", sample.status, np.float32, (7 + pictures,))
     for name, trajectory in (("expert", sample.expert), ("reference", sample.reference)):
         if trajectory is not None:
             row[name] = _checked(name, trajectory, np.float32, (WAYPOINTS, 3)).ravel()
@@ -59,7 +60,7 @@ def from_row(row: Mapping[str, Any], strip_size: tuple[int, int]) -> Sample:
         row["token"].as_py(),
         row["log"].as_py(),
         row["split"].as_py(),
-        _from_residuals(strip, *strip_size),
+        _side_by_side(_from_residuals(strip, strip_size[0], -1).reshape(-1, *strip_size[::-1], 3)),
         np.array(row["status"].values),
         expert,
         None if bev is None else np.frombuffer(bev, np.uint8).reshape(BEV_SHAPE),
@@ -67,6 +68,10 @@ def from_row(row: Mapping[str, Any], strip_size: tuple[int, int]) -> Sample:
         reference,
         _whole_lesson(row, *strip_size) if row["lesson"].is_valid else None,
     )
+
+
+def _side_by_side(pictures: Array) -> Array:
+    return np.asarray(pictures[0] if len(pictures) == 1 else cv2.merge(list(pictures)))
 
 
 def lesson_from(cell: Any) -> Lesson:

@@ -18,8 +18,8 @@ class Sample:
     token: str
     log: str  # all the samples of a log belong to one split
     split: Split
-    strip: Array  # uint8 [height, width, 3] RGB
-    status: Array  # [8], from `status_vector`
+    strip: Array  # uint8 [height, width, 3] RGB; for a policy behind a segmenter, two class pictures in 6 channels
+    status: Array  # [8], from `status_vector`; with class pictures, a cruising speed follows
     expert: Array | None = None  # absent from an unlabelled test split; ends in NaN poses where the recording ends
     bev: Array | None = None  # uint8 [128, 256] classes
     scene: Scene | None = None

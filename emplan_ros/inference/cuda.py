@@ -1,17 +1,16 @@
 """The tuned path on CUDA: half precision, folded batch norm, fused kernels and one graph."""
 
 from collections.abc import Callable
-from importlib.util import find_spec
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from emplan_ros.core.device import capturing
 from emplan_ros.core.geometry import Array
+from emplan_ros.inference.graph import CapturedModel, first_line
 from emplan_ros.policy.backbone import ConvUnit
 from emplan_ros.policy.checkpoint import Checkpoint
-from emplan_ros.policy.model import Head
+from emplan_ros.policy.model import Head, Policy
 from emplan_ros.policy.proposer import Proposer
 
 
@@ -76,13 +75,9 @@ def fused_if_it_works(checkpoint: Checkpoint, device: torch.device, say: Callabl
     try:
         model(*model.proposer.example())
     except RuntimeError as error:
-        say(f"cuDNN's fused convolution failed ({_first_line(error)}), so the network runs without it.")
+        say(f"cuDNN's fused convolution failed ({first_line(error)}), so the network runs without it.")
         return HalfProposer(checkpoint, fused=False).to(device)
     return model
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0]
 
 
 def unpack(packed: Array) -> tuple[Array, Array, Array]:
@@ -93,49 +88,38 @@ class CudaInference:
     """With `fused` off, this is what stock `torch.compile` gives in a graph, which the benchmark compares with."""
 
     def __init__(self, checkpoint: Checkpoint, device: torch.device, say: Callable[[str], None], fused: bool = True):
-        self._device = device
-        with torch.cuda.device(device), torch.no_grad(), torch.backends.cudnn.flags(enabled=True, benchmark=True):
-            self._model = (
-                fused_if_it_works(checkpoint, device, say) if fused else HalfProposer(checkpoint, fused).to(device)
-            )
-            self._strip, self._status = self._model.proposer.example()
-            self._host_strip = torch.empty_like(self._strip, device="cpu").pin_memory()
-            self._host_status = torch.zeros_like(self._status, device="cpu").pin_memory()
-            self._host_output = torch.empty(checkpoint.policy.config.anchors, 31).pin_memory()
-            self._graph = torch.cuda.CUDAGraph()
-            self._capture(self._compiled(say))
+        with torch.cuda.device(device), torch.no_grad():
+            model = fused_if_it_works(checkpoint, device, say) if fused else HalfProposer(checkpoint, fused).to(device)
+        self.captured = CapturedModel(model, model.proposer.example(), say)
 
     def __call__(self, strip: Array | Tensor, status: Array) -> tuple[Array, Array, Array]:
         """One observation's poses, scores and rewards."""
-        self._host_status.numpy()[0] = status
-        if not isinstance(strip, Tensor):
-            self._host_strip.numpy()[0] = strip
-            strip = self._host_strip[0]
-        with torch.cuda.device(self._device):
-            self._strip[0].copy_(strip, non_blocking=True)
-            self._graph.replay()
-            torch.cuda.current_stream().synchronize()
-        return unpack(self._host_output.numpy().copy())
+        return unpack(self.captured(strip, status))
 
-    def _compiled(self, say: Callable[[str], None]) -> Callable[[Tensor, Tensor], Tensor]:
-        if find_spec("triton") is None:
-            say("Triton is not installed, so the network runs as a plain CUDA graph.")
-            return self._model
-        say("Compiling the network for this GPU. That takes up to a minute the first time, and is cached.")
-        compiled: Callable[[Tensor, Tensor], Tensor] = torch.compile(self._model, dynamic=False)
-        try:
-            compiled(self._strip, self._status)
-        except RuntimeError as error:  # Triton needs a C compiler and a GPU of 2018 or later
-            say(f"Compiling failed ({_first_line(error)}), so the network runs as a plain CUDA graph.")
-            return self._model
-        return compiled
 
-    def _capture(self, model: Callable[[Tensor, Tensor], Tensor]) -> None:
-        def step() -> None:
-            self._status.copy_(self._host_status, non_blocking=True)
-            self._host_output.copy_(model(self._strip, self._status), non_blocking=True)
+class HalfSegmenter(nn.Module):
+    """`Segmenter` with its transformer's products in half precision. The tokens stay float32: a few grow very large."""
 
-        for _ in range(3):  # cuDNN and Triton choose their kernels here, which a capture does not allow
-            step()
-        with capturing(self._graph):
-            step()
+    def __init__(self, policy: Policy) -> None:
+        super().__init__()
+        segmenter = policy.segmenter()
+        assert segmenter
+        self.segmenter = segmenter
+        for module in segmenter.tokens.modules():
+            if isinstance(module, nn.Linear):
+                module.half()
+
+    def forward(self, strip: Tensor) -> Tensor:
+        with torch.autocast(strip.device.type, torch.float16, cache_enabled=False):
+            classes: Tensor = self.segmenter(strip)
+        return classes[0]
+
+
+class CudaSegmenter:
+    def __init__(self, policy: Policy, device: torch.device, say: Callable[[str], None]) -> None:
+        model = HalfSegmenter(policy).to(device)
+        self.captured = CapturedModel(model, (model.segmenter.example(),), say)
+
+    def __call__(self, strip: Array | Tensor) -> Array:
+        """One strip's class picture."""
+        return self.captured(strip)

@@ -24,7 +24,7 @@ def use_winograd(policy: Policy) -> None:
     """Replace the stages that gain. The policy has its batch norm folded, and then takes one strip at a time."""
     config, backbone = policy.config, policy.backbone
     if isinstance(backbone, VoVNet):
-        pixels = math.prod(config.strip_size) / math.prod(config.stem_strides) ** 2
+        pixels = math.prod(config.input_size) / math.prod(config.stem_strides) ** 2
         for index, channels in enumerate(config.stage_inner_widths):
             if channels >= MIN_CHANNELS and pixels / 4**index >= MIN_PIXELS:
                 backbone.stages[index] = Stage(backbone.stages[index])

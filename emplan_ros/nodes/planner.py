@@ -61,6 +61,7 @@ class Settings:
     threads: Annotated[int, msgspec.Meta(ge=0)] = 0
     max_rate: NotNegative = 0.0
     speed_limit: NotNegative = math.inf
+    cruise_speed: NotNegative = 0.0
     lane_width: Annotated[float, msgspec.Meta(ge=2.5, le=6)] = LANE_WIDTH_M
     control: bool = False
     simulator: bool = False
@@ -144,7 +145,11 @@ class PlannerNode(LifecycleNode):  # type: ignore[misc]
         elif settings.control:
             require_fit_for_control(settings.weights, checkpoint.fitness)
         self._reporter.say(f"loading {settings.weights}")
-        planner = Planner(checkpoint, settings.device, settings.threads or None, self._reporter.say)
+        planner = Planner(
+            checkpoint, settings.device, settings.threads or None, self._reporter.say, settings.cruise_speed or None
+        )
+        if checkpoint.caveat:
+            self.get_logger().warning(checkpoint.caveat)
         pilot = Pilot(planner, cameras, calibration, settings.max_rate or None, settings.control, settings.lane_width)
         with self._state_lock:
             if self._pilot:

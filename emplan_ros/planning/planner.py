@@ -9,13 +9,17 @@ import numpy as np
 import torch
 
 from emplan_ros.core.device import choose_device
+from emplan_ros.core.errors import InputError
 from emplan_ros.core.geometry import Array, interpolate, to_local, to_world
 from emplan_ros.core.observation import Observation
-from emplan_ros.core.pace import slow_down, speeds_along
+from emplan_ros.core.pace import MAX_CRUISE_SPEED, TOWN_SPEED, slow_down, speeds_along
 from emplan_ros.core.plan import HEADS, PLAN_TIMES, WAYPOINT_TIMES, Candidates, Plan
+from emplan_ros.planning.history import PictureHistory
 from emplan_ros.policy.checkpoint import Checkpoint
+from emplan_ros.policy.model import Policy
 
 Inference = Callable[[Array | torch.Tensor, Array], tuple[Array, Array, Array]]
+Segment = Callable[[Array | torch.Tensor], Array]
 
 NEAR_EQUAL_REWARD = 0.015
 MEMORY_S = 1.0
@@ -25,8 +29,26 @@ def announce(message: str) -> None:
     print(message, file=sys.stderr)
 
 
+def tuned_segmenter(
+    policy: Policy, device: torch.device, threads: int | None = None, say: Callable[[str], None] = announce
+) -> Segment | None:
+    """From a strip to its class picture, for a policy that reads those."""
+    if not policy.config.segmenter:
+        return None
+    if device.type == "cuda":
+        from emplan_ros.inference.cuda import CudaSegmenter
+
+        return CudaSegmenter(policy, device, say)
+    from emplan_ros.inference.cpu import CpuSegmenter
+
+    return CpuSegmenter(policy, threads)
+
+
 class Planner:
-    """Runs the policy on the device's tuned path. `say` is told what start-up is waiting for."""
+    """Runs the policy on the device's tuned path. `say` is told what start-up is waiting for.
+
+    Weights behind a segmenter aim for `cruise_speed` (m/s), by default TOWN_SPEED. To others it is a speed limit.
+    """
 
     def __init__(
         self,
@@ -34,8 +56,13 @@ class Planner:
         device: str | torch.device = "auto",
         threads: int | None = None,
         say: Callable[[str], None] = announce,
+        cruise_speed: float | None = None,
     ) -> None:
-        self.checkpoint = checkpoint
+        if cruise_speed is not None and not 0 < cruise_speed <= MAX_CRUISE_SPEED:
+            raise InputError(
+                f"The cruising speed must be over 0 and at most {MAX_CRUISE_SPEED:.0f} m/s, not {cruise_speed}."
+            )
+        self.checkpoint, self.cruise_speed = checkpoint, cruise_speed
         self.device = choose_device(device)
         self.infer: Inference
         if self.device.type == "cuda":
@@ -46,11 +73,14 @@ class Planner:
             from emplan_ros.inference.cpu import CpuInference
 
             self.infer = CpuInference(checkpoint, threads)
+        self.segment = tuned_segmenter(checkpoint.policy, self.device, threads, say)
+        self._history = PictureHistory()
         self._trained = np.isin(HEADS, checkpoint.heads)
         self._previous: Plan | None = None
 
     def reset(self) -> None:
-        """Forget the previous plan, as after a jump in time or place."""
+        """Forget the previous plan and pictures, as after a jump in time or place."""
+        self._history.clear()
         self._previous = None
 
     def plan(self, observation: Observation, speed_limit: float = math.inf, goal_distance: float = math.inf) -> Plan:
@@ -60,10 +90,15 @@ class Planner:
         return self.adopt(observation, candidates, chosen, candidates.path(chosen), speed_limit, goal_distance)
 
     def propose(self, observation: Observation) -> Candidates:
-        poses, scores, rewards = self.infer(observation.strip, observation.status)
+        strip, status, classes = observation.strip, observation.status, None
+        if self.segment:
+            classes = self.segment(strip)
+            strip = np.dstack([classes, self._history.earlier(observation.stamp_ns, classes)])
+            status = np.append(status, np.float32(self.cruise_speed or TOWN_SPEED))
+        poses, scores, rewards = self.infer(strip, status)
         if not (np.isfinite(poses).all() and np.isfinite(rewards).all()):
             raise FloatingPointError("the policy's output is not finite")
-        return Candidates(poses, np.where(self._trained, scores, np.nan), rewards)
+        return Candidates(poses, np.where(self._trained, scores, np.nan), rewards, classes)
 
     def select(
         self, observation: Observation, candidates: Candidates, among: Array | None = None, wanted: Array | None = None
@@ -85,6 +120,8 @@ class Planner:
     ) -> Plan:
         """The plan that drives a [9, 3] path in the ego frame."""
         ego, speed = observation.ego, float(observation.ego.velocity[0])
+        if self.cruise_speed and not self.segment:
+            speed_limit = min(speed_limit, self.cruise_speed)
         path = slow_down(path, speed, speed_limit, goal_distance)
         world, speeds = to_world(ego.pose, path), speeds_along(path, speed)
         self._previous = Plan(observation.stamp_ns, ego, observation.command, world, speeds, candidates, chosen)

@@ -15,8 +15,8 @@ from emplan_ros.policy.config import PolicyConfig
 class Normalise(nn.Module):
     def __init__(self, mean: Sequence[float], deviation: Sequence[float]) -> None:
         super().__init__()
-        self.mean = nn.Buffer(torch.tensor(mean).view(3, 1, 1))
-        self.deviation = nn.Buffer(torch.tensor(deviation).view(3, 1, 1))
+        self.mean = nn.Buffer(torch.tensor(mean).view(-1, 1, 1))
+        self.deviation = nn.Buffer(torch.tensor(deviation).view(-1, 1, 1))
 
     def forward(self, strip: Tensor) -> Tensor:
         # The permuted view is already channels-last, which the convolutions then keep.
@@ -58,8 +58,9 @@ class VoVNet(nn.Module):
     def __init__(self, config: PolicyConfig) -> None:
         super().__init__()
         # DD3D's statistics, in RGB order.
-        self.normalise = Normalise((123.675, 116.28, 103.53), (58.395, 57.12, 57.375))
-        widths = (3, *config.stem_widths)
+        pictures = config.input_channels // 3
+        self.normalise = Normalise((123.675, 116.28, 103.53) * pictures, (58.395, 57.12, 57.375) * pictures)
+        widths = (config.input_channels, *config.stem_widths)
         self.stem = nn.Sequential(*(ConvUnit(widths[i], widths[i + 1], 3, config.stem_strides[i]) for i in range(3)))
         self.channels = widths[-1]
         self.stages = nn.ModuleList()

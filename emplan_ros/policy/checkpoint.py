@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 import torch
 
+from emplan_ros.core.bundled import NO_LIGHTS
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.plan import HEADS, WAYPOINT_TIMES
 from emplan_ros.core.rig import Rig
@@ -16,7 +17,7 @@ from emplan_ros.policy.model import Policy
 from emplan_ros.policy.reward import RewardWeights
 from emplan_ros.policy.weights_file import POLICY, misfit
 
-BUNDLED = {"sim": Path(__file__).with_name("sim.safetensors")}
+BUNDLED = {name: Path(__file__).with_name(f"{name}.safetensors") for name in ("sim", "road")}
 
 
 @dataclass(frozen=True)
@@ -49,13 +50,18 @@ class Checkpoint:
             return self.fitness.top_speed_mps
         return float(self.policy.anchors[:, 0, :2].norm(dim=-1).max() / WAYPOINT_TIMES[0])
 
+    @property
+    def caveat(self) -> str | None:
+        """What whoever runs these weights must know."""
+        return NO_LIGHTS if self.policy.config.segmenter else None
+
     def save(self, path: Path) -> None:
         described = {item.name: getattr(self, item.name) for item in fields(self)} | {"policy": self.policy.config}
         POLICY.write(path, self.policy.state_dict(), described)
 
     @classmethod
     def load(cls, weights: str | Path) -> "Checkpoint":
-        """Read a file, or the bundled `sim`. The policy comes on the CPU, in evaluation mode."""
+        """Read a file, or the bundled `sim` or `road`. The policy comes on the CPU, in evaluation mode."""
         path = BUNDLED.get(str(weights), Path(weights).expanduser())
         metadata, tensors = POLICY.read(path)
         metadata.setdefault("fitness", "null")

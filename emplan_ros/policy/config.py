@@ -1,7 +1,8 @@
 """The sizes of a policy. The defaults are the paper's."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from emplan_ros.core.classes import class_size
 from emplan_ros.core.errors import InputError
 
 MAP_CLASSES = 7
@@ -10,6 +11,8 @@ MAP_CLASSES = 7
 @dataclass(frozen=True)
 class PolicyConfig:
     strip_size: tuple[int, int] = (1024, 256)  # width, height
+    # The policy then sees no colours, but the class pictures of now and of EARLIER_S ago, and is told a cruising speed.
+    segmenter: bool = False
     blind: bool = False  # sees a black strip: the baseline that shows what the cameras add
 
     timm_backbone: str | None = None  # replaces the VoVNet below
@@ -34,6 +37,19 @@ class PolicyConfig:
     glance: bool = False  # a shortcut from the image to the planning tokens, which short trainings gain from
     rescoring_layers: int = 0  # a second decoder that scores the refined candidates, as in DrivoR
 
+    @property
+    def input_size(self) -> tuple[int, int]:
+        """Of the picture that the backbone reads, and that a dataset holds."""
+        return class_size(self.strip_size) if self.segmenter else self.strip_size
+
+    @property
+    def input_channels(self) -> int:
+        return 6 if self.segmenter else 3
+
+    @property
+    def status_size(self) -> int:
+        return 9 if self.segmenter else 8
+
 
 PRESETS = {
     "paper": PolicyConfig(),
@@ -55,9 +71,12 @@ PRESETS = {
         glance=True,
     ),
 }
+PRESETS["road"] = replace(
+    PRESETS["small"], strip_size=(756, 168), segmenter=True, stem_widths=(24, 24, 32), stem_strides=(2, 1, 2)
+)
 
 
 def preset(name: str) -> PolicyConfig:
     if name not in PRESETS:
-        raise InputError(f"There is no preset {name!r}. Choose {' or '.join(PRESETS)}.")
+        raise InputError(f"There is no preset {name!r}. Choose one of {', '.join(PRESETS)}.")
     return PRESETS[name]

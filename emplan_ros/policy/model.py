@@ -12,6 +12,7 @@ from emplan_ros.policy.anchors import arcs
 from emplan_ros.policy.backbone import TimmBackbone, VoVNet
 from emplan_ros.policy.bev import BevEncoder, MapHead
 from emplan_ros.policy.config import PolicyConfig
+from emplan_ros.policy.segmenter import Segmenter, SegmenterHead
 from emplan_ros.policy.transformer import Decoder, mlp
 
 
@@ -22,15 +23,15 @@ class Output(NamedTuple):
 
 
 class TrajectoryEncoder(nn.Module):
-    """[..., 8, 3] poses and [B, 8] status to [B, N, width] tokens."""
+    """[..., 8, 3] poses and their status to [B, N, width] tokens."""
 
     def __init__(self, config: PolicyConfig) -> None:
         super().__init__()
         self.pose_scale = nn.Buffer(torch.tensor([60.0, 25.0, math.pi]))
-        self.status_scale = nn.Buffer(torch.tensor([1.0, 1.0, 1.0, 1.0, 5.0, 1.0, 2.0, 2.0]))
+        self.status_scale = nn.Buffer(torch.tensor([1.0, 1.0, 1.0, 1.0, 5.0, 1.0, 2.0, 2.0, 5.0][: config.status_size]))
         self.frequencies = nn.Buffer(math.pi * 2.0 ** torch.arange(config.frequencies))
         self.poses = mlp(WAYPOINTS * 3 * (1 + 2 * config.frequencies), config.width, config.width)
-        self.status = mlp(8, config.width, config.width)
+        self.status = mlp(config.status_size, config.width, config.width)
         self.fuse = mlp(config.width, config.width, config.width)
 
     def forward(self, poses: Tensor, status: Tensor) -> Tensor:
@@ -84,7 +85,7 @@ class Policy(nn.Module):
         self.backbone: TimmBackbone | VoVNet = (
             TimmBackbone(config.timm_backbone) if config.timm_backbone else VoVNet(config)
         )
-        columns, rows = (math.ceil(size / self.backbone.stride) for size in config.strip_size)
+        columns, rows = (math.ceil(size / self.backbone.stride) for size in config.input_size)
         self.bev = BevEncoder(config, self.backbone.channels, rows, columns)
         self.glance = Glance(self.backbone.channels, rows * columns, config.width) if config.glance else None
         self.map_head = MapHead(config)
@@ -97,9 +98,18 @@ class Policy(nn.Module):
         self.rescoring_encoder = TrajectoryEncoder(config) if config.rescoring_layers else None
         self.rescoring_decoder = Decoder(config, config.rescoring_layers) if config.rescoring_layers else None
         self.score_head = Head(config.width, len(HEADS))
+        self.segmenter_head = SegmenterHead().requires_grad_(False) if config.segmenter else None
+
+    def segmenter(self) -> Segmenter | None:
+        """What comes before `forward`, if anything. This loads its pretrained part, which no checkpoint holds."""
+        return Segmenter(self.segmenter_head, self.config.strip_size).eval() if self.segmenter_head else None
 
     def forward(self, strip: Tensor, status: Tensor, with_map: bool = False) -> Output:
-        """`strip` is uint8 RGB [B, H, W, 3]; `status` is [B, 8], as `core.observation.status_vector` makes it."""
+        """`strip` is uint8 RGB [B, H, W, 3]; `status` is [B, 8], as `core.observation.status_vector` makes it.
+
+        Behind a segmenter, the earlier class picture follows the present one as three more channels, black if there is
+        none, and the cruising speed follows the status.
+        """
         patches = self.backbone(strip * 0 if self.config.blind else strip).flatten(2).transpose(1, 2)
         cells, glance = self.bev(patches), 0 if self.glance is None else self.glance(patches)
         scene = cells + self.scene_positions

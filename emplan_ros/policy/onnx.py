@@ -2,40 +2,72 @@
 
 import io
 import warnings
+from collections.abc import Mapping, Sequence
 
 import msgspec
 import torch
+from torch import Tensor, nn
 
 from emplan_ros.policy.checkpoint import Checkpoint
 from emplan_ros.policy.proposer import Proposer
+from emplan_ros.policy.segmenter import Segmenter
 
 INPUTS = ["strip", "status"]
 OUTPUTS = ["poses", "scores", "rewards"]
 
 
-def trace(proposer: Proposer) -> bytes:
-    """The model for one observation."""
+def trace(model: nn.Module, inputs: Mapping[str, Tensor], outputs: Sequence[str]) -> bytes:
+    """The model for inputs of these names, shapes and types."""
     file = io.BytesIO()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         # The tracing exporter is several times quicker than the one built on torch.export, and this runs at start-up.
         torch.onnx.export(
-            proposer,
-            proposer.example(),
+            model,
+            tuple(inputs.values()),
             file,  # type: ignore[arg-type]
-            input_names=INPUTS,
-            output_names=OUTPUTS,
+            input_names=list(inputs),
+            output_names=outputs,
             opset_version=17,
             dynamo=False,
         )
     return file.getvalue()
 
 
+def trace_proposer(proposer: Proposer) -> bytes:
+    return trace(proposer, dict(zip(INPUTS, proposer.example(), strict=True)), OUTPUTS)
+
+
+class _BehindSegmenter(nn.Module):
+    """The whole of a policy that sees classes, as one function of camera strips. It segments both each time."""
+
+    def __init__(self, segmenter: Segmenter, proposer: Proposer) -> None:
+        super().__init__()
+        self.segmenter, self.proposer = segmenter, proposer
+
+    def forward(self, strip: Tensor, status: Tensor, earlier_strip: Tensor, set_speed: Tensor) -> tuple[Tensor, ...]:
+        now, earlier = self.segmenter(torch.cat([strip, earlier_strip])).chunk(2)
+        return tuple(self.proposer(torch.cat([now, earlier], -1), torch.cat([status, set_speed], 1)))
+
+    def trace(self) -> bytes:
+        strip = self.segmenter.example()
+        inputs = {
+            "strip": strip,
+            "status": torch.zeros(1, 8),
+            "earlier_strip": strip.clone(),
+            "set_speed": torch.ones(1, 1),
+        }
+        return trace(self, inputs, OUTPUTS)
+
+
 def to_onnx(checkpoint: Checkpoint) -> bytes:
     """For any runtime, with the trained heads, the rig and the sources of training as metadata."""
     import onnx
 
-    model = onnx.load_from_string(trace(Proposer(checkpoint).fold()))
+    proposer, segmenter = Proposer(checkpoint).fold(), checkpoint.policy.segmenter()
+    model = onnx.load_from_string(
+        _BehindSegmenter(segmenter, proposer).trace() if segmenter else trace_proposer(proposer)
+    )
     facts = {"heads": checkpoint.heads, "rig": checkpoint.rig, "sources": [run.source for run in checkpoint.trained_on]}
     onnx.helper.set_model_props(model, {name: msgspec.json.encode(value).decode() for name, value in facts.items()})
     return bytes(model.SerializeToString())

@@ -11,7 +11,7 @@ from emplan_ros.policy.reward import log_scores, reward
 
 
 class Proposer(nn.Module):
-    """Strip [B, H, W, 3] and status [B, 8] to poses [B, N, 8, 3], scores [B, N, 6] and rewards [B, N]."""
+    """The policy's strip and status to poses [B, N, 8, 3], scores [B, N, 6] and rewards [B, N]."""
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         super().__init__()
@@ -32,8 +32,6 @@ class Proposer(nn.Module):
 
     def example(self, batch: int = 1) -> tuple[Tensor, Tensor]:
         """Inputs of the right shapes and types."""
-        width, height = self.policy.config.strip_size
-        device = self.policy.anchors.device
-        return torch.zeros(batch, height, width, 3, dtype=torch.uint8, device=device), torch.zeros(
-            batch, 8, device=device
-        )
+        config, device = self.policy.config, self.policy.anchors.device
+        strip = torch.zeros(batch, *config.input_size[::-1], config.input_channels, dtype=torch.uint8, device=device)
+        return strip, torch.zeros(batch, config.status_size, device=device)

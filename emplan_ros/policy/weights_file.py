@@ -61,6 +61,7 @@ class Format:
 
 POLICY = Format("emplan_format", 1, "an EMPlan checkpoint")
 BEHAVIOR = Format("emplan_behavior_format", 1, "a behaviour model")
+SEGMENTER = Format("emplan_segmenter_format", 1, "a segmenter's head")
 
 
 def misfit(path: Path, error: Exception) -> InputError:

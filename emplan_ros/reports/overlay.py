@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import cv2
 import numpy as np
 
+from emplan_ros.core.classes import COLOURS, Class
 from emplan_ros.core.geometry import Array, arc_lengths, interpolate, rotate, to_local
 from emplan_ros.core.plan import Plan
 from emplan_ros.core.rig import Rig
@@ -18,14 +19,26 @@ COMPARED: Colour = (255, 140, 0)
 LIVE: Colour = (230, 90, 220)
 DRIVEN: Colour = (255, 255, 255)
 
+_TINTS, _TINT_SHARE = np.array([(0, 230, 60), (255, 40, 0), (220, 0, 255)], np.float32), 0.55
 _HALF_WIDTH = 0.9  # metres: a car's track
 _STEP = 0.8  # metres between the points of a drawn path, so that it bends with the lens
 _SHIFT = 4  # OpenCV's fractional bits of a pixel
 
 
 def draw_plan(strip: Array, rig: Rig, plan: Plan) -> Array:
-    """A copy of the uint8 [H, W, 3] RGB strip, with the plan on the road."""
-    return draw_paths(strip, rig, [(to_local(plan.ego.pose, plan.poses), PLANNED)])
+    """A copy of the uint8 [H, W, 3] RGB strip, with the plan on the road, and the classes that it was made from."""
+    return draw_paths(tint(strip, plan.candidates.classes), rig, [(to_local(plan.ego.pose, plan.poses), PLANNED)])
+
+
+def tint(strip: Array, classes: Array | None) -> Array:
+    """The strip with its class picture laid over it: road green, vehicles red and people violet."""
+    if classes is None:
+        return strip
+    red, green, blue = cv2.split(classes.astype(np.float32))
+    other, road = COLOURS[[Class.OTHER, Class.ROAD], 1].tolist()
+    shares = _TINT_SHARE * cv2.merge([np.clip((green - other) / (road - other), 0, 1) / 2, red / 255, blue / 255])
+    layer = cv2.resize(np.dstack([shares @ _TINTS, 1 - shares.sum(-1)]), strip.shape[1::-1])
+    return np.asarray(cv2.convertScaleAbs(strip * layer[..., 3:] + layer[..., :3]))
 
 
 def draw_paths(

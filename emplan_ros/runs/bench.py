@@ -14,9 +14,10 @@ import torch
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.geometry import Array
 from emplan_ros.core.observation import Command, EgoState, Observation
+from emplan_ros.core.pace import TOWN_SPEED
 from emplan_ros.core.progress import progress
-from emplan_ros.core.rig import Rig
-from emplan_ros.planning.planner import Inference, Planner, announce
+from emplan_ros.core.rig import Rig, standard_rig
+from emplan_ros.planning.planner import Inference, Planner, Segment, announce
 from emplan_ros.policy.checkpoint import Checkpoint
 from emplan_ros.policy.proposer import Proposer
 from emplan_ros.sensors.picture import Picture
@@ -31,7 +32,9 @@ class PlainPath:
     """What one would write first: OpenCV's decoding, TransFuser's stitch, and the eager float32 network."""
 
     def __init__(self, checkpoint: Checkpoint, device: torch.device) -> None:
-        self.rig, self.size, self.device = checkpoint.rig, checkpoint.policy.config.strip_size, device
+        self.rig, self.size, self.device = _cameras(checkpoint), checkpoint.policy.config.strip_size, device
+        self.segmenter = checkpoint.policy.segmenter()
+        self.whole = _behind(self.segment if self.segmenter else None, self.infer)
         self.network: Callable[..., Sequence[torch.Tensor]] = Proposer(checkpoint).to(device)
 
     def stitch(self, frames: Sequence[Array | bytes]) -> Array:
@@ -40,6 +43,12 @@ class PlainPath:
             bgr: Any = cv2.imdecode(np.frombuffer(frame, np.uint8), cv2.IMREAD_COLOR) if type(frame) is bytes else frame
             crops.append(bgr[panel.top : panel.top + panel.height, panel.left : panel.left + panel.width])
         return cv2.cvtColor(cv2.resize(np.concatenate(crops, axis=1), self.size), cv2.COLOR_BGR2RGB)
+
+    def segment(self, strip: Pixels) -> Array:
+        assert self.segmenter
+        with torch.inference_mode():
+            classes: torch.Tensor = self.segmenter.to(self.device)(torch.as_tensor(strip, device=self.device)[None])
+        return classes[0].numpy(force=True)
 
     def infer(self, strip: Pixels, status: Array) -> tuple[Array, Array, Array]:
         # Channels first in memory, as torchvision's ToTensor leaves an image.
@@ -50,7 +59,7 @@ class PlainPath:
         return poses, scores, rewards
 
     def plan(self, frames: Sequence[Array | bytes]) -> Array:
-        poses, _, rewards = self.infer(self.stitch(frames), _observe(np.empty(0)).status)
+        poses, _, rewards = self.whole(self.stitch(frames), _observe(np.empty(0)).status)
         best: Array = poses[rewards.argmax()]
         return best
 
@@ -59,12 +68,12 @@ def bench_planner(
     checkpoint: Checkpoint, device: str, frames: Sequence[Path], seconds: float, stock: bool
 ) -> dict[str, Any]:
     """Milliseconds from host memory to host memory, by task and path, and how far the tuned path's output differs."""
-    rig, size = checkpoint.rig, checkpoint.policy.config.strip_size
+    rig, size = _cameras(checkpoint), checkpoint.policy.config.strip_size
     jpegs = [path.read_bytes() for path in frames] or invent_jpegs(rig)
     if len(jpegs) != len(rig.cameras):
         raise InputError(f"Give one --frame for each of the rig's {len(rig.cameras)} cameras, from left to right.")
     planner = Planner(checkpoint, device)
-    builder = StripBuilder(rig, size, rig.cameras, str(planner.device))
+    builder = StripBuilder(checkpoint.rig, size, rig.cameras, str(planner.device), rig.road_z)
     planner.plan(_observe(builder(jpegs)))
     summary = machine_facts(planner.device)  # before the other paths take memory
     raws = [np.ascontiguousarray(Picture.from_file_bytes(jpeg).rgb()[..., ::-1]) for jpeg in jpegs]
@@ -84,8 +93,8 @@ def bench_planner(
         time.sleep(0.01)
         return lambda: planner.plan(_observe(builder.join([*early, builder.part(last, pictures[last])])))
 
-    networks = {"plain": plain.infer, "tuned": planner.infer}
-    networks |= {"stock_compile": _stock_compile(checkpoint, planner.device)} if stock else {}
+    networks = {"plain": plain.whole, "tuned": _behind(planner.segment, planner.infer)}
+    networks |= {"stock_compile": _stock_compile(checkpoint, planner.device)} if stock and not planner.segment else {}
     trials: dict[tuple[str, str], Trial] = {
         **{("network", path): partial(partial, infer, strip, status) for path, infer in networks.items()},
         ("raw_frames_to_plan", "plain"): lambda: partial(plain.plan, raws),
@@ -98,12 +107,25 @@ def bench_planner(
     for task, paths in times.items():
         if "plain" in paths:
             summary[f"{task}_speedup"] = round(paths["plain"]["median"] / paths["tuned"]["median"], 2)
-    (exact, _, exact_rewards), (poses, _, rewards) = plain.infer(strip, status), planner.infer(strip, status)
+    (exact, _, exact_rewards), (poses, _, rewards) = (networks[path](strip, status) for path in ("plain", "tuned"))
     return summary | {
         "candidate_error_m": float(np.linalg.norm((poses - exact)[..., :2], axis=-1).max()),
         "reward_lost": float(exact_rewards.max() - exact_rewards[rewards.argmax()]),
         "jpeg_bytes": [len(jpeg) for jpeg in jpegs],
     }
+
+
+def _cameras(checkpoint: Checkpoint) -> Rig:
+    """Weights behind a segmenter are for any cameras, so they are timed on nuPlan's."""
+    return standard_rig() if checkpoint.policy.config.segmenter else checkpoint.rig
+
+
+def _behind(segment: Segment | None, infer: Inference) -> Inference:
+    def whole(strip: Pixels, status: Array) -> tuple[Array, Array, Array]:
+        assert segment
+        return infer(np.tile(segment(strip), 2), np.append(status, np.float32(TOWN_SPEED)))
+
+    return whole if segment else infer
 
 
 def invent_jpegs(rig: Rig) -> list[bytes]:

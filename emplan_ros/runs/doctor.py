@@ -3,7 +3,7 @@
 import math
 import shlex
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,7 @@ from emplan_ros.core.stamps import SECOND, stamp_ns
 from emplan_ros.logs.bags.inputs import Inputs
 from emplan_ros.logs.bags.reader import Bag
 from emplan_ros.planning.inputs import Handler, PlanningInputs
-from emplan_ros.reports.overlay import PLANNED, draw_paths
+from emplan_ros.reports.overlay import PLANNED, draw_paths, tint
 from emplan_ros.sensors.calibration import Calibration
 from emplan_ros.sensors.message_type import message_type
 from emplan_ros.sensors.observer import FrameSet, Observer
@@ -99,8 +99,8 @@ class Examination(PlanningInputs[None]):
         self._faults = FaultCounts()
         self.sets = 0
 
-    def report(self, output: Path) -> dict[str, Any]:
-        """Write summary.json and, if a set could be decoded, strip.png."""
+    def report(self, output: Path, segment: Callable[[Array], Array] | None = None) -> dict[str, Any]:
+        """Write summary.json and, if a set could be decoded, strip.png, tinted with the classes that `segment` finds."""
         topics = {name: self._traffic[name].figures() for name in (*self.inputs.cameras, self.inputs.odometry)}
         for name, qos in self.qos.items():
             topics[name]["qos"] = qos
@@ -110,7 +110,11 @@ class Examination(PlanningInputs[None]):
             frames, strip = self._seen
             for camera in frames.builder.cameras:
                 topics[camera.name]["calibration"] = _describe(camera)
-            drawn = draw_paths(strip, frames.builder.mounted_rig, [(STRAIGHT_AHEAD, PLANNED)])
+            drawn = draw_paths(
+                tint(strip, segment(strip) if segment else None),
+                frames.builder.mounted_rig,
+                [(STRAIGHT_AHEAD, PLANNED)],
+            )
             with atomic_path(picture) as partial:
                 partial.write_bytes(cv2.imencode(".png", drawn[..., ::-1])[1].tobytes())
         self._faults.add([fault for fault in self.input_faults(self._arrival_ns) if fault.code == Code.WAITING])

@@ -9,8 +9,10 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+from emplan_ros.core.device import WORKERS_A_GPU, choose_device
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.geometry import to_local
+from emplan_ros.core.pace import speeds_along
 from emplan_ros.core.rig import Rig
 from emplan_ros.dataset import Job, Manifest, Problem, Report, Sample, Split, write_dataset
 from emplan_ros.logs.bags.ahead import read_ahead
@@ -21,6 +23,9 @@ from emplan_ros.logs.bags.reader import Bag, find_bags
 from emplan_ros.logs.bags.recording import BY_DESIGN, Recording
 from emplan_ros.logs.bags.sweeps import Sweeps
 from emplan_ros.logs.bags.turning import turned, way_back
+from emplan_ros.planning.planner import tuned_segmenter
+from emplan_ros.policy.model import Policy, digest
+from emplan_ros.runs.bag_classes import BagClasses
 from emplan_ros.sensors.calibration import Calibration
 from emplan_ros.sensors.observer import Observer
 from emplan_ros.sensors.strip import FrameError
@@ -39,6 +44,8 @@ class _Labelling:
     calibration: Calibration
     rig: Rig
     turn_degrees: float
+    segmented_for: Policy | None
+    device: str
 
 
 def prepare_bags(
@@ -52,8 +59,13 @@ def prepare_bags(
     validation_fraction: float,
     workers: int | None,
     turn_degrees: float = 0.0,
+    segmented_for: Policy | None = None,
+    device: str = "auto",
 ) -> Report:
-    """An unusable bag is an error where it was named, and is listed as left out where it was found in a folder."""
+    """An unusable bag is an error where it was named, and is listed as left out where it was found in a folder.
+
+    With `segmented_for`, the dataset holds that policy's class pictures in place of strips.
+    """
     found = [find_bags(path) for path in paths]
     drives: dict[Identity, tuple[Bag, Inputs, str | None, bool]] = {}
     unusable: list[Problem] = []
@@ -78,10 +90,14 @@ def prepare_bags(
     for identity, (bag, inputs, lidar, named) in drives.items():
         new_observer = partial(Observer, rig, strip_size, inputs.cameras, calibration, max_rate_hz=rate_hz)
         turn = turn_degrees if splits[identity] == "train" else 0.0
-        labelling = _Labelling(identity, splits[identity], lidar, calibration, rig, turn)
+        labelling = _Labelling(identity, splits[identity], lidar, calibration, rig, turn, segmented_for, device)
         jobs[str(identity)] = partial(_job, bag, inputs, new_observer, labelling, named)
     settings = {"topics": choices, "calibration": calibration, "rate": rate_hz, "validation": validation_fraction}
     settings["turn"] = turn_degrees
+    if segmented_for and segmented_for.segmenter_head:
+        settings["segmenter"], strip_size = digest(segmented_for.segmenter_head)[:16], segmented_for.config.input_size
+        if choose_device(device).type == "cuda":
+            workers = workers or WORKERS_A_GPU
     sources = tuple(map(str, drives))
     manifest = Manifest("bag", rig, strip_size, calibration.vehicle, sources, msgspec.to_builtins(settings))
     return write_dataset(output, manifest, jobs, workers)
@@ -111,6 +127,9 @@ def _job(
 def _samples(recording: Recording, observer: Observer, labelling: _Labelling) -> Iterator[Sample | Problem]:
     identity = labelling.identity
     sweeps = Sweeps(recording, labelling.lidar, labelling.calibration) if labelling.lidar else None
+    policy = labelling.segmented_for
+    segment = policy and tuned_segmenter(policy, choose_device(labelling.device))
+    classes = BagClasses(labelling.rig, segment) if segment else None
     left_out: Counter[str] = Counter()
     parked_ns = None  # when the last sample was taken, if the car has stood since
     sets = ((arrival, observer.add(topic, message, arrival)) for topic, arrival, message in recording.messages())
@@ -131,11 +150,17 @@ def _samples(recording: Recording, observer: Observer, labelling: _Labelling) ->
             continue  # the observer counts it
         token = f"{identity.digest}-{identity.end_ns}-{number:06d}"
         expert = to_local(frames.ego.pose, future.poses[1:])
-        if angle := np.radians(labelling.turn_degrees) * _TURNS[number % len(_TURNS)]:
+        angle, straight = np.radians(labelling.turn_degrees) * _TURNS[number % len(_TURNS)], seen
+        if angle:
             seen = turned(seen, frames, labelling.rig, angle)
             expert = way_back(future.poses, seen.ego.pose, seen.ego.velocity[0])
         scene = sweeps.scene(frames.stamp_ns, arrival_ns, seen.ego) if sweeps and not future.flaw else None
-        yield Sample(token, str(identity), labelling.split, np.asarray(seen.strip), seen.status, expert, scene=scene)
+        strip, status = seen.pixels, seen.status
+        if classes:
+            # A held-out sample must not be told what is to come.
+            coming = np.nanmax(speeds_along(future.poses, 0.0)) if labelling.split == "train" else 0.0
+            strip, status = classes.inputs(straight, frames, angle, float(coming))
+        yield Sample(token, str(identity), labelling.split, strip, status, expert, scene=scene)
     where = str(recording.bag.path)
     yield from (Problem(where, note) for note in recording.bag.notes)
     yield from (Problem(where, f"{count} of its moments: {cause}") for cause, count in left_out.items())

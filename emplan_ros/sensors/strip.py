@@ -67,8 +67,8 @@ class StripBuilder:
     def __init__(
         self, rig: Rig, size: tuple[int, int], cameras: Sequence[Camera], device: str = "cpu", road_z: float = 0.0
     ) -> None:
-        self.size, self.cameras = size, tuple(cameras)
-        self.warps, owners = build_table(rig, size, self.cameras)
+        self.size, self.cameras, self.road_z = size, tuple(cameras), road_z
+        self.warps, owners = build_table(rig, size, self.cameras, road_z)
         self.coverage = measure_coverage(rig, self.cameras, *strip_rays(rig, size), owners, road_z)
         self.mounted_rig = _as_mounted(rig, self.cameras, road_z)  # the rig to draw on the strip with
         self._on_gpu: dict[int, TensorWarp] = {}
@@ -124,7 +124,8 @@ def _as_mounted(rig: Rig, cameras: Sequence[Camera], road_z: float) -> Rig:
 
     def moved(view: Camera) -> Camera:
         source = max(cameras, key=lambda camera: float(camera.ego_from_optical[:, 2] @ view.ego_from_optical[:, 2]))
-        return replace(view, position=source.position)
+        height = view.position[2] - rig.road_z + road_z if rig.match_height else source.position[2]
+        return replace(view, position=(*source.position[:2], height))
 
     return Rig(tuple(replace(panel, camera=moved(panel.camera)) for panel in rig.panels), road_z)
 

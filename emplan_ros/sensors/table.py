@@ -46,10 +46,19 @@ def strip_rays(rig: Rig, size: tuple[int, int]) -> tuple[Array, Array]:
     return np.concatenate(rays, axis=1), panels
 
 
-def build_table(rig: Rig, size: tuple[int, int], cameras: tuple[Camera, ...]) -> tuple[dict[int, Warp], Array]:
+def build_table(
+    rig: Rig, size: tuple[int, int], cameras: tuple[Camera, ...], road_z: float
+) -> tuple[dict[int, Warp], Array]:
     """The warp of each camera that is needed, by index, and the [height, width] camera of each pixel, or -1."""
     rays, panels = strip_rays(rig, size)
-    pixels, seen = zip(*(camera.pixels(rays) for camera in cameras), strict=True)
+    stretches = [
+        (camera.position[2] - road_z) / (rig.cameras[0].position[2] - rig.road_z) if rig.match_height else 1.0
+        for camera in cameras
+    ]
+    pixels, seen = zip(
+        *(camera.pixels(rays * [1, 1, stretch]) for camera, stretch in zip(cameras, stretches, strict=True)),
+        strict=True,
+    )
     # A panel takes all that it can from the camera that points most nearly its way, so that seams stay where they were.
     alignment = _axes(cameras) @ _axes(rig.cameras).T
     owners = np.where(seen, alignment[:, None, panels], -2).argmax(0)

@@ -11,6 +11,7 @@ FIELD_OF_VIEW = math.radians(50)
 POSITION = (1.65, 0.0, 1.7)
 REAR_FIELD_OF_VIEW = math.radians(80)  # what it and the front cameras miss of the next lane is shorter than a car
 VIEW_TOP, VIEW_HEIGHT = 4, 64  # the rows that the behaviour model looks at
+ROAD_WIDTH, ROAD_HEIGHT = 252, 168  # of one camera: 18 by 12 of the segmenter's patches
 
 
 def sim_rig() -> Rig:
@@ -41,3 +42,14 @@ def behavior_rig() -> Rig:
     far = replace(front, name="far", fx=2 * front.fx, fy=2 * front.fy, cy=VIEW_TOP + 40)
     cameras = (left, front, right, rear_camera(), far)
     return Rig(tuple(Panel(camera, 0, VIEW_TOP, WIDTH, VIEW_HEIGHT) for camera in cameras), road_z=0.0)
+
+
+def road_rig(scale: float = 1.0) -> Rig:
+    """The same view for the `road` preset, with less sky: at `scale` 1, the segmenter's strip pixel for pixel."""
+    width, height = round(ROAD_WIDTH * scale), round(ROAD_HEIGHT * scale)
+    focal = width / 2 / math.tan(FIELD_OF_VIEW / 2)
+    cameras = [
+        replace(camera, width=width, height=height, fx=focal, fy=focal, cx=(width - 1) / 2, cy=height / 3 - 0.5)
+        for camera in sim_rig().cameras
+    ]
+    return Rig(tuple(Panel(camera, 0, 0, width, height) for camera in cameras), road_z=0.0, match_height=True)

@@ -22,6 +22,9 @@ def bag(
     ] = 0.0,
     validation: Annotated[float, Option(min=0, max=1, help="The share of the drives to hold out.")] = 0.1,
     workers: Annotated[int | None, Option(min=1, help="Processes. By default, one a core.")] = None,
+    device: Annotated[
+        str, Option(help="For the segmenter of weights such as `road`: auto, cpu, cuda or cuda:N.")
+    ] = "auto",
 ) -> None:
     """Make a dataset from bags, labelled with where the car drove."""
     from emplan_ros.core.rig import standard_rig
@@ -34,13 +37,19 @@ def bag(
 
     if weights and preset:
         raise InputError("--weights and --preset both set the strip's size. Give one of them.")
+    if preset == "road":
+        raise InputError("That preset needs its segmenter. Give --weights road instead.")
+    segmented_for = None
     if weights:
         checkpoint = Checkpoint.load(weights)
+        segmented_for = checkpoint.policy if checkpoint.policy.config.segmenter else None
         rig, size = checkpoint.rig, checkpoint.policy.config.strip_size
     else:
         rig, size = standard_rig(), config.preset(preset or "small").strip_size
     choices, mounting = Choices(cameras or (), odometry, lidar=lidar), Calibration.load(calibration)
-    report = prepare_bags(bags, output, rig, size, choices, mounting, rate, validation, workers, turn)
+    report = prepare_bags(
+        bags, output, rig, size, choices, mounting, rate, validation, workers, turn, segmented_for, device
+    )
     print(report)
     if "val" not in report.splits:
         print("No drive is held out, so training will have no validation figures.")

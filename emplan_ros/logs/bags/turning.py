@@ -46,7 +46,7 @@ def _turned(
 ) -> Observation:
     """Pixels that are not seen at each of `angles` are taken from `rest`."""
     parts = list(frames.parts.values())
-    view = rig, frames.builder.size, tuple(part.camera for part in parts)
+    view = rig, frames.builder.size, tuple(part.camera for part in parts), frames.builder.road_z
     builder = _builder(*view, angle)
     strip = builder.join([builder.part(index, parts[index].picture) for index in builder.warps])
     pivot = np.array(frames.front.camera.position[:2])
@@ -55,15 +55,20 @@ def _turned(
 
 
 @lru_cache(maxsize=16)
-def _builder(rig: Rig, size: tuple[int, int], cameras: tuple[Camera, ...], angle: float) -> StripBuilder:
+def _builder(rig: Rig, size: tuple[int, int], cameras: tuple[Camera, ...], road_z: float, angle: float) -> StripBuilder:
     back = euler2mat(0, 0, -angle)
     return StripBuilder(
-        rig, size, [replace(each, rotation=tuple((back @ each.ego_from_optical).flat)) for each in cameras]
+        rig,
+        size,
+        [replace(each, rotation=tuple((back @ each.ego_from_optical).flat)) for each in cameras],
+        road_z=road_z,
     )
 
 
 @lru_cache(maxsize=16)
-def _always_seen(rig: Rig, size: tuple[int, int], cameras: tuple[Camera, ...], angles: tuple[float, ...]) -> Array:
+def _always_seen(
+    rig: Rig, size: tuple[int, int], cameras: tuple[Camera, ...], road_z: float, angles: tuple[float, ...]
+) -> Array:
     white = [np.full((camera.height, camera.width, 3), 255, np.uint8) for camera in cameras]
-    seen: Array = np.all([_builder(rig, size, cameras, angle)(white) > 0 for angle in angles], axis=0)
+    seen: Array = np.all([_builder(rig, size, cameras, road_z, angle)(white) > 0 for angle in angles], axis=0)
     return seen

@@ -57,6 +57,7 @@ class Settings:
     say: str | None = None
     lidar: bool = False
     speed_limit: float | None = None
+    cruise_speed: float | None = None
 
     @property
     def model(self) -> str | None:
@@ -154,8 +155,8 @@ def _load(result: Path) -> Outcome:
 
 
 @lru_cache(maxsize=1)
-def _planner(weights: str, version: str, device: str) -> Planner:
-    return Planner(Checkpoint.load(weights), device, threads=1)
+def _planner(weights: str, version: str, device: str, cruise_speed: float | None) -> Planner:
+    return Planner(Checkpoint.load(weights), device, threads=1, cruise_speed=cruise_speed)
 
 
 @lru_cache(maxsize=1)
@@ -178,7 +179,7 @@ def _drive(
     # The arrays here are too small to gain from threads, and each core has a route of its own.
     cv2.setNumThreads(1)
     torch.set_num_threads(1)
-    planner = _planner(settings.weights, version, device) if settings.weights else None
+    planner = _planner(settings.weights, version, device, settings.cruise_speed) if settings.weights else None
     cameras = load_cameras(settings.rig) if settings.rig else ()
     cameras = cameras or mounted(planner.checkpoint.rig if planner else sim_rig())
     cameras += (rear_camera(),) * bool(settings.behavior)

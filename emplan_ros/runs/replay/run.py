@@ -52,7 +52,7 @@ class Weights:
     def planners(self, settings: ReplaySettings) -> list[Planner]:
         """One for the true view, and two more where it is turned."""
         while len(self._planners) < (3 if settings.turn_degrees else 1):
-            self._planners.append(Planner(self.checkpoint, settings.device))
+            self._planners.append(Planner(self.checkpoint, settings.device, cruise_speed=settings.cruise_speed))
         return self._planners
 
 

@@ -7,7 +7,7 @@ from emplan_ros.core.decision import LANE_WIDTH_M
 from emplan_ros.logs.bags.inputs import Choices
 from emplan_ros.sensors.calibration import Calibration
 
-NODE_PARAMETERS = ("max_rate", "speed_limit", "lane_width", "control")  # all of those that change its plans
+NODE_PARAMETERS = ("max_rate", "speed_limit", "cruise_speed", "lane_width", "control")  # all that change its plans
 MANY = "replay FOLDER"  # the command that an output folder of many bags belongs to
 
 
@@ -22,5 +22,6 @@ class ReplaySettings:
     turn_degrees: float = 0.0
     max_rate: float | None = None
     speed_limit: float = math.inf
+    cruise_speed: float | None = None
     lane_width: float = LANE_WIDTH_M
     control: bool = False

@@ -1,0 +1,53 @@
+"""A model as one CUDA graph, compiled where Triton allows it."""
+
+from collections.abc import Callable, Sequence
+from importlib.util import find_spec
+
+import torch
+from torch import Tensor, nn
+
+from emplan_ros.core.device import capturing
+from emplan_ros.core.geometry import Array
+
+
+class CapturedModel:
+    """`examples` are batches of one on the model's GPU. A call gives their rows, and gets the output on the host."""
+
+    def __init__(self, model: nn.Module, examples: Sequence[Tensor], say: Callable[[str], None]) -> None:
+        self._model, self._inputs, self._device = model, examples, examples[0].device
+        self._host_inputs = [torch.empty_like(example[0], device="cpu").pin_memory() for example in examples]
+        self._graph = torch.cuda.CUDAGraph()
+        with torch.cuda.device(self._device), torch.no_grad(), torch.backends.cudnn.flags(enabled=True, benchmark=True):
+            self._run = self._compiled(say)
+            for _ in range(3):  # cuDNN and Triton choose their kernels here, which a capture does not allow
+                output = self._run(*examples)
+            self._host_output = torch.empty_like(output, device="cpu").pin_memory()
+            with capturing(self._graph):
+                self._host_output.copy_(self._run(*examples), non_blocking=True)
+
+    def __call__(self, *values: Array | Tensor) -> Array:
+        with torch.cuda.device(self._device):
+            for value, pinned, target in zip(values, self._host_inputs, self._inputs, strict=True):
+                if not isinstance(value, Tensor):
+                    pinned.numpy()[:] = value
+                target[0].copy_(value if isinstance(value, Tensor) else pinned, non_blocking=True)
+            self._graph.replay()
+            torch.cuda.current_stream().synchronize()
+        return self._host_output.numpy().copy()
+
+    def _compiled(self, say: Callable[[str], None]) -> Callable[..., Tensor]:
+        if find_spec("triton") is None:
+            say("Triton is not installed, so the network runs as a plain CUDA graph.")
+            return self._model
+        say("Compiling the network for this GPU. That takes up to a minute the first time, and is cached.")
+        compiled: Callable[..., Tensor] = torch.compile(self._model, dynamic=False)
+        try:
+            compiled(*self._inputs)
+        except RuntimeError as error:  # Triton needs a C compiler and a GPU of 2018 or later
+            say(f"Compiling failed ({first_line(error)}), so the network runs as a plain CUDA graph.")
+            return self._model
+        return compiled
+
+
+def first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]
