@@ -4,7 +4,7 @@ import ctypes
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,7 @@ from lightning.fabric.plugins.environments.cluster_environment import ClusterEnv
 from lightning.fabric.plugins.environments.lightning import LightningEnvironment
 from lightning.fabric.plugins.environments.slurm import SLURMEnvironment
 from lightning.fabric.plugins.environments.torchelastic import TorchElasticEnvironment
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._triton import has_triton
 
 from emplan_ros.core.device import choose_device
@@ -75,8 +76,11 @@ class Hardware:
             libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
             libc.mallopt(_M_TRIM_THRESHOLD, 1 << 30)
         torch.set_flush_denormal(True)
+        # On a CPU, the backward pass of flash attention in bf16 takes as long as all the rest of a step.
+        attention = sdpa_kernel(SDPBackend.MATH) if self.device.type == "cpu" and self.bf16 else nullcontext()
         try:
-            yield
+            with attention:
+                yield
         finally:
             torch.set_flush_denormal(False)
 
