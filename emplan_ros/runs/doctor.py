@@ -100,7 +100,7 @@ class Examination(PlanningInputs[None]):
         self.sets = 0
 
     def report(self, output: Path, segment: Callable[[Array], Array] | None = None) -> dict[str, Any]:
-        """Write summary.json and, if a set could be decoded, strip.png, tinted with the classes that `segment` finds."""
+        """Write summary.json and, if a set could be decoded, strip.png, tinted with what `segment` finds."""
         topics = {name: self._traffic[name].figures() for name in (*self.inputs.cameras, self.inputs.odometry)}
         for name, qos in self.qos.items():
             topics[name]["qos"] = qos
