@@ -1,4 +1,4 @@
-"""Which clusters of a sweep move, and how fast, from two earlier sweeps.
+"""Which clusters of a sweep move, and how fast, from earlier sweeps.
 
 A cluster moves only on evidence: it is where the LiDAR saw through before, or was where it sees through now, and one
 velocity lays it onto both earlier sweeps. All else stands, which is what a hedge that looks different each time does.
@@ -90,16 +90,34 @@ class Look:
         return np.asarray(x * _SIDE + y)
 
 
-def cluster_velocities(now: Look, earlier: Sequence[Look], expected: Array) -> tuple[Array, Array]:
+def cluster_velocities(
+    now: Look, recent: Sequence[Look], older: Sequence[Look], expected: Array
+) -> tuple[Array, Array]:
     """[C] velocities, zero for what stands, and which are as `expected` from the last sweep (NaN where nothing is).
 
-    The oldest of `earlier` comes first.
+    A walker hardly leaves their own outline between the `recent` sweeps, so small things are also sought in `older`
+    ones. In both, the oldest comes first.
     """
-    velocities = np.zeros(len(now.starts), complex)
-    if not earlier or not all(len(look.points) for look in (now, *earlier)):
-        return velocities, velocities != 0
-    standing = _miss(now, earlier, np.arange(len(velocities)), velocities[:, None])[:, 0]
-    cluster, guesses = _guesses(now, earlier[0], standing > LEAST_CHANGE_M, expected)
+    velocities, sure = np.zeros(len(now.starts), complex), np.zeros(len(now.starts), bool)
+    if not recent or not all(len(look.points) for look in (now, *recent, *older)):
+        return velocities, sure
+    standing = _miss(now, recent, np.arange(len(velocities)), velocities[:, None])[:, 0]
+    changed = np.flatnonzero((standing > LEAST_CHANGE_M) & (now.sizes < LARGEST_M))
+    cluster, *found = _match(now, recent, changed, expected, TOP_SPEED)
+    velocities[cluster], sure[cluster] = found
+    if older:
+        small = np.flatnonzero(~sure & (now.sizes < VEHICLE_M) & (standing > LEAST_CHANGE_M / 3))
+        cluster, *found = _match(now, older, small, expected, RUNNING_SPEED)
+        velocities[cluster], sure[cluster] = found
+    _join_parts(now, recent, velocities, sure, standing)
+    return velocities, sure
+
+
+def _match(
+    now: Look, earlier: Sequence[Look], among: Array, expected: Array, top_speed: float
+) -> tuple[Array, Array, Array]:
+    """The clusters `among` some that move, their velocities, and whether each is as expected."""
+    cluster, guesses = _guesses(now, earlier[0], among, expected, top_speed)
     misses = _miss(now, earlier, cluster, guesses) + _surprise(guesses, expected[cluster])
     order = np.lexsort((misses.min(1), cluster))
     best = order[np.diff(cluster[order], prepend=-1) > 0]
@@ -117,12 +135,10 @@ def cluster_velocities(now: Look, earlier: Sequence[Look], expected: Array) -> t
     # In a row of posts, each of which returns now and then, any one could have come from another.
     shown &= (now.counts[cluster] >= FEW) | (abs(found) < RUNNING_SPEED)
     agrees = abs(found - expected[cluster]) < 0.7 + 0.3 * abs(found)
-    fits = (miss < FIT_M) & (miss < standing[cluster] - GAIN_M) & (abs(found) > LEAST_SPEED)
-    fits &= (now.counts[cluster] >= FEW) | (standing[cluster] > FIT_M)
-    moves, sure = fits & (shown | agrees), velocities != 0
-    velocities[cluster[moves]], sure[cluster] = found[moves], fits & agrees
-    _join_parts(now, earlier, velocities, sure, standing)
-    return velocities, sure
+    standing = _miss(now, earlier, cluster, 0 * found[:, None])[:, 0]
+    fits = (miss < FIT_M) & (miss < standing - GAIN_M) & (abs(found) > LEAST_SPEED)
+    moves = fits & ((now.counts[cluster] >= FEW) | (standing > FIT_M)) & (shown | agrees)
+    return cluster[moves], found[moves], agrees[moves]
 
 
 def expectations(now: Look, last: Look, velocities: Array) -> Array:
@@ -135,18 +151,20 @@ def expectations(now: Look, last: Look, velocities: Array) -> Array:
     return np.where(gaps.min(1) < MISS_M, velocities[moving[gaps.argmin(1)]], np.nan)
 
 
-def _guesses(now: Look, before: Look, changed: Array, expected: Array) -> tuple[Array, Array]:
+def _guesses(now: Look, before: Look, among: Array, expected: Array, top_speed: float) -> tuple[Array, Array]:
     """[P] clusters and [P, 5] velocities: those expected, and those that bring an earlier cluster of their size."""
     span_s = now.second - before.second
-    new, old = (np.flatnonzero((look.counts > 1) & (look.sizes < LARGEST_M)) for look in (now, before))
-    new = new[changed[new]]
-    arrived, left = before.sees_through(now.samples[new]).mean(1), now.sees_through(before.samples[old]).mean(1)
-    gaps = abs(now.marks[new, :1] - before.marks[old, 0])
-    first, second = np.nonzero((gaps < TOP_SPEED * span_s) & ((arrived[:, None] > SHOWN) | (left > SHOWN)))
+    new, old = among[now.counts[among] > 1], np.flatnonzero(before.counts > 1)
+    first, second = np.nonzero(abs(now.marks[new, :1] - before.marks[old, 0]) < top_speed * span_s)
+    arrived, left = (
+        before.sees_through(now.samples[new, ::2]).mean(1),
+        now.sees_through(before.samples[old, ::2]).mean(1),
+    )
     new, old = new[first], old[second]
-    alike = np.flatnonzero(abs(np.log(now.counts[new] / before.counts[old])) < 1.1)
+    shown = np.maximum(arrived[first], left[second]) > SHOWN
+    alike = np.flatnonzero(shown & (abs(np.log(now.counts[new] / before.counts[old])) < 1.1))
     nearest = alike[np.argsort(abs(now.marks[new[alike], 0] - complex(*now.sweep.pose[:2])))[:MOST_PAIRS]]
-    known = np.flatnonzero(~np.isnan(expected))
+    known = among[abs(expected[among]) < top_speed]
     brought = (now.marks[new[nearest]] - before.marks[old[nearest]]) / span_s
     return np.concatenate([new[nearest], known]), np.vstack([brought, expected[known, None] + _NUDGES[:5]])
 

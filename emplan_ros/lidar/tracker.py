@@ -9,8 +9,7 @@ from emplan_ros.core.geometry import Array
 from emplan_ros.lidar.flow import FIT_M, Look, cluster_velocities, expectations
 from emplan_ros.lidar.sweep import Sweep
 
-SPAN_S = 0.38  # between the sweeps that give a velocity: a walker then moves further than the grid's error
-LONGEST_SPAN_S = 1.1
+RECENT_S, OLDER_S, KEPT_S = (0.4, 0.2), (0.8, 0.4), 1.1  # the ages of the sweeps that each is compared with
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,13 +37,11 @@ class ObstacleTracker:
         now, looks = Look(stamp_ns * 1e-9, sweep), self._looks
         if looks and now.second <= looks[-1].second:
             looks.clear()
-        while looks and (
-            now.second - looks[0].second > LONGEST_SPAN_S or (len(looks) > 2 and now.second - looks[1].second >= SPAN_S)
-        ):
+        while looks and now.second - looks[0].second > KEPT_S:
             looks.popleft()
-        earlier = [looks[index] for index in sorted({0, len(looks) // 2})] if looks else []
+        earlier, older = (self._aged(now.second, ages) for ages in (RECENT_S, OLDER_S))
         expected = expectations(now, looks[-1], self._velocities) if looks else np.zeros(0)
-        velocities, sure = cluster_velocities(now, earlier, expected)
+        velocities, sure = cluster_velocities(now, earlier, older if older[:1] != earlier[:1] else [], expected)
         self._velocities, self.moving = velocities, sure
         looks.append(now)
 
@@ -65,3 +62,8 @@ class ObstacleTracker:
             high - low,
             blind_m,
         )
+
+    def _aged(self, second: float, ages: tuple[float, float]) -> list[Look]:
+        """The looks that are nearest to those ages, each once."""
+        nearest = [min(self._looks, key=lambda look: abs(second - look.second - age), default=None) for age in ages]
+        return list(dict.fromkeys(filter(None, nearest)))

@@ -19,13 +19,15 @@ from emplan_ros.scoring.boxes import Box, gaps
 
 SIDE_MARGIN_M, FRONT_MARGIN_M = 0.15, 0.6
 REACTION_S = 0.5  # from a thing's braking until ours is commanded: two sweeps, a plan and a command
-FULL_BRAKING, GRIP = 7.0, 8.0  # m/s². A path that asks for more is driven further, or wider, than it goes
+# m/s², and the sideways grip that is left at that. A path that asks for more is driven further, or wider, than it goes.
+FULL_BRAKING, GRIP = 7.0, 4.0
 # Traffic is taken to keep its velocity, which is wrong in bends and at junctions. So what lies ahead counts only until
 # a little after the car could have stopped.
 LEAST_HORIZON_S, SPARE_S = 2.5, 0.8
 PARALLEL = math.radians(6)  # a course this close to the car's own is the same, and the rest is error
 BEND, LEAVING_M = 1 / 300, 0.7  # 1/m; and how far a path may stray from that bend and still be keeping its lane
 MOVED_M = 0.3
+PERSON_M = 0.35  # half the least size of what moves, as only one side of it is seen
 LANE_SPEED = 3.0  # m/s, above which a thing is taken to follow the road
 _STEP_S = 0.25
 _TIMES = np.arange(_STEP_S, PLAN_TIMES[-1] + _STEP_S, _STEP_S)
@@ -50,10 +52,13 @@ class ObstacleCheck:
         courses = velocities / self._speeds
         self._courses = np.where(abs(courses.imag) < PARALLEL, np.sign(courses.real), courses)
 
-    def room(self, paths: Array, speed_limit: float = math.inf, goal_distance: float = math.inf) -> Array:
+    def room(
+        self, paths: Array, speed_limit: float = math.inf, goal_distance: float = math.inf, berth_m: Array | float = 0.0
+    ) -> Array:
         """[N] metres that the car can go along [N, 9, 3] paths before it is too near something; infinity if clear.
 
         The paths are slowed for the limit and the goal, as the planner will slow the one that it takes.
+        `berth_m` is added to the margin at the sides, for each path.
         """
         lines, step_s = _Lines(paths, self._speed, self._vehicle), PLAN_TIMES[1]
         fastest = np.maximum(speed_limit, self._speed - COMFORTABLE_BRAKING * (PLAN_TIMES[1:] - step_s / 2))
@@ -69,29 +74,31 @@ class ObstacleCheck:
         stopping = driven[:, step] + speeds[:, 0] ** 2 / (2 * HARD_BRAKING)
         # The margin is for where the car comes to rest. Beyond a path that goes on, its bend is not known.
         resting = np.clip(1 - (driven[:, -1] - driven[:, -2]) / (_STEP_S * LANE_SPEED), 0, 1)
+        berth = np.broadcast_to(berth_m, len(paths)) + self._vehicle.width / 2 + SIDE_MARGIN_M
         rooms = (
-            self._standing_room(self._standing, lines, driven[:, -1] + resting * self._margin_m),
-            self._standing_room(np.concatenate([self._standing, self._new]), lines, stopping + self._margin_m),
-            self._moving_room(lines, driven, braking),
+            self._standing_room(
+                self._standing, lines, driven[:, -1] + np.maximum(resting * self._margin_m, SIDE_MARGIN_M), berth
+            ),
+            self._standing_room(np.concatenate([self._standing, self._new]), lines, stopping + self._margin_m, berth),
+            self._moving_room(lines, driven, braking, berth),
         )
         return np.asarray(np.minimum.reduce(rooms))
 
-    def _standing_room(self, points: Array, lines: "_Lines", reach: Array) -> Array:
+    def _standing_room(self, points: Array, lines: "_Lines", reach: Array, radii: Array) -> Array:
         """The car sweeps what three discs on its axis do, and one distance map answers for all of them."""
         vehicle, room = self._vehicle, np.full(len(reach), np.inf)
-        radius = vehicle.width / 2 + SIDE_MARGIN_M
         ends = np.minimum(reach, _FAR_M / 10)
-        counts = np.ceil(ends / (radius / 2)).astype(np.intp) + 1
+        counts = np.ceil(ends / (radii / 2)).astype(np.intp) + 1
         rows = np.repeat(np.arange(len(ends)), counts)
         along = (np.arange(len(rows)) - (counts.cumsum() - counts)[rows]) * (ends / (counts - 1))[rows]
         places, directions = lines.at(rows, along)
         offsets = np.linspace(0, max(vehicle.front - vehicle.width / 4, 0), 3)[:, None]
-        hit = np.flatnonzero(_within(points, places + offsets * directions, radius).any(0))
+        hit = np.flatnonzero(_within(points, places + offsets * directions, radii[rows]).any(0))
         first = hit[np.diff(rows[hit], prepend=-1) > 0]
         room[rows[first]] = np.maximum(along[first] - self._margin_m, 0)
         return room
 
-    def _moving_room(self, lines: "_Lines", driven: Array, braking: Array) -> Array:
+    def _moving_room(self, lines: "_Lines", driven: Array, braking: Array, radii: Array) -> Array:
         """The car drives its path while traffic carries on; or it brakes, and so does the traffic ahead."""
         vehicle, speeds, courses, centres = self._vehicle, self._speeds, self._courses, self._centres
         if not len(speeds):
@@ -100,7 +107,9 @@ class ObstacleCheck:
         places, directions = lines.at(np.arange(len(along))[:, None], along)
         times = _TIMES[:, None]
         theirs = centres + courses * np.vstack([speeds * times, _braked(speeds, times, HARD_BRAKING)])  # [2 T, M]
-        halves = self._sizes / 2 + np.outer(speeds, [_STEP_S / 2, 0])  # so that nothing slips between two steps
+        halves = np.maximum(self._sizes / 2, PERSON_M) + np.outer(
+            speeds, [_STEP_S / 2, 0]
+        )  # so that none slips through
 
         behind = (centres.real < vehicle.front) & (courses.real > 0.7)
         # One that follows in the car's own track must keep its distance, and braking for it would be the worst.
@@ -119,8 +128,8 @@ class ObstacleCheck:
             passes[:, each] = _keeps_its_lane(offsets, courses[each], directions[abreast], width)
 
         places, directions, along = places[:, step], directions[:, step], along[:, step]
-        half_length, half_width = (vehicle.length + FRONT_MARGIN_M) / 2, vehicle.width / 2 + SIDE_MARGIN_M
-        ego = _box(places + directions * (half_length - vehicle.rear), directions, half_length, half_width)
+        half_length = (vehicle.length + FRONT_MARGIN_M) / 2
+        ego = _box(places + directions * (half_length - vehicle.rear), directions, half_length, radii[:, None])
         other = _box(theirs[step, thing], courses[thing], *halves[thing].T)
         touches = (np.maximum.reduce(gaps(ego, other)) <= 0) & (along > MOVED_M)
         touches &= ~passes[:, thing]
@@ -176,9 +185,9 @@ def _braked(speed: Array | float, seconds: Array, braking: float) -> Array:
     return np.asarray(seconds * (speed - braking / 2 * seconds))
 
 
-def _within(points: Array, places: Array, radius: float) -> Array:
-    """Whether any of the points is within `radius` of each place."""
-    x, y = places.real.astype(np.float32), places.imag.astype(np.float32)
+def _within(points: Array, places: Array, radii: Array) -> Array:
+    """Whether any of the points is within its radius of each place."""
+    x, y, radius = places.real.astype(np.float32), places.imag.astype(np.float32), radii.max()
     left, right, low, high = x.min() - radius, x.max() + radius, y.min() - radius, y.max() + radius
     points = points[(points.real > left) & (points.real < right) & (points.imag > low) & (points.imag < high)]
     if not len(points):
@@ -192,7 +201,7 @@ def _within(points: Array, places: Array, radius: float) -> Array:
         )
 
     grid.ravel()[cells(points.real, points.imag)] = 0
-    return np.asarray(cv2.distanceTransform(grid, cv2.DIST_L2, 5).take(cells(x, y)) < radius / cell_m)
+    return np.asarray(cv2.distanceTransform(grid, cv2.DIST_L2, 5).take(cells(x, y)) < radii / cell_m)
 
 
 def _box(centres: Array, directions: Array, *halves: Array | float) -> Box:

@@ -6,13 +6,14 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from emplan_ros.core.faults import Code, Fault, FaultError
-from emplan_ros.core.geometry import Array, project, to_local
+from emplan_ros.core.geometry import Array, project, to_local, to_world
 from emplan_ros.core.observation import Observation
 from emplan_ros.core.plan import HEADS, NO_CANDIDATES, Candidates, Plan
 from emplan_ros.planning.navigator import Guidance
 from emplan_ros.planning.safety.obstacle_check import ObstacleCheck
 
 SWERVE_M = 1.0  # from the path that the policy wanted
+BERTH_S = 0.08  # metres more at the sides, for each m/s, on a path that leaves the one wanted
 LEAST_SAFETY = 0.7  # of the safest candidate's score, since scores rank and are not probabilities
 
 
@@ -28,13 +29,18 @@ class ObstacleVeto:
     room_m: float = math.inf  # to stop in, if the way is blocked
     overruled: bool = False  # whether the policy's first choice was among the vetoed
 
-    def __call__(self, _: Observation, candidates: Candidates) -> Array:
+    def __call__(self, observation: Observation, candidates: Candidates) -> Array:
         paths = np.pad(candidates.poses, ((0, 0), (1, 0), (0, 0)))
-        room = self.check.room(paths, self.guidance.speed_limit, self.guidance.goal_distance)
-        vetoed, ranked = np.isfinite(room), np.argsort(-candidates.rewards)
+        ranked = np.argsort(-candidates.rewards)
+        wanted = paths[ranked[0]]
+        # A dodge that only just clears someone is worse than braking, and the more so the faster the car.
+        aside_m = project(np.vstack([wanted, to_world(wanted[-1], np.array([100.0, 0, 0]))]), paths[:, -1])[1]
+        berth_m = np.minimum(aside_m, BERTH_S * max(observation.ego.velocity[0], 0))
+        room = self.check.room(paths, self.guidance.speed_limit, self.guidance.goal_distance, berth_m)
+        vetoed = np.isfinite(room)
         self.vetoed, self.overruled = candidates.poses[ranked[vetoed[ranked]]], bool(vetoed[ranked[0]])
         if self.overruled:
-            vetoed |= ~self._may_stand_in(candidates, paths[ranked[0]])
+            vetoed |= ~self._may_stand_in(candidates, aside_m)
             if (vetoed | (candidates.rewards == -np.inf)).all():
                 self._block(room[ranked[0]])
         return vetoed
@@ -45,13 +51,13 @@ class ObstacleVeto:
             self._block(room)
         return replace(plan, vetoed=self.vetoed)
 
-    def _may_stand_in(self, candidates: Candidates, wanted: Array) -> Array:
+    def _may_stand_in(self, candidates: Candidates, aside_m: Array) -> Array:
         """The LiDAR knows neither kerbs nor lanes, so only a policy that can vouch for a swerve may make one."""
         safety = candidates.safety
         vouched = np.asarray(safety >= max(LEAST_SAFETY * safety.max(), self.unsafe_threshold or 0))
         if np.isfinite(candidates.scores[0, HEADS.index("dac")]):
             return vouched
-        return np.asarray(vouched & (project(wanted, candidates.poses)[1].max(1) < SWERVE_M))
+        return np.asarray(vouched & (aside_m < SWERVE_M))
 
     def _block(self, room_m: float) -> None:
         self.room_m = float(room_m)

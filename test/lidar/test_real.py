@@ -1,0 +1,32 @@
+"""KITTI's sweeps, which hold aerials, ghost echoes, hedges and rows of posts."""
+
+import json
+
+import numpy as np
+import pytest
+
+from emplan_ros.dataset import Dataset
+from emplan_ros.scoring import known_scores, score
+from test.lidar.real import PASSAT, Recorded
+
+
+@pytest.mark.parametrize("name", ["kitti_cyclist", "kitti_town"])
+def test_the_driver_is_not_vetoed_and_a_child_is_stopped_for(shared, name):
+    drive = Recorded(shared(f"data/drives/{name}"))
+    assert not drive.vetoed(PASSAT).any()
+    assert all(drive.stops_for_a_child(last, PASSAT) for last in (5, 14, 24))
+
+
+def test_hindsight_invents_little_traffic_and_no_label_condemns_the_driver(shared, emplan, tmp_path):
+    (tmp_path / "car.yaml").write_text(json.dumps({"vehicle": vars(PASSAT)}))
+    options = "--calibration", tmp_path / "car.yaml", "--rate", 1, "-o", tmp_path / "set"
+    assert emplan("prepare", "bag", shared("data/drives/kitti_cyclist"), *options) == 0
+    samples = [sample for sample in Dataset(tmp_path / "set") if np.isfinite(sample.expert).all()]
+    scenes = [sample.scene for sample in samples]
+    assert len(scenes) > 10 and all(scenes)
+    for scene in scenes:
+        moving = scene.objects.sizes[scene.objects.sizes[:, 1] > 0]
+        assert 3 <= len(moving) <= 20 and moving.max() < 6
+    scores = score(scenes, np.array([[sample.expert] for sample in samples]), PASSAT)
+    assert scores.nc.all() and scores.dac.all() and scores.ttc[known_scores(scenes, scores, PASSAT).ttc].all()
+    assert scores.pdms.mean() > 0.85
