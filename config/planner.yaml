@@ -35,6 +35,9 @@
     # were trained only in the simulator are refused.
     control: false
 
+    # Set by the launch files that start our simulator, whose clock and cameras it insists on. Any weights may then drive.
+    simulator: false
+
     # Configure and activate on start. Turn it off under a lifecycle manager.
     autostart: true
 

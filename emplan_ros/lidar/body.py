@@ -12,7 +12,8 @@ MIRROR_M, BUMPER_M = 0.2, 0.05  # returns this near the sides and the back, or t
 REACH_M, CELL_M = 1.0, 0.1  # how far a fitting may stick out, and the grid that it is learnt on
 LOWEST_M = 0.25
 STRIDE_M = 0.5  # between two looks: only driving tells a fitting from a thing that stands beside the car
-LOOKS, FEWEST_LOOKS, SHARE = 20, 8, 0.8
+LOOKS, SHARE = 20, 0.8
+FEWEST_LOOKS, LEAST_DRIVEN_M = 3, 3.0
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
@@ -29,7 +30,7 @@ class Body:
         self._shape = round((vehicle.length + 2 * REACH_M) / CELL_M), round((vehicle.width + 2 * REACH_M) / CELL_M)
         self._fittings: Array = np.zeros(self._shape, np.uint8)
         self._looks: deque[Array] = deque(maxlen=LOOKS)
-        self._looked_from = np.full(2, np.inf)
+        self._looked_from, self._driven_m = np.full(2, np.inf), 0.0
 
     @property
     def learnt(self) -> bool:
@@ -48,9 +49,12 @@ class Body:
         taken = np.zeros(self._shape, np.uint8)
         taken.ravel()[cells[raised & ~self._within_outline(x[near], y[near], 0)]] = 1
         self._looks.append(cv2.dilate(taken, _NEIGHBOURS))
+        self._driven_m += np.hypot(*(pose[:2] - self._looked_from)) if len(self._looks) > 1 else 0
         self._looked_from = pose[:2]
-        if len(self._looks) >= FEWEST_LOOKS:
-            labels = cv2.connectedComponents((np.mean(self._looks, axis=0) >= SHARE).view(np.uint8))[1]
+        if len(self._looks) >= FEWEST_LOOKS and self._driven_m >= LEAST_DRIVEN_M:
+            labels = cv2.connectedComponents(
+                (np.sum(self._looks, 0, np.uint8) >= SHARE * len(self._looks)).view(np.uint8)
+            )[1]
             # A wall that the car drives along also stays in its place, but it reaches ahead of the bumper.
             ahead = labels[int((self.vehicle.length + REACH_M) / CELL_M) :]
             fixed = (labels > 0) & ~np.isin(labels, ahead)
@@ -73,6 +77,8 @@ class Body:
 
     def _cells(self, x: Array, y: Array) -> tuple[Array, Array]:
         """The indices of the points on the grid, and their cells."""
-        (rows, columns), row, column = self._shape, (x - self._low[0]) / CELL_M, (y - self._low[1]) / CELL_M
-        near = np.flatnonzero((column >= 0) & (column < columns) & (row >= 0) & (row < rows))
-        return near, row[near].astype(np.intp) * columns + column[near].astype(np.intp)
+        (left, low), (rows, columns) = self._low, self._shape
+        near = np.flatnonzero(
+            (y > low) & (y < low + (columns - 0.5) * CELL_M) & (x > left) & (x < left + (rows - 0.5) * CELL_M)
+        )
+        return near, ((x[near] - left) / CELL_M).astype(np.intp) * columns + ((y[near] - low) / CELL_M).astype(np.intp)

@@ -4,11 +4,11 @@ A cluster moves only on evidence: it is where the LiDAR saw through before, or w
 velocity lays it onto both earlier sweeps. All else stands, which is what a hedge that looks different each time does.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-import cv2
 import numpy as np
 
 from emplan_ros.core.geometry import Array
@@ -28,7 +28,11 @@ VEHICLE_PARTS_M, PERSON_PARTS_M = (6.0, 0.9), (1.2, 0.4)
 VEHICLE_M, WHOLE_SPEED = 1.2, 1.0
 _SAMPLES = (np.arange(16) + 0.5) / 16
 _NUDGES = np.array([0, 1, -1, 1j, -1j, 1 + 1j, 1 - 1j, -1 + 1j, -1 - 1j])
-_SIDE = int(2 * RANGE_M / CELL_M)
+_SIDE = int(3 * RANGE_M / CELL_M)  # with room for a square of that range, however it is turned
+_STAMP = sorted(
+    ((x * _SIDE + y, round(100 * CELL_M * math.hypot(x, y))) for x in range(-2, 3) for y in range(-2, 3)),
+    key=lambda each: -each[1],
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,23 +75,24 @@ class Look:
 
     def misses(self, places: Array) -> Array:
         """The distance from each place to the nearest point, up to MISS_M."""
-        return np.asarray(np.minimum(self._distances.take(self._cells(places)) * CELL_M, MISS_M))
+        return np.asarray(self._centimetres.take(self._cells(places), mode="clip") * np.float32(0.01))
 
     def sees_through(self, places: Array) -> Array:
-        return self.sweep.sees_through(np.stack([places.real, places.imag], -1), THROUGH_M)
+        return self.sweep.sees_through(places, THROUGH_M)
 
     @cached_property
-    def _distances(self) -> Array:
-        grid = np.ones((_SIDE, _SIDE), np.uint8)
-        grid.ravel()[self._cells(self.points)] = 0
-        return cv2.distanceTransform(grid, cv2.DIST_L2, 3)
+    def _centimetres(self) -> Array:
+        """Stamping the few cells around each point, the nearest last, is much quicker than a distance transform."""
+        grid, cells = np.full(_SIDE * _SIDE, round(100 * MISS_M), np.uint8), self._cells(self.points)
+        for offset, centimetres in _STAMP:
+            grid[cells + offset] = centimetres
+        return grid
 
     def _cells(self, places: Array) -> Array:
-        x, y = (
-            ((along - (middle - RANGE_M)) / CELL_M).astype(np.intp).clip(0, _SIDE - 1)
-            for along, middle in zip((places.real, places.imag), self.sweep.pose, strict=False)
+        x, y = self.sweep.pose[:2] / CELL_M - _SIDE / 2
+        return np.asarray(
+            (places.real / CELL_M - x).astype(np.intp) * _SIDE + (places.imag / CELL_M - y).astype(np.intp)
         )
-        return np.asarray(x * _SIDE + y)
 
 
 def cluster_velocities(
@@ -118,6 +123,8 @@ def _match(
 ) -> tuple[Array, Array, Array]:
     """The clusters `among` some that move, their velocities, and whether each is as expected."""
     cluster, guesses = _guesses(now, earlier[0], among, expected, top_speed)
+    if not len(cluster):
+        return cluster, guesses[:, 0], cluster > 0
     misses = _miss(now, earlier, cluster, guesses) + _surprise(guesses, expected[cluster])
     order = np.lexsort((misses.min(1), cluster))
     best = order[np.diff(cluster[order], prepend=-1) > 0]
@@ -134,6 +141,7 @@ def _match(
     shown = np.maximum(earlier[0].sees_through(samples).mean(1), now.sees_through(origins).mean(1)) > SHOWN
     # In a row of posts, each of which returns now and then, any one could have come from another.
     shown &= (now.counts[cluster] >= FEW) | (abs(found) < RUNNING_SPEED)
+    shown &= (now.sizes[cluster] > VEHICLE_M) | (now.misses(origins).mean(1) > GAIN_M + LEAST_CHANGE_M)
     agrees = abs(found - expected[cluster]) < 0.7 + 0.3 * abs(found)
     standing = _miss(now, earlier, cluster, 0 * found[:, None])[:, 0]
     fits = (miss < FIT_M) & (miss < standing - GAIN_M) & (abs(found) > LEAST_SPEED)
@@ -155,11 +163,10 @@ def _guesses(now: Look, before: Look, among: Array, expected: Array, top_speed: 
     """[P] clusters and [P, 5] velocities: those expected, and those that bring an earlier cluster of their size."""
     span_s = now.second - before.second
     new, old = among[now.counts[among] > 1], np.flatnonzero(before.counts > 1)
-    first, second = np.nonzero(abs(now.marks[new, :1] - before.marks[old, 0]) < top_speed * span_s)
-    arrived, left = (
-        before.sees_through(now.samples[new, ::2]).mean(1),
-        now.sees_through(before.samples[old, ::2]).mean(1),
-    )
+    gaps = now.marks[new, :1] - before.marks[old, 0]
+    first, second = np.nonzero(gaps.real**2 + gaps.imag**2 < (top_speed * span_s) ** 2)
+    arrived = before.sees_through(now.samples[new, ::2]).mean(1)
+    left = now.sees_through(before.samples[old, ::2]).mean(1)
     new, old = new[first], old[second]
     shown = np.maximum(arrived[first], left[second]) > SHOWN
     alike = np.flatnonzero(shown & (abs(np.log(now.counts[new] / before.counts[old])) < 1.1))
@@ -178,7 +185,7 @@ def _miss(now: Look, earlier: Sequence[Look], cluster: Array, velocities: Array)
     """[P, V] how far, on average, [P] clusters miss the earlier sweeps if they came at [P, V] velocities."""
     samples = now.samples[cluster, None]
     misses = sum(look.misses(samples - velocities[..., None] * (now.second - look.second)) for look in earlier)
-    return np.asarray(np.mean(misses, axis=-1) / len(earlier))
+    return np.asarray(misses @ np.full(len(_SAMPLES), 1 / len(_SAMPLES) / len(earlier), np.float32))
 
 
 def _join_parts(now: Look, earlier: Sequence[Look], velocities: Array, sure: Array, standing: Array) -> None:
@@ -192,7 +199,7 @@ def _join_parts(now: Look, earlier: Sequence[Look], velocities: Array, sure: Arr
     margins = np.where(now.sizes[wholes, None] > VEHICLE_M, VEHICLE_PARTS_M, PERSON_PARTS_M)
     for axis, margin_m in zip((np.real, np.imag), margins.T, strict=True):
         inside &= (axis(centres) > axis(seen).min(1) - margin_m) & (axis(centres) < axis(seen).max(1) + margin_m)
-    parts = np.flatnonzero(inside.any(1))
+    parts = np.flatnonzero(inside.any(1) & ((standing > LEAST_CHANGE_M) | (now.counts < 3)))
     theirs = velocities[wholes[(inside[parts] * now.counts[wholes]).argmax(1)]]
     fits = _miss(now, earlier, parts, theirs[:, None])[:, 0] < standing[parts] + GAIN_M
     velocities[parts], sure[parts] = theirs, fits | (standing[parts] > FIT_M)

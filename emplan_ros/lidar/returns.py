@@ -8,13 +8,14 @@ from emplan_ros.core.errors import InputError
 from emplan_ros.core.geometry import Array
 from emplan_ros.lidar.ground import polar
 from emplan_ros.scoring.scene import SECTORS
-from emplan_ros.sensors.cloud import read_cloud
+from emplan_ros.sensors.cloud import MAX_POINTS, read_cloud
 from emplan_ros.sensors.message_type import message_type
 
 LIDAR_TYPES = ("sensor_msgs/msg/PointCloud2", "sensor_msgs/msg/LaserScan")
-DENSE, FULL_DENSITY_M, LEAST_KEPT = 50_000, 20.0, 0.125
+DENSE, FULL_DENSITY_M, LEAST_KEPT = 50_000, 25.0, 0.1
 FLAT_M = 0.005
-_LOTS = np.random.default_rng(0).random(1 << 16, np.float32)
+_LOTS = np.random.default_rng(0).random(MAX_POINTS, np.float32)
+_KEPT_BEYOND = (_LOTS > LEAST_KEPT) * _LOTS * FULL_DENSITY_M**2  # squared range, for each return by its number
 
 
 def read_returns(message: Any, mount: Array) -> tuple[Array, Array | None]:
@@ -50,8 +51,7 @@ def _thinned(points: Array) -> Array:
     if len(points) <= DENSE:
         return points
     x, y, _ = points.T
-    share = np.maximum((x * x + y * y) * FULL_DENSITY_M**-2, LEAST_KEPT)
-    return points.take(np.flatnonzero(np.resize(_LOTS, len(points)) < share), axis=0)
+    return points.T.take(np.flatnonzero(x * x + y * y > _KEPT_BEYOND[: len(points)]), axis=1).T
 
 
 def _mounted(points: Array, mount: Array) -> Array:

@@ -1,12 +1,13 @@
 """One sweep of a LiDAR, seen from above: what stands in the way, and how far the way is clear."""
 
+import cmath
 from dataclasses import dataclass
 from functools import cached_property
 
 import cv2
 import numpy as np
 
-from emplan_ros.core.geometry import Array, to_local, to_world
+from emplan_ros.core.geometry import Array, to_world
 from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.lidar.body import Body
 from emplan_ros.lidar.ground import RANGE_M, ROAD_SLOPE, TERRAIN_SLOPE, Relief, group_min, polar
@@ -26,9 +27,9 @@ class Sweep:
     clear_m: Array  # [SECTORS] how far nothing stands in the way
 
     def sees_through(self, places: Array, margin_m: float) -> Array:
-        """Whether the way was clear to each of [..., 2] places, and for `margin_m` beyond."""
-        local = to_local(self.pose, places)
-        radius, sector = polar(local[..., 0], local[..., 1])
+        """Whether the way was clear to each place, x + iy, and for `margin_m` beyond."""
+        local = (places - complex(*self.pose[:2])) * cmath.rect(1, -self.pose[2])
+        radius, sector = polar(local.real, local.imag)
         return np.asarray(radius < self._surely_clear_m[sector] - margin_m)
 
     @cached_property

@@ -30,9 +30,9 @@ def read_cloud(message: Any, most: int = MAX_POINTS) -> Array:
         raise InputError(f"the cloud's fields and {len(message.data)} bytes do not make {shape}") from None
     if count > most:  # a stride would keep whole beams and drop the others
         rows = rows[np.random.default_rng(0).choice(count, most, replace=False, shuffle=False)]
-    x, y, z = (rows[name].astype(np.float32) for name in "xyz")
-    returned = np.isfinite(x) & np.isfinite(y) & np.isfinite(z) & ((x != 0) | (y != 0) | (z != 0))
-    return np.stack([x[returned], y[returned], z[returned]], -1)
+    points = np.array([rows[name] for name in "xyz"], np.float32)
+    returned = np.isfinite(points).all(0) & (points != 0).any(0)
+    return (points if returned.all() else points.take(np.flatnonzero(returned), axis=1)).T
 
 
 def _view(message: Any, fields: list[Any]) -> Array:

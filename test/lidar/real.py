@@ -63,7 +63,10 @@ class Recorded:
         )
 
     def stops_for_a_child(self, last, vehicle):
-        """It stands on the driven path, 15 m from the rear axle at sweep `last`, and takes the rays that reach it."""
+        """It stands on the driven path, 15 m from the rear axle at sweep `last`, and takes the rays that reach it.
+
+        None where it would be hidden, or stand in the van or the cyclist.
+        """
         ahead = self.pose(self.sweeps[last], np.arange(0, 8, 0.1))
         place, sweeps = interpolate(15, arc_lengths(ahead), ahead), []
         for sweep in self.sweeps[last - 3 : last + 1]:
@@ -72,6 +75,9 @@ class Recorded:
             in_ego = points @ mount[:3, :3].T + mount[:3, 3]
             ground = np.percentile(in_ego[np.hypot(*(in_ego[:, :2] - [x, y]).T) < 3, 2], 10)
             share = distances(points @ mount[:3, :3].T, mount[:3, 3] - [0, 0, ground], [Thing(x, y, CHILD)])
+            taken = (np.hypot(*(in_ego[:, :2] - [x, y]).T) < 1) & (in_ego[:, 2] > ground + 0.4)
+            if taken.any() or (share < 1).sum() < 3:
+                return None
             sweeps.append(like(sweep, points * np.minimum(share, 1)[:, None]))
         *_, (check, _, _) = self.checks(sweeps, vehicle)
         path = interpolate(np.linspace(0, 20, 9), arc_lengths(ahead), to_local(ahead[0], ahead))
@@ -104,6 +110,7 @@ if __name__ == "__main__":
             found = drive.vetoed(car)
             print(f"{name}, {label}: the driven path is vetoed at {found.sum()} of {len(found)} moments")
         stops = [drive.stops_for_a_child(last, PASSAT) for last in range(3, len(found))]
+        stops = [each for each in stops if each is not None]
         times = drive.milliseconds()
         print(f"  stops for a child at {sum(stops)} of {len(stops)}; ms for the sweep and for the candidates:", end=" ")
         print(np.median(times, 0).round(1), f"together {np.median(times.sum(1)):.1f}, at most {times.sum(1).max():.1f}")

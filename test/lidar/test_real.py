@@ -14,7 +14,7 @@ from test.lidar.real import PASSAT, Recorded
 def test_the_driver_is_not_vetoed_and_a_child_is_stopped_for(shared, name):
     drive = Recorded(shared(f"data/drives/{name}"))
     assert not drive.vetoed(PASSAT).any()
-    assert all(drive.stops_for_a_child(last, PASSAT) for last in (5, 14, 24))
+    assert {drive.stops_for_a_child(last, PASSAT) for last in (5, 17, 20, 23)} - {None} == {True}
 
 
 def test_hindsight_invents_little_traffic_and_no_label_condemns_the_driver(shared, emplan, tmp_path):

@@ -32,7 +32,7 @@ LANE_SPEED = 3.0  # m/s, above which a thing is taken to follow the road
 _STEP_S = 0.25
 _TIMES = np.arange(_STEP_S, PLAN_TIMES[-1] + _STEP_S, _STEP_S)
 _AT_TIMES = np.array([np.interp(_TIMES, PLAN_TIMES, row) for row in np.eye(len(PLAN_TIMES))])
-_CELLS, _FINEST_M = 80_000, 0.04
+_CELLS, _FINEST_M = 40_000, 0.04
 _FAR_M = 1000.0  # longer than any path
 
 
@@ -88,7 +88,7 @@ class ObstacleCheck:
         """The car sweeps what three discs on its axis do, and one distance map answers for all of them."""
         vehicle, room = self._vehicle, np.full(len(reach), np.inf)
         ends = np.minimum(reach, _FAR_M / 10)
-        counts = np.ceil(ends / (radii / 2)).astype(np.intp) + 1
+        counts = np.ceil(ends / (0.6 * radii)).astype(np.intp) + 1
         rows = np.repeat(np.arange(len(ends)), counts)
         along = (np.arange(len(rows)) - (counts.cumsum() - counts)[rows]) * (ends / (counts - 1))[rows]
         places, directions = lines.at(rows, along)
@@ -101,42 +101,35 @@ class ObstacleCheck:
     def _moving_room(self, lines: "_Lines", driven: Array, braking: Array, radii: Array) -> Array:
         """The car drives its path while traffic carries on; or it brakes, and so does the traffic ahead."""
         vehicle, speeds, courses, centres = self._vehicle, self._speeds, self._courses, self._centres
+        room, times = np.full(len(driven), np.inf), _TIMES[:, None]
         if not len(speeds):
-            return np.full(len(driven), np.inf)
+            return room
         along = np.hstack([driven, braking])  # [N, 2 T]
         places, directions = lines.at(np.arange(len(along))[:, None], along)
-        times = _TIMES[:, None]
         theirs = centres + courses * np.vstack([speeds * times, _braked(speeds, times, HARD_BRAKING)])  # [2 T, M]
-        halves = np.maximum(self._sizes / 2, PERSON_M) + np.outer(
-            speeds, [_STEP_S / 2, 0]
-        )  # so that none slips through
-
+        # Each is as long as it goes in a step, so that none slips through between two.
+        halves = np.maximum(self._sizes / 2, PERSON_M) + np.outer(speeds, [_STEP_S / 2, 0])
         behind = (centres.real < vehicle.front) & (courses.real > 0.7)
         # One that follows in the car's own track must keep its distance, and braking for it would be the worst.
         follows = (abs((centres / courses).imag) < halves[:, 1] + vehicle.width / 2) & (centres.real < 0) & behind
         horizon_s = max(self._reaction_s + self._speed / HARD_BRAKING + SPARE_S, LEAST_HORIZON_S)
         counts = np.vstack([(times <= horizon_s) | behind, np.tile(~behind, (len(times), 1))]) & ~follows
-        near_m = np.hypot(*halves.T) + vehicle.length + self._margin_m
-        for part in (np.real, np.imag):
-            low, high = part(places).min(0)[:, None], part(places).max(0)[:, None]
-            counts &= (part(theirs) > low - near_m) & (part(theirs) < high + near_m)
-        step, thing = np.nonzero(counts)
-        passes = np.zeros((len(places), len(speeds)), bool)
-        for each in np.flatnonzero(counts.any(0) & (speeds > LANE_SPEED) & ~behind & (courses.imag != 0)):
+
+        half_length = (vehicle.length + FRONT_MARGIN_M) / 2
+        middles = places + directions * (half_length - vehicle.rear)
+        path, step, thing = _near(middles, theirs, counts, np.hypot(*halves.T) + math.hypot(half_length, radii.max()))
+        ego = _box(middles[path, step], directions[path, step], half_length, radii[path])
+        touches = np.maximum.reduce(gaps(ego, _box(theirs[step, thing], courses[thing], *halves[thing].T))) <= 0
+        touches &= along[path, step] > MOVED_M
+        if abs(self._curvature) > BEND:  # the next lane bends too, though its traffic seems to come straight at ours
+            off_the_bend = abs(abs(places[path, step] - 1j / self._curvature) - 1 / abs(self._curvature))
+            touches &= ~behind[thing] | (off_the_bend > LEAVING_M)
+        oncoming = (speeds > LANE_SPEED) & (courses.real < 0) & (courses.imag != 0)
+        for each in np.unique(thing[touches & oncoming[thing]]):
             abreast = np.arange(len(places)), abs(places - centres[each]).argmin(1)
             offsets, width = centres[each] - places[abreast], halves[each, 1] + vehicle.width / 2
-            passes[:, each] = _keeps_its_lane(offsets, courses[each], directions[abreast], width)
-
-        places, directions, along = places[:, step], directions[:, step], along[:, step]
-        half_length = (vehicle.length + FRONT_MARGIN_M) / 2
-        ego = _box(places + directions * (half_length - vehicle.rear), directions, half_length, radii[:, None])
-        other = _box(theirs[step, thing], courses[thing], *halves[thing].T)
-        touches = (np.maximum.reduce(gaps(ego, other)) <= 0) & (along > MOVED_M)
-        touches &= ~passes[:, thing]
-        if abs(self._curvature) > BEND:  # the next lane bends too, though its traffic seems to come straight at ours
-            off_the_bend = abs(abs(places - 1j / self._curvature) - 1 / abs(self._curvature))
-            touches &= ~behind[thing] | (off_the_bend > LEAVING_M)
-        room = np.where(touches, along, np.inf).min(1, initial=np.inf)
+            touches &= (thing != each) | ~_keeps_its_lane(offsets, courses[each], directions[abreast], width)[path]
+        np.minimum.at(room, path[touches], along[path, step][touches])
         return np.asarray(np.maximum(room - self._speed * _STEP_S, 0))
 
 
@@ -167,8 +160,19 @@ class _Lines:
         return np.interp(where, self._knots, self._places), np.interp(where, self._knots, self._directions)
 
 
+def _near(ours: Array, theirs: Array, counts: Array, radii: Array) -> tuple[Array, Array, Array]:
+    """The (path, step, thing) at which [N, T] places are within [M] radii of the [T, M] places that count."""
+    for axis in (np.real, np.imag):
+        low, high = axis(ours).min(0)[:, None], axis(ours).max(0)[:, None]
+        counts = counts & (axis(theirs) > low - radii) & (axis(theirs) < high + radii)
+    step, thing = np.nonzero(counts)
+    apart = ours.T.astype(np.complex64, order="C")[step] - theirs[step, thing, None].astype(np.complex64)
+    pair, path = np.nonzero(apart.real**2 + apart.imag**2 < radii[thing, None].astype(np.float32) ** 2)
+    return path, step[pair], thing[pair]
+
+
 def _keeps_its_lane(offset: Array, course: Array, direction: Array, width: Array) -> Array:
-    """Whether a thing further round a bend is on a lane inside the path's, and only seems to head across it.
+    """Whether an oncoming thing further round a bend is on a lane inside the path's, and only seems to head across it.
 
     The chord between two places on one bend halves the angle between their directions. `offset` is from the path.
     """

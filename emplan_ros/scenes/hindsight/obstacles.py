@@ -81,9 +81,9 @@ def _standing(sweeps: Sequence[tuple[float, RoadSweep]], cells: list[Array], gri
 
 def _times_empty(places: Array, sweeps: Sequence[tuple[float, RoadSweep]]) -> Array:
     """How many sweeps saw through each of [N, 2] places, from near enough not to miss a thing there."""
-    empty = np.zeros(len(places), int)
+    empty, places = np.zeros(len(places), int), places @ [1, 1j]
     for _, sweep in sweeps:
-        empty += sweep.sees_through(places, EMPTY_MARGIN_M) & (np.hypot(*(places - sweep.pose[:2]).T) < EMPTY_RANGE_M)
+        empty += sweep.sees_through(places, EMPTY_MARGIN_M) & (abs(places - complex(*sweep.pose[:2])) < EMPTY_RANGE_M)
     return empty
 
 
