@@ -25,7 +25,7 @@ HERE = Path(__file__).parent
 
 def nodes(context):
     given = context.launch_configurations
-    settings = {name: given[name] for name in ("bag", "odometry", "route") if given[name]}
+    settings = {name: given[name] for name in ("bag", "odometry", "route", "points") if given[name]}
     if given["cameras"]:
         settings["cameras"] = [topic.strip(" '\"") for topic in given["cameras"].strip("[]").split(",")]
     executable = Path(get_package_prefix("emplan_ros"), "lib/emplan_ros/player")
@@ -59,6 +59,7 @@ def generate_launch_description():
             DeclareLaunchArgument("cameras", default_value="", description="Image topics, separated by commas."),
             DeclareLaunchArgument("odometry", default_value="", description="Where the bag has several."),
             DeclareLaunchArgument("route", default_value="", description="A nav_msgs/Path topic."),
+            DeclareLaunchArgument("points", default_value="", description="A LiDAR topic, for the obstacle check."),
             DeclareLaunchArgument("rate", default_value="1.0", description="Times real time."),
             DeclareLaunchArgument("loop", default_value="false"),
             DeclareLaunchArgument("rviz", default_value="true"),

@@ -21,6 +21,7 @@ def replay(
     odometry: Odometry = None,
     route: Annotated[str | None, Option(help="The nav_msgs/Path topic that is the route.")] = None,
     lidar: Lidar = None,
+    obstacle_check: Annotated[bool, Option(help="Let the LiDAR veto plans, as a node with `points` does.")] = True,
     live: Annotated[
         str | None, Option(help="The plans of the node that ran, where there are several; or `none`.")
     ] = None,
@@ -63,6 +64,7 @@ def replay(
         device,
         window_s=(start, math.inf if duration is None else start + duration),
         hindsight=hindsight,
+        obstacle_check=obstacle_check,
         video=not many if video is None else video,
         turn_degrees=turn,
         max_rate=rate,

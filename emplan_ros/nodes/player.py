@@ -16,7 +16,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.stamps import stamp_ns
-from emplan_ros.logs.bags.inputs import Choices, Inputs, find_inputs
+from emplan_ros.logs.bags.inputs import Choices, Inputs, find_inputs, find_lidar
 from emplan_ros.logs.bags.reader import Bag
 from emplan_ros.logs.bags.types import typestore
 from emplan_ros.messages.basic import to_header, to_tf, to_time
@@ -38,6 +38,7 @@ class Settings:
     cameras: tuple[str, ...] = ()
     odometry: str = ""
     route: str = ""
+    points: str = ""  # played only if it is named
     rate: Annotated[float, msgspec.Meta(gt=0)] = 1.0
     loop: bool = False
 
@@ -45,6 +46,8 @@ class Settings:
         if not self.bag:
             raise InputError("`bag` is not set. Name a bag's folder or file.")
         bag = Bag.open(Path(self.bag).expanduser())
+        if self.points:
+            find_lidar(bag, self.points, scans=True)
         return bag, find_inputs(bag, Choices(self.cameras, self.odometry or None, self.route or None))
 
 
@@ -53,7 +56,7 @@ class PlayerNode(Node):  # type: ignore[misc]
         super().__init__("player", **options)
         self._settings = declare_settings(self, Settings)
         self._bag, inputs = self._settings.open()
-        self._inputs, self._played = inputs, {*inputs.topics, *self._bag.topics.keys() & {"/tf"}}
+        self._inputs, self._played = inputs, {*inputs.topics, *self._bag.topics.keys() & {"/tf", self._settings.points}}
         # Video goes out as CompressedImage, so that a desk needs no more packages for it.
         types = {topic: self._bag.topics[topic].type for topic in self._played}
         kinds = {

@@ -50,6 +50,7 @@ class PilotStatus:
     def values(self) -> dict[str, str]:
         observer = self._pilot.observer
         values: dict[str, object] = {"device": self._pilot.planner.device, "sets": self.sets, **self._counts}
+        values["control"] = self._pilot.navigator.needs_guidance  # by which `prepare bag` knows who drove
         if self._last:
             guidance = self._last.guidance
             values |= {"command": guidance.command.name, "speed_limit_mps": guidance.speed_limit}

@@ -30,7 +30,7 @@ class ShownMoment(msgspec.Struct, omit_defaults=True, gc=False):
     live_difference_m: float | None = None
     obstacles: Rows = []  # x, y, heading, length, width, and 1 if it moves
     collision: bool = False  # whether the plan runs into something that the LiDAR saw
-    classes: bytes = b""  # a PNG to lay over the strip: what a segmenter took for what
+    classes: bytes = b""  # a JPEG of the strip, tinted with what a segmenter took for what
 
     @property
     def severity(self) -> float:

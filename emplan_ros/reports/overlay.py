@@ -19,7 +19,9 @@ COMPARED: Colour = (255, 140, 0)
 LIVE: Colour = (230, 90, 220)
 DRIVEN: Colour = (255, 255, 255)
 
-_TINTS, _TINT_SHARE = np.array([(0, 230, 60), (255, 40, 0), (220, 0, 255)], np.float32), 0.55
+TINTS: dict[str, Colour] = {"road": (0, 230, 60), "vehicles": (255, 40, 0), "people": (220, 0, 255)}
+
+_TINTS, _TINT_SHARE = np.array(list(TINTS.values()), np.float32), 0.55
 _HALF_WIDTH = 0.9  # metres: a car's track
 _STEP = 0.8  # metres between the points of a drawn path, so that it bends with the lens
 _SHIFT = 4  # OpenCV's fractional bits of a pixel

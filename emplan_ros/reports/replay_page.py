@@ -14,7 +14,7 @@ from emplan_ros.core.plan import HEADS
 from emplan_ros.core.rig import Rig
 from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.reports.moment import PATH_COLOURS, ShownMoment, rows
-from emplan_ros.reports.overlay import ground_grids
+from emplan_ros.reports.overlay import TINTS, ground_grids
 from emplan_ros.reports.page import write_page
 
 _MOST_POINTS = 20_000
@@ -51,7 +51,7 @@ def write_replay_page(path: Path, name: str, summary: Mapping[str, Any], timelin
     # Within a script, only `<` could end it, and JSON has that only in strings.
     script = Markup(msgspec.json.encode(data).decode().replace("<", "\\u003c"))
     context = {"listed": shown.listed, "thinned": len(shown.moments), "colours": data["colours"], "heads": HEADS}
-    write_page(path, "replay.html", name=name, summary=summary, data=script, **context)
+    write_page(path, "replay.html", name=name, summary=summary, data=script, tints=TINTS, **context)
 
 
 def _peaks(values: Array) -> Array:

@@ -12,7 +12,7 @@ from emplan_ros.core.geometry import Array
 from emplan_ros.core.rig import Rig
 from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.reports.moment import PATH_COLOURS, ShownMoment
-from emplan_ros.reports.overlay import DRIVEN, Colour, draw_paths
+from emplan_ros.reports.overlay import DRIVEN, TINTS, Colour, draw_paths
 from emplan_ros.reports.top_view import draw_moment_from_above
 from emplan_ros.reports.video import video_writer
 
@@ -45,13 +45,16 @@ def video_frame(moment: ShownMoment, rig: Rig, vehicle: Vehicle) -> Array:
     for text, colour in texts:
         cv2.putText(frame, text, (left, len(frame) - 9), cv2.FONT_HERSHEY_SIMPLEX, 0.5, colour, 1, cv2.LINE_AA)
         left = max(left + cv2.getTextSize(text, cv2.FONT_HERSHEY_SIMPLEX, 0.5, 1)[0][0] + 24, 420)
+    for row, (name, colour) in enumerate(TINTS.items() if moment.classes else ()):
+        cv2.putText(frame, name, (8, 18 + 18 * row), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (0, 0, 0), 3, cv2.LINE_AA)
+        cv2.putText(frame, name, (8, 18 + 18 * row), cv2.FONT_HERSHEY_SIMPLEX, 0.5, colour, 1, cv2.LINE_AA)
     coloured = [(poses, PATH_COLOURS[name]) for name, poses in paths.items()]
     candidates, obstacles = np.array(moment.candidates), np.array(moment.obstacles)
     return np.hstack([frame, draw_moment_from_above(coloured, candidates, obstacles, vehicle, len(frame))])
 
 
 def _camera_view(moment: ShownMoment, paths: dict[str, Array], rig: Rig) -> Array:
-    strip = simplejpeg.decode_jpeg(moment.jpeg)
+    strip = simplejpeg.decode_jpeg(moment.classes or moment.jpeg)
     height, width = strip.shape[:2]
     if width != _WIDTH:
         strip = cv2.resize(strip, (_WIDTH, round(height * _WIDTH / width)))

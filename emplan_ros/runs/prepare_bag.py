@@ -1,7 +1,7 @@
 """Bags into a dataset: what the cameras saw, labelled with where the car then drove and what its LiDAR saw."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -19,6 +19,7 @@ from emplan_ros.logs.bags.ahead import read_ahead
 from emplan_ros.logs.bags.driven import ENDED
 from emplan_ros.logs.bags.identity import Identity, group_into_drives
 from emplan_ros.logs.bags.inputs import Choices, Inputs, find_inputs, find_lidar
+from emplan_ros.logs.bags.left_out import LeftOut, Span, find_engagement, match_stretches, self_driven
 from emplan_ros.logs.bags.reader import Bag, find_bags
 from emplan_ros.logs.bags.recording import BY_DESIGN, Recording
 from emplan_ros.logs.bags.sweeps import Sweeps
@@ -46,6 +47,8 @@ class _Labelling:
     turn_degrees: float
     segmented_for: Policy | None
     device: str
+    engagement: list[str]  # the topics that tell when the planner drove
+    listed: list[Span]
 
 
 def prepare_bags(
@@ -61,18 +64,21 @@ def prepare_bags(
     turn_degrees: float = 0.0,
     segmented_for: Policy | None = None,
     device: str = "auto",
+    engaged: str | None = None,
+    leave_out: Mapping[str, list[Span]] | None = None,
 ) -> Report:
     """An unusable bag is an error where it was named, and is listed as left out where it was found in a folder.
 
     With `segmented_for`, the dataset holds that policy's class pictures in place of strips.
     """
     found = [find_bags(path) for path in paths]
-    drives: dict[Identity, tuple[Bag, Inputs, str | None, bool]] = {}
+    drives: dict[Identity, tuple[Bag, Inputs, str | None, list[str], bool]] = {}
+    listed = match_stretches(leave_out or {}, [bag for bags in found for bag in bags])
     unusable: list[Problem] = []
     for bag, named in ((bag, len(bags) == 1) for bags in found for bag in bags):
         try:
             inputs, lidar = find_inputs(bag, choices, guided=False), find_lidar(bag, choices.lidar)
-            identity = Identity.of(bag, inputs.cameras[0])
+            identity, engagement = Identity.of(bag, inputs.cameras[0]), find_engagement(bag, engaged)
         except InputError as error:
             if named:
                 raise
@@ -80,20 +86,32 @@ def prepare_bags(
             continue
         if twin := next((known for known in drives if known[1:] == identity[1:]), None):
             unusable.append(Problem(str(bag.path), f"a copy of {twin.name}"))
+            listed.setdefault(drives[twin][0].path, []).extend(listed.get(bag.path, []))
         else:
-            drives[identity] = bag, inputs, lidar, named
+            drives[identity] = bag, inputs, lidar, engagement, named
     if not drives:
         raise InputError(f"{unusable[0].where}: {unusable[0].cause}")
 
     splits = split_by_drive(list(drives), validation_fraction)
     jobs: dict[str, Job] = {"unusable bags": partial(iter, unusable)} if unusable else {}
-    for identity, (bag, inputs, lidar, named) in drives.items():
+    for identity, (bag, inputs, lidar, engagement, named) in drives.items():
         new_observer = partial(Observer, rig, strip_size, inputs.cameras, calibration, max_rate_hz=rate_hz)
         turn = turn_degrees if splits[identity] == "train" else 0.0
-        labelling = _Labelling(identity, splits[identity], lidar, calibration, rig, turn, segmented_for, device)
+        labelling = _Labelling(
+            identity,
+            splits[identity],
+            lidar,
+            calibration,
+            rig,
+            turn,
+            segmented_for,
+            device,
+            engagement,
+            listed.get(bag.path, []),
+        )
         jobs[str(identity)] = partial(_job, bag, inputs, new_observer, labelling, named)
     settings = {"topics": choices, "calibration": calibration, "rate": rate_hz, "validation": validation_fraction}
-    settings["turn"] = turn_degrees
+    settings |= {"turn": turn_degrees, "engaged": engaged, "leave_out": repr(leave_out) if leave_out else None}
     if segmented_for and segmented_for.segmenter_head:
         settings["segmenter"], strip_size = digest(segmented_for.segmenter_head)[:16], segmented_for.config.input_size
         if choose_device(device).type == "cuda":
@@ -131,9 +149,13 @@ def _samples(recording: Recording, observer: Observer, labelling: _Labelling) ->
     segment = policy and tuned_segmenter(policy, choose_device(labelling.device))
     classes = BagClasses(labelling.rig, segment) if segment else None
     left_out: Counter[str] = Counter()
+    unwanted = LeftOut(self_driven(recording.bag, labelling.engagement), labelling.listed)
     parked_ns = None  # when the last sample was taken, if the car has stood since
     sets = ((arrival, observer.add(topic, message, arrival)) for topic, arrival, message in recording.messages())
     for number, (arrival_ns, frames) in enumerate(read_ahead((at, frames) for at, frames in sets if frames)):
+        if why := unwanted.cause((arrival_ns - recording.bag.span_ns[0]) * 1e-9):
+            left_out[why] += 1
+            continue
         future = recording.driven.future(frames.stamp_ns, arrival_ns)
         # Where the bag ends, the waypoints that it still holds are learnt, and the rest are masked.
         if future.flaw and (future.flaw != ENDED or np.isnan(future.poses[1]).any()):

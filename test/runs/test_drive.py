@@ -1,4 +1,5 @@
 import json
+import re
 
 import av
 import numpy as np
@@ -39,6 +40,15 @@ def test_a_policy_drives_is_filmed_and_resumes(emplan, short_routes, tmp_path, c
     assert str(folder / "route_01.mp4") in capsys.readouterr().out
     with av.open(folder / "route_01.mp4") as video:
         assert video.streams.video[0].frames == round(10 * first["routes"][0]["time_s"])
+
+    page = (folder / "report.html").read_text(encoding="utf-8")
+    *_, route, driven, speeds = (
+        np.array([pair.split(",") for pair in points.split()], float) for points in re.findall('points="(.*?)"', page)
+    )
+    assert project(route, driven[-5:])[1].max() < 7  # pixels, of 7 to a metre
+    top_kmh = int(re.findall(r"(\d+) km/h", page)[-1])
+    mean_speed = (1 - speeds[:, 1].mean() / 280) * top_kmh / 3.6
+    assert mean_speed == pytest.approx(first["routes"][0]["driven_m"] / first["routes"][0]["time_s"], rel=0.1)
 
     filmed_at = (folder / "route_01.mp4").stat().st_mtime_ns
     assert emplan("drive", "--weights", weights, "--routes", 2, *short_routes, "-o", folder) == 0

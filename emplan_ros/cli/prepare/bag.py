@@ -21,6 +21,10 @@ def bag(
         float, Option(min=0, max=20, metavar="DEGREES", help="Turn every second training sample by up to this much.")
     ] = 0.0,
     validation: Annotated[float, Option(min=0, max=1, help="The share of the drives to hold out.")] = 0.1,
+    leave_out: Annotated[Path | None, Option(help="A YAML file of the stretches that are not to be learnt.")] = None,
+    engaged: Annotated[
+        str | None, Option(help="The Bool or ControlModeReport topic that says when no human drove; or `none`.")
+    ] = None,
     workers: Annotated[int | None, Option(min=1, help="Processes. By default, one a core.")] = None,
     device: Annotated[
         str, Option(help="For the segmenter of weights such as `road`: auto, cpu, cuda or cuda:N.")
@@ -30,6 +34,7 @@ def bag(
     from emplan_ros.core.rig import standard_rig
     from emplan_ros.dataset import Dataset
     from emplan_ros.logs.bags.inputs import Choices
+    from emplan_ros.logs.bags.left_out import load_stretches
     from emplan_ros.policy import config
     from emplan_ros.policy.checkpoint import Checkpoint
     from emplan_ros.runs.prepare_bag import prepare_bags
@@ -48,7 +53,20 @@ def bag(
         rig, size = standard_rig(), config.preset(preset or "small").strip_size
     choices, mounting = Choices(cameras or (), odometry, lidar=lidar), Calibration.load(calibration)
     report = prepare_bags(
-        bags, output, rig, size, choices, mounting, rate, validation, workers, turn, segmented_for, device
+        bags,
+        output,
+        rig,
+        size,
+        choices,
+        mounting,
+        rate,
+        validation,
+        workers,
+        turn,
+        segmented_for,
+        device,
+        engaged,
+        load_stretches(leave_out),
     )
     print(report)
     if "val" not in report.splits:

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from itertools import islice
 
 from emplan_ros.core.errors import InputError
+from emplan_ros.lidar.returns import LIDAR_TYPES
 from emplan_ros.logs.bags.reader import Bag
 from emplan_ros.sensors.lens import base_topic, camera_info_topic
 from emplan_ros.sensors.message_type import CAMERA_TYPES, ODOMETRY_TYPES
 
 _TF = "tf2_msgs/msg/TFMessage"
 _NOT_THE_CAR = re.compile(r"goal|initial|target")
-_CLOUD = "sensor_msgs/msg/PointCloud2"
+CLOUD = "sensor_msgs/msg/PointCloud2"
 _NOT_A_VIEW = re.compile(r"depth|disparity|debug|segmentation|theora|/zstd$", re.IGNORECASE)
 # A Path may as well be a planner's output or a localiser's trail, and either would give wrong commands.
 _ROUTE_NAME = re.compile(r"route|waypoints|global_plan|^/plan$")
@@ -81,12 +82,15 @@ def find_inputs(bag: Bag, choices: Choices, guided: bool = True) -> Inputs:
     )
 
 
-def find_lidar(bag: Bag, chosen: str | None) -> str | None:
-    """Of several clouds, Autoware's name tells the one that joins the others."""
+def find_lidar(bag: Bag, chosen: str | None, scans: bool = False) -> str | None:
+    """Of several clouds, Autoware's name tells the one that joins the others. `scans` admits a LaserScan too."""
     if chosen == "none":
         return None
-    joined = [name for name in _of_type(bag, _CLOUD) if "concatenated" in name]
-    return _one(bag, "--lidar", chosen or (joined[0] if len(joined) == 1 else None), _CLOUD)
+    if chosen:
+        return _named(bag, chosen, *(LIDAR_TYPES if scans else [CLOUD]))
+    joined = [name for name in _of_type(bag, CLOUD) if "concatenated" in name]
+    cloud = joined[0] if len(joined) == 1 else _one(bag, "--lidar", None, CLOUD)
+    return cloud or (_one(bag, "--lidar", None, "sensor_msgs/msg/LaserScan") if scans else None)
 
 
 def _cameras(bag: Bag) -> list[str]:

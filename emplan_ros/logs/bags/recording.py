@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any, TypeAlias
 
@@ -30,7 +30,7 @@ class Recording:
     inputs: Inputs
     calibration: list[Arrival]
     driven: DrivenPath
-    odometry_frame: str | None = None  # its child frame
+    mounting: Mounting = field(init=False)  # as it was known at the first set of frames
     live: LivePlans | None = None
 
     @staticmethod
@@ -40,9 +40,9 @@ class Recording:
         """Read the calibration and the odometry, or refuse a bag of which nothing could be planned."""
         transforms = _first_transforms(bag, inputs)
         recording = Recording(bag, inputs, transforms + _first_infos(bag, inputs), DrivenPath())
-        heard = recording.check(recording.connect(new_observer()))
+        recording.mounting = recording.check(recording.connect(new_observer()))
         observer, resets = recording.connect(new_observer()), None
-        observer.mounting.image_frames.update(heard.image_frames)
+        observer.mounting.image_frames.update(recording.mounting.image_frames)
         if inputs.live_plans:
             recording.live = LivePlans(inputs.live_plans, bag.topics[inputs.live_plans].type)
         odometry: Iterable[Arrival] = recording._odometry()
@@ -56,16 +56,16 @@ class Recording:
                     recording.driven.stretches[-1].add(samples[0])  # a bare pose's velocity comes with the next
                     resets = observer.resets
                 recording.driven.stretches[-1].add(samples[-1])
-        recording.odometry_frame = heard.odometry_frame
         return recording
 
     def connect(self, observer: Observer) -> Observer:
         observer.odometry_topic = self.inputs.odometry
         return observer
 
-    def messages(self) -> Iterator[Arrival]:
+    def messages(self, *more_topics: str) -> Iterator[Arrival]:
         """The calibration comes first: a recorder hears latched messages late, but a node on the vehicle had them."""
-        return chain(self.calibration, self.bag.messages(self.inputs.topics))
+        topics = (*self.inputs.topics, *more_topics)
+        return chain(self.calibration, self.bag.messages(topics, changes_of=self.inputs.camera_infos))
 
     def _odometry(self) -> Iterator[Arrival]:
         """A live node's plans are picked up on the way, as each pass over a bag reads nearly all of it."""

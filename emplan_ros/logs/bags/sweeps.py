@@ -23,7 +23,6 @@ from emplan_ros.logs.bags.recording import Recording
 from emplan_ros.scenes.hindsight import AHEAD_S, BEHIND_S, DRIVEN_TIMES, RoadSweep, hindsight_scene, read_sweep
 from emplan_ros.scoring import Scene, score
 from emplan_ros.sensors.calibration import Calibration
-from emplan_ros.sensors.mounting import Mounting
 
 _PERIOD_S = 0.18  # sweeps that come faster are not decoded
 _DELAY_S = 1.0  # the most by which a sweep may be recorded later than an image of the same stamp
@@ -74,11 +73,7 @@ class Sweeps:
         self.unjudged: Counter[str] = Counter()  # moments that got no scene, by cause
         self.disputed = 0  # scenes without a verdict on time to collision
         self._recording, self._topic, self._calibration = recording, topic, calibration
-        self._mounting = Mounting(recording.inputs.cameras, calibration)
-        for _, _, message in recording.calibration:
-            if hasattr(message, "transforms"):
-                self._mounting.transforms.add(message)
-        self._mounting.odometry_frame = recording.odometry_frame
+        self._mounting = recording.mounting
         self._body, self._tracker = Body(calibration.vehicle), ObstacleTracker()
         self._coming, self._held = self._clouds_once_learnt(), deque[_Cloud]()
 

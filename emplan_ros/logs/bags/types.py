@@ -9,7 +9,9 @@ from emplan_ros.messages.factory import own_definitions
 from emplan_ros.sensors.message_type import COMPRESSED_VIDEO, FFMPEG_PACKET
 
 PLAN_START = "emplan_ros/msg/PlanStart"
+CONTROL_MODE = "autoware_vehicle_msgs/msg/ControlModeReport"
 _FIELDS = {
+    CONTROL_MODE: "builtin_interfaces/Time stamp, uint8 mode",
     FFMPEG_PACKET: "std_msgs/Header header, int32 width, int32 height, string encoding, uint64 pts, uint8 flags, "
     "bool is_bigendian, uint8[] data",
     COMPRESSED_VIDEO: "builtin_interfaces/Time timestamp, string frame_id, uint8[] data, string format",

@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 from emplan_ros.core.camera import Camera
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.vehicle import Vehicle
+from emplan_ros.logs.bags.left_out import ENGAGED
 from emplan_ros.logs.bags.types import typestore
 from emplan_ros.logs.bags.writer import BagWriter
 from emplan_ros.messages.car import CarMessages
@@ -40,7 +41,7 @@ def load_cameras(path: Path) -> tuple[Camera, ...]:
 
 
 @contextmanager
-def recording(trial: Trial, folder: Path) -> Iterator[Callable[[], None]]:
+def recording(trial: Trial, folder: Path, self_driven: bool) -> Iterator[Callable[[], None]]:
     """Yields a function that writes the trial's present moment. The bag appears once the block has succeeded."""
     messages = CarMessages(bag_factory(typestore()), trial.cameras, mount_on(trial.vehicle))
     folder.parent.mkdir(parents=True, exist_ok=True)
@@ -48,6 +49,9 @@ def recording(trial: Trial, folder: Path) -> Iterator[Callable[[], None]]:
         with BagWriter(Path(scratch, folder.name)) as bag:
             for topic, message in messages.constants(trial.stamp_ns, trial.course.line):
                 bag.write(topic, trial.stamp_ns, message, latched=True)
+            bag.write(
+                ENGAGED, trial.stamp_ns, bag_factory(typestore())("std_msgs/Bool", data=self_driven), latched=True
+            )
 
             def write() -> None:
                 tf = messages.tf(trial.stamp_ns, trial.world.state.pose)

@@ -186,7 +186,7 @@ def _drive(
     extra, vehicle = settings.scenarios == "all", Calibration.load(settings.rig).vehicle
     with (
         Trial(course, cameras, film, settings.blocked_after_s, settings.look, extra, settings.intent, vehicle) as trial,
-        recording(trial, bag) if bag else nullcontext() as record,
+        recording(trial, bag, self_driven=planner is not None) if bag else nullcontext() as record,
     ):
         if planner:
             source, limit = _decision_source(trial, settings, version, device), settings.speed_limit or math.inf

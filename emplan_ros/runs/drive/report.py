@@ -9,6 +9,7 @@ import msgspec
 import simplejpeg
 
 from emplan_ros.core.files import write_summary
+from emplan_ros.reports.drive_charts import chart_drive
 from emplan_ros.reports.page import write_page
 from emplan_ros.runs.drive.cases import tally
 from emplan_ros.runs.drive.trial import Outcome
@@ -34,7 +35,12 @@ def write_report(folder: Path, settings: Mapping[str, object], outcomes: Sequenc
         for outcome in outcomes
         for infraction, jpeg in zip(outcome.score.infractions, outcome.pictures, strict=True)
     ]
-    write_page(folder / "report.html", "drive.html", incidents=incidents, **summary)
+    charts = {
+        each.name: chart_drive(each.trace, [infraction.time_s for infraction in each.score.infractions])
+        for each in outcomes
+        if each.trace
+    }
+    write_page(folder / "report.html", "drive.html", incidents=incidents, charts=charts, **summary)
     write_summary(folder, summary)
     return summary
 

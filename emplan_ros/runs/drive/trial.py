@@ -11,6 +11,7 @@ from typing import Any
 import cv2
 import msgspec
 import numpy as np
+import shapely
 
 from emplan_ros.control.follower import Control
 from emplan_ros.core.camera import Camera
@@ -22,6 +23,7 @@ from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.core.verdict import Outcome as Ruling
 from emplan_ros.messages.car import POINTS, CarMessages
 from emplan_ros.messages.factory import Message
+from emplan_ros.reports.drive_charts import DriveTrace
 from emplan_ros.reports.video import video_writer
 from emplan_ros.runs.drive.cases import Case, Judge
 from emplan_ros.runs.drive.film import compose
@@ -52,6 +54,7 @@ class Outcome:
     vetoes: dict[str, int] = field(default_factory=dict)  # steps driven under one, by reason
     cases: list[Case] = field(default_factory=list)
     faults: list[dict[str, Any]] = field(default_factory=list)  # of those stops, with their sources
+    trace: DriveTrace | None = None
 
     def save(self, path: Path) -> None:
         with atomic_path(path) as partial:
@@ -83,6 +86,7 @@ class Trial(ExitStack):
         self._pictures: list[bytes] = []
         self._stops = FaultCounts()
         self._vetoes: Counter[str] = Counter()
+        self._states: list[tuple[float, float, float, float, bool]] = []
         self._alert = "", -math.inf
         self._frames = self._steps_at_rest = 0
         self.world = self.enter_context(World(course, self.vehicle, extra_scenarios))
@@ -118,6 +122,8 @@ class Trial(ExitStack):
             self._frames += 1
         state = self.world.step(control.acceleration, (control.steering_angle - ego.steering) / DT)
         self._images = []
+        x, y = state.pose[:2].round(2).tolist()
+        self._states.append((round(state.time, 1), x, y, round(float(state.ego.speed), 2), bool(plan and plan.faults)))
         contacts = self.world.contacts()
         if self.judge:
             self.judge.watch(state, crashed=len(contacts) > 0)
@@ -130,8 +136,26 @@ class Trial(ExitStack):
         course, score = self.course, self.referee.score()
         stops, vetoes, cases = dict(self._stops.by_code), dict(self._vetoes), self.judge.cases() if self.judge else []
         return Outcome(
-            course.name, float(course.length), score, self._pictures, stops, video, vetoes, cases, self._stops.rows
+            course.name,
+            float(course.length),
+            score,
+            self._pictures,
+            stops,
+            video,
+            vetoes,
+            cases,
+            self._stops.rows,
+            self._trace(),
         )
+
+    def _trace(self) -> DriveTrace | None:
+        line = self.course.line[:, :2]
+        centre, reach = (line.min(0) + line.max(0)) / 2, 0.6 * np.ptp(line, axis=0).max() + 30
+        lanes = (lane.centre for lane in self.course.town.lanes.values() if lane.kind == "driving")
+        roads = [
+            _sparse(lane) for lane in lanes if (np.maximum(lane.min(0) - centre, centre - lane.max(0)) < reach).all()
+        ]
+        return DriveTrace(self._states, _sparse(line), roads) if self._states else None
 
     @cached_property
     def _lidar(self) -> Lidar:
@@ -150,3 +174,7 @@ class Trial(ExitStack):
         drawable = plan.poses if plan and np.isfinite(plan.poses).all() else None
         chase = self._chase.render(state, self.course.seed, drawable)
         return compose(chase, self.images(), "   ".join(figures), alert, self.caption)
+
+
+def _sparse(line: Array) -> list[tuple[float, float]]:
+    return [(round(x, 1), round(y, 1)) for x, y in shapely.LineString(line).simplify(0.3).coords]

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -29,7 +29,7 @@ from emplan_ros.runs.replay.turn import TurnCheck
 from emplan_ros.sensors.video import is_video
 
 Watch: TypeAlias = Callable[[Array, PlanJob, Plan], ShownMoment]
-_KEY_FRAMES_S = 10.0  # at most this far apart
+_LEAD_IN_S = 10.0  # before --start, for a video's key frame and for the tracking of obstacles
 _SUCCESSIVE_S = 1.5  # plans further apart are not held against each other
 
 
@@ -41,10 +41,11 @@ class ReplayPass:
         recording: Recording,
         planner: Planner,
         settings: ReplaySettings,
+        lidar: str | None = None,
         turn: TurnCheck | None = None,
         with_progress: bool = True,
     ) -> None:
-        self.recording, self.turn = recording, turn
+        self.recording, self.lidar, self.turn = recording, lidar, turn
         self.pilot = Pilot(
             planner,
             recording.inputs.cameras,
@@ -55,6 +56,9 @@ class ReplayPass:
             raise_errors=True,
         )
         self.pilot.navigator.speed_limit = settings.speed_limit
+        if lidar:
+            self.pilot.require_lidar(lidar)
+        self.overruled = 0  # plans whose first choice the obstacle check vetoed
         self.on_gpu = planner.device.type == "cuda"
         self.hindsight = settings.hindsight and not recording.inputs.guidance  # whether commands come from the drive
         self.unplanned: Counter[str] = Counter()  # frames, by cause
@@ -121,6 +125,7 @@ class ReplayPass:
             self.stops.add(plan.faults)
             self.stopped_s.add((arrival_ns - self.recording.bag.span_ns[0]) // SECOND)
         if isinstance(event, PlanJob) and event.observation:
+            self.overruled += bool(event.obstacles and event.obstacles.overruled)
             if self.turn:
                 self.turn.add(event.observation, event.frames, moving=not future.waiting)
             moment = self._record(event, plan, future)
@@ -130,16 +135,20 @@ class ReplayPass:
 
     def _events(self) -> Iterator[PlanJob | Health]:
         (start_s, end_s), recording = self._settings.window_s, self.recording
-        bag_start_ns, messages = recording.bag.span_ns[0], iter(recording.messages())
+        bag_start_ns, lidars = recording.bag.span_ns[0], [self.lidar] if self.lidar else []
+        messages = recording.messages(*lidars)
         if self._with_progress:
-            total = sum(recording.bag.topics[topic].count for topic in recording.inputs.topics)
+            counted = {*recording.inputs.topics, *lidars} - {*recording.inputs.camera_infos}
+            total = sum(recording.bag.topics[topic].count for topic in counted)
             messages = iter(progress(messages, "Replaying", total))
         for topic, arrival_ns, message in messages:
             self._read_s = (arrival_ns - bag_start_ns) * 1e-9
             if self._read_s > end_s:
                 return
             early = start_s and self._read_s < start_s
-            if early and topic in recording.inputs.cameras and not _leads_in(message, start_s - self._read_s):
+            if early and topic in recording.inputs.cameras and not is_video(message):
+                continue
+            if early and topic in (*recording.inputs.cameras, *lidars) and self._read_s < start_s - _LEAD_IN_S:
                 continue
             job = self.pilot.add(topic, message, arrival_ns)
             if early:
@@ -181,8 +190,3 @@ class ReplayPass:
         shared = (PLAN_TIMES > 0) & (PLAN_TIMES + age <= PLAN_TIMES[-1])
         before = interpolate(PLAN_TIMES[shared] + age, PLAN_TIMES, previous[0].poses[:, :2])
         return float(np.hypot(*(plan.poses[shared, :2] - before).T).mean())
-
-
-def _leads_in(image: Any, before_s: float) -> bool:
-    """Whether a message from before --start may be needed to decode those after it."""
-    return before_s < _KEY_FRAMES_S and is_video(image)

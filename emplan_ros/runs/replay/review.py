@@ -11,6 +11,7 @@ from emplan_ros.core.rig import Rig
 from emplan_ros.messages.plans import best_candidates
 from emplan_ros.planning.pilot import PlanJob
 from emplan_ros.reports.moment import ShownMoment, rows
+from emplan_ros.reports.overlay import tint
 from emplan_ros.runs.replay import measures
 from emplan_ros.runs.replay.gallery import Gallery, WorstMoments
 from emplan_ros.runs.replay.live import SAME_PLAN_M, LiveRun
@@ -52,7 +53,7 @@ class Review:
             str(plan.stamp_ns),
             round(float(moment["velocity"][0]), 2),
             job.guidance.command.name.lower(),
-            simplejpeg.encode_jpeg(np.ascontiguousarray(job.observation.pixels), _JPEG_QUALITY, colorsubsampling="420"),
+            _jpeg(job.observation.pixels),
             {name: rows(path) for name, path in {**paths, "driven": driven}.items() if len(path)},
             dict(zip(paths, errors, strict=True)) if moment["scored"] else {},
             rows(candidates.poses[best, :, :2]),
@@ -61,6 +62,8 @@ class Review:
             live_stop,
             difference,
         )
+        if candidates.classes is not None:
+            shown.classes = _jpeg(tint(job.observation.pixels, candidates.classes))
         if self.rules:
             shown.collision = self.rules.judge(moment, {"first": paths.pop("plan"), **paths})
             shown.obstacles = rows(self.rules.obstacles(moment))
@@ -76,3 +79,7 @@ class Review:
             self.lists["second_worse"].offer(-gap, shown)
         if shown.live_difference_m is not None:
             self.lists["unlike_live"].offer(shown.live_difference_m - SAME_PLAN_M, shown)
+
+
+def _jpeg(rgb: Array) -> bytes:
+    return bytes(simplejpeg.encode_jpeg(np.ascontiguousarray(rgb), _JPEG_QUALITY, colorsubsampling="420"))

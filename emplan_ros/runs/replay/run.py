@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import msgspec
@@ -14,7 +15,7 @@ from emplan_ros.core.errors import InputError
 from emplan_ros.core.files import write_summary
 from emplan_ros.core.geometry import Array
 from emplan_ros.core.plan import Plan
-from emplan_ros.logs.bags.inputs import find_inputs, find_lidar
+from emplan_ros.logs.bags.inputs import CLOUD, find_inputs, find_lidar
 from emplan_ros.logs.bags.reader import Bag
 from emplan_ros.logs.bags.recording import Recording
 from emplan_ros.planning.pilot import PlanJob
@@ -61,16 +62,16 @@ def replay(
 ) -> tuple[Summary, Path]:
     """Plan with one checkpoint, or compare two. Returns the summary, and the folder that holds it."""
     inputs = find_inputs(bag, settings.choices)
-    lidar, doubts = _lidar(bag, settings)
     if output.resolve() == bag.path.resolve():
         raise InputError(f"{output}: this is the bag itself. Name another folder with -o.")
     view = weights[0].checkpoint.rig, weights[0].checkpoint.policy.config.strip_size
     began = time.perf_counter()
     new_observer = partial(Observer, *view, inputs.cameras, settings.calibration)
     recording = Recording.survey(bag, inputs, new_observer, with_progress=not one_of_many)
+    lidar, doubts = _mounted_lidar(recording, settings.choices.lidar)
     with staging(output) as staged:
         surveyed = time.perf_counter()
-        passes = [_new_pass(recording, each, settings, not one_of_many) for each in weights]
+        passes = [_new_pass(recording, each, lidar, settings, not one_of_many) for each in weights]
         began += time.perf_counter() - surveyed  # the planners' start-up does not grow with the bag
         # The second checkpoint goes first, so that its plans are at hand for the pictures.
         for other in passes[1:]:
@@ -95,20 +96,29 @@ def replay(
         return summary, publish(staged, summary["complete"])
 
 
-def _lidar(bag: Bag, settings: ReplaySettings) -> tuple[str | None, list[str]]:
-    """The topic, or else any reason for having none."""
+def _mounted_lidar(recording: Recording, chosen: str | None) -> tuple[str | None, list[str]]:
+    """The topic, or else any reason for having none. A bag is worth replaying without one that was not asked for."""
     try:
-        return find_lidar(bag, settings.choices.lidar), []
+        topic = find_lidar(recording.bag, chosen, scans=True)
+        for _, _, sweep in islice(recording.bag.messages([topic] if topic else []), 1):
+            if recording.mounting.road_from(frame := sweep.header.frame_id) is None:
+                raise InputError(
+                    f"{recording.bag.path}: /tf_static does not join {recording.mounting.base_frame} and {frame}, "
+                    f"the frame of {topic}. Choose another with --lidar, or give --lidar none."
+                )
     except InputError as error:
-        if settings.choices.lidar:
+        if chosen:
             raise
-        return None, [f"No rule scores: {error}"]
+        return None, [f"No obstacle check and no rule scores: {error}"]
+    return topic, []
 
 
-def _new_pass(recording: Recording, weights: Weights, settings: ReplaySettings, with_progress: bool) -> ReplayPass:
+def _new_pass(
+    recording: Recording, weights: Weights, lidar: str | None, settings: ReplaySettings, with_progress: bool
+) -> ReplayPass:
     planner, *turned = weights.planners(settings)
     turn = TurnCheck(turned, settings.turn_degrees) if turned else None
-    return ReplayPass(recording, planner, settings, turn, with_progress)
+    return ReplayPass(recording, planner, settings, lidar if settings.obstacle_check else None, turn, with_progress)
 
 
 def _review(passes: Sequence[ReplayPass], lidar: str | None, staged: Path, settings: ReplaySettings) -> Review:
@@ -116,7 +126,8 @@ def _review(passes: Sequence[ReplayPass], lidar: str | None, staged: Path, setti
     first, recording = passes[0], passes[0].recording
     live = LiveRun(recording, recording.live, settings.window_s) if recording.live else None
     planners = ["first", "second"][: len(passes)] + ["live"] * bool(live)
-    rules = RuleScorer(recording, lidar, settings.calibration, planners) if lidar else None
+    is_cloud = lidar and recording.bag.topics[lidar].type == CLOUD  # a scan of one plane makes no scene
+    rules = RuleScorer(recording, lidar, settings.calibration, planners) if lidar and is_cloud else None
     review = Review(measures.MomentIndex(passes[1].moments) if len(passes) > 1 else None, live, rules)
 
     def watch(moment: Array, job: PlanJob, plan: Plan) -> ShownMoment:

@@ -18,6 +18,7 @@ class ReplaySettings:
     device: str = "auto"
     window_s: tuple[float, float] = (0.0, math.inf)  # since the bag's start
     hindsight: bool = True
+    obstacle_check: bool = True
     video: bool = True
     turn_degrees: float = 0.0
     max_rate: float | None = None

@@ -89,6 +89,8 @@ def as_text(summary: Summary) -> str:
         unplanned = f"{sum(each['unplanned_frames'].values())} frames not planned"
         lines.append(f"{each['weights']}: {_mean(each['errors'])}; {counts}, {unplanned}.")
         lines += [f"  {row['count']} stops, {row['code']}: {row['source']}: {row['text']}" for row in each["faults"]]
+        if check := each["obstacle_check"]:
+            lines.append(f"  The obstacle check on {check['lidar']} overruled {check['overruled']} first choices.")
         if turn := each["turn"]:
             lines.append(f"  {_undone(turn)}")
     if live := summary["live"]:
@@ -124,6 +126,8 @@ def _doubts(name: str, replayed: ReplayPass, identity: Identity) -> list[str]:
     checkpoint, trained_bags, doubts = replayed.pilot.planner.checkpoint, _trained_bags(replayed), []
     if replayed.judged_share < LEAST_JUDGED:
         doubts.append(f"{_unjudged(name, replayed.judged_share)}.")
+    if checkpoint.caveat:
+        doubts.append(checkpoint.caveat)
     sources = {run.source for run in checkpoint.trained_on}
     if sources and (not checkpoint.fitness.real_s if checkpoint.fitness else sources == {"sim"}):
         doubts.append(f"{name} was fitted only to the simulator: it has seen no real drive, and must not steer a car.")
@@ -163,6 +167,7 @@ def _checkpoint(name: str, replayed: ReplayPass, identity: Identity, vehicle: Ve
         "comfortable_share": measures.comfortable_shares(moments, vehicle),
         "lateral_acceleration": measures.spread(measures.lateral_acceleration(moments["plan"], moments)),
         "jump_m": measures.spread(moments["jump_m"]),
+        "obstacle_check": {"lidar": replayed.lidar, "overruled": replayed.overruled} if replayed.lidar else None,
         "turn": replayed.turn.summary() if replayed.turn else None,
         "planning_ms": measures.spread(moments["planning_ms"]),
     }

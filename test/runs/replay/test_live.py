@@ -69,7 +69,9 @@ def test_every_parameter_of_the_node_that_changes_plans_is_a_setting():
     source = ast.parse((Path(emplan_ros.__file__).parent / "nodes/planner.py").read_text("utf-8"))  # needs no ROS
     [settings] = [each for each in source.body if isinstance(each, ast.ClassDef) and each.name.endswith("Settings")]
     parameters = {each.target.id for each in settings.body if isinstance(each, ast.AnnAssign)}
-    assert parameters - {"weights", "cameras", "calibration", "device", "threads", "autostart"} == {*NODE_PARAMETERS}
+    assert parameters - {"weights", "cameras", "calibration", "device", "threads", "simulator", "autostart"} == {
+        *NODE_PARAMETERS
+    }
 
 
 def test_the_speed_limit_and_the_lane_width_reach_the_planner(replay, network, tmp_path, monkeypatch):

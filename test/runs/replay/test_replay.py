@@ -90,7 +90,7 @@ def test_decisions_in_the_bag_are_obeyed(replay, network, tmp_path):
     replay(write_bag(tmp_path / "bag", [("/decision", at(0.7), stop), *drive(3)]), "--no-video")
     written = Bag.open(tmp_path / "out" / "plans.mcap").messages(["/planner/output/plan"])
     stopping = [from_plan(message).speeds[-1] < 0.1 for _, _, message in written]
-    assert stopping == [False, False, True, True, True, False, False]
+    assert stopping == [False, False] + [True] * (len(stopping) - 2)  # a STOP holds when its sender falls silent
 
 
 def test_the_plans_are_those_of_the_nodes_pilot_stops_included(replay, tmp_path, untrained_weights):
