@@ -1,5 +1,6 @@
 """A run's folder: what it was started with, and where it had got to."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,8 @@ from torch import nn
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.files import atomic_path
 from emplan_ros.core.folder import claim_folder, keep_settings
+
+_RANKS = ("RANK", "LOCAL_RANK", "NODE_RANK", "SLURM_PROCID", "OMPI_COMM_WORLD_RANK")
 
 
 class RunFolder:
@@ -29,6 +32,8 @@ class RunFolder:
 
     def claim(self, settings: Mapping[str, Any]) -> None:
         """Refuse a folder that holds other work than these flat settings make."""
+        if any(os.environ.get(name, "0") != "0" for name in _RANKS):
+            return  # The first process of a distributed run has the folder for all.
         claim_folder(
             self.path,
             "train",

@@ -1,5 +1,6 @@
 """Loading the base models."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,8 @@ from huggingface_hub import try_to_load_from_cache
 
 from emplan_ros.core.errors import InputError
 
+_WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin")
+
 
 def load(kind: Any, name: str, **options: Any) -> Any:
     """`name` is a folder or a name on Hugging Face, which `@REVISION` pins."""
@@ -15,13 +18,16 @@ def load(kind: Any, name: str, **options: Any) -> Any:
     logging.set_verbosity_error()  # or it lists each weight of the layers that are left out
     logging.disable_progress_bar()
     source, revision = name.rsplit("@", 1) if _is_pinned(name) else (name, None)
+    if not _folder(source) and _is_cached(source, revision):
+        with suppress(OSError):  # Each file would be asked for again, and without a network for minutes.
+            return kind.from_pretrained(source, revision=revision, local_files_only=True, **options)
     try:
         return kind.from_pretrained(_folder(source) or source, revision=revision, **options)
     except (OSError, ValueError) as error:
         cause = " ".join(str(error).split())[:200]
         raise InputError(
             f"The base model {source} cannot be loaded ({cause}).\n"
-            "It is downloaded once. Without a network, copy the Hugging Face cache here, and set HF_HUB_OFFLINE=1."
+            "It is downloaded once. Without a network, copy ~/.cache/huggingface from a machine that has it."
         ) from error
 
 
@@ -37,6 +43,13 @@ def pinned(name: str) -> str:
         return name
     load(transformers.AutoConfig, name)
     return f"{name}@{Path(str(try_to_load_from_cache(name, 'config.json'))).parent.name}"
+
+
+def _is_cached(name: str, revision: str | None) -> bool:
+    """By its weights, which come after its vocabulary. A vocabulary that is missing would load as an empty one."""
+    with suppress(ValueError):  # not a valid name
+        return any(isinstance(try_to_load_from_cache(name, file, revision=revision), str) for file in _WEIGHTS)
+    return False
 
 
 def _is_pinned(name: str) -> bool:

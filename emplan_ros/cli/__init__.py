@@ -18,6 +18,7 @@ from types import ModuleType
 import typer
 
 from emplan_ros.core.errors import NO_ROOM, InputError, describe
+from emplan_ros.core.folder import holding_folders
 from emplan_ros.core.requirements import missing_extra
 
 
@@ -68,7 +69,8 @@ def main(arguments: list[str] | None = None) -> None:
     arguments = [_at_home(each) for each in (sys.argv[1:] if arguments is None else arguments)]
     threading.excepthook = _on_thread_error
     try:
-        _verbs(sys.modules[__name__], "EMPlan, a camera planner for ROS 2.")(arguments, prog_name="emplan")
+        with holding_folders():
+            _verbs(sys.modules[__name__], "EMPlan, a camera planner for ROS 2.")(arguments, prog_name="emplan")
     except (InputError, OSError) as error:
         print(describe(error), file=sys.stderr)
         sys.exit(2)

@@ -21,7 +21,21 @@ def export(
 
     if output.suffix != ".onnx":
         raise InputError(f"{output}: the output's name must end in .onnx.")
+    if output.exists() and not _is_an_export(output):
+        raise InputError(f"{output} exists, and `emplan export` did not write it. Choose another name.")
     model = to_onnx(Checkpoint.load(weights))
     with atomic_path(output) as partial:
         partial.write_bytes(model)
     print(f"Wrote {output} ({len(model) / 1e6:.1f} MB).")
+
+
+def _is_an_export(path: Path) -> bool:
+    import onnx
+    from google.protobuf.message import DecodeError
+
+    try:
+        model = onnx.load_from_string(path.read_bytes())
+    except DecodeError:
+        return False
+    # A tool that quantises or edits a model keeps its metadata, but signs it.
+    return model.producer_name == "pytorch" and {"heads", "rig"} <= {each.key for each in model.metadata_props}

@@ -1,7 +1,11 @@
 """Making sure that an output folder is a command's own, before anything in it is overwritten."""
 
+import fcntl
 import json
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -10,18 +14,21 @@ from emplan_ros.core.files import read_json, write_json
 
 _MARK = ".emplan-"  # an empty file, whose name ends in the command's
 _VISIBLE = "[!.]*"
-# A folder that has no mark, such as one copied without its hidden files, is known by a key in one of its files.
-_SIGNS = {
-    "prepare": ("manifest.json", "format_version"),
-    "train": ("settings.json", "datasets"),
-    "drive": ("routes/settings.json", "driver"),
-    "replay": ("summary.json", "replayed_s"),
-    "evaluate": ("summary.json", "drivers"),
-    "doctor": ("summary.json", "launch_arguments"),
-    "bench": ("summary.json", "milliseconds"),
-}
+_held: ContextVar[tuple[ExitStack, set[Path]] | None] = ContextVar("held", default=None)
 
 
+@contextmanager
+def holding_folders() -> Iterator[None]:
+    """No other process can claim a folder that the block has claimed, until the block ends or its process dies."""
+    if _held.get():
+        yield
+        return
+    with ExitStack() as locks:
+        locks.callback(_held.reset, _held.set((locks, set())))
+        yield
+
+
+@holding_folders()
 def claim_folder(folder: Path, command: str, writes: Sequence[str] = (_VISIBLE,)) -> None:
     """Create the folder, or take it for `emplan COMMAND` if that loses nothing but this command's earlier output.
 
@@ -29,19 +36,20 @@ def claim_folder(folder: Path, command: str, writes: Sequence[str] = (_VISIBLE,)
     """
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file, and the output is a folder. Choose another name.")
+    folder.mkdir(parents=True, exist_ok=True)
+    _lock(folder)
     marks = list(folder.glob(f"{_MARK}*"))
-    owner = _owner(folder, marks) if any(folder.glob(_VISIBLE)) else None
+    owner = marks[0].name.removeprefix(_MARK) if marks and any(folder.glob(_VISIBLE)) else None
     if owner not in (None, command):
         raise InputError(f"{folder} holds the output of `emplan {owner}`. Choose another folder.")
     if owner is None:
         if at_risk := sorted(path.name for pattern in ("summary.json", *writes) for path in folder.glob(pattern)):
             raise InputError(
-                f"{folder} is not empty: it holds {at_risk[0]}, which `emplan {command}` did not write. "
-                "Choose another folder."
+                f"{folder} is not empty: it holds {at_risk[0]}, and no {_MARK}{command} to show that "
+                f"`emplan {command}` wrote it. Choose another folder."
             )
         for mark in marks:
             mark.unlink(missing_ok=True)
-    folder.mkdir(parents=True, exist_ok=True)
     (folder / f"{_MARK}{command}").touch()
 
 
@@ -67,7 +75,20 @@ def require_same_settings(folder: Path, before: Mapping[str, Any], now: Mapping[
         )
 
 
-def _owner(folder: Path, marks: Sequence[Path]) -> str | None:
-    if marks:
-        return marks[0].name.removeprefix(_MARK)
-    return next((command for command, (name, key) in _SIGNS.items() if key in read_json(folder / name)), None)
+def _lock(folder: Path) -> None:
+    held, path = _held.get(), folder.resolve()
+    assert held
+    locks, folders = held
+    if not folders.isdisjoint([path, *path.parents]):
+        return
+    descriptor = os.open(path, os.O_RDONLY)
+    locks.callback(os.close, descriptor)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise InputError(f"{folder} is in use by another `emplan` command. Wait for it, or choose another.") from None
+    except OSError:  # Some clusters' file systems have no locks.
+        return
+    # Closing alone would leave the lock with any child that was forked meanwhile.
+    locks.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)
+    folders.add(path)

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.files import atomic_path, remove_partials, write_summary
-from emplan_ros.core.folder import claim_folder, require_same_settings
+from emplan_ros.core.folder import claim_folder, holding_folders, require_same_settings
 from emplan_ros.core.progress import progress
 from emplan_ros.dataset.manifest import Manifest, shard_path
 from emplan_ros.dataset.reader import read_shards
@@ -56,6 +56,7 @@ class Report:
         return "\n".join(lines)
 
 
+@holding_folders()
 def write_dataset(
     folder: Path, manifest: Manifest, jobs: Mapping[str, Job], workers: int | None = None, retry: bool = False
 ) -> Report:

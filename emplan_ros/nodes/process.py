@@ -1,6 +1,7 @@
 """Running a node as a process: parameters in, a clean exit out."""
 
 import gc
+import logging
 import re
 import signal
 import sys
@@ -33,6 +34,7 @@ def run(make_node: Callable[[], Node]) -> None:
     node = None
     try:
         _init()
+        logging.getLogger("emplan_ros").addHandler(_RosLog())
         node = make_node()
         # A full collection walks all of torch's objects: that takes longer than a frame, and seconds on exit.
         gc.freeze()
@@ -55,6 +57,18 @@ def run(make_node: Callable[[], Node]) -> None:
         if node is not None:
             node.destroy_node()
         rclpy.try_shutdown()
+
+
+class _RosLog(logging.Handler):
+    """What the library logs, tracebacks included, reaches ROS's console and log files."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        logger, text = rclpy.logging.get_logger("emplan"), self.format(record)
+        # rclpy allows a line of source only one severity.
+        if record.levelno >= logging.ERROR:
+            logger.error(text)
+        else:
+            logger.warning(text)
 
 
 def _interrupt_once(*_: object) -> None:

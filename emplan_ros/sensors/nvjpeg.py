@@ -1,6 +1,8 @@
 """JPEG frames decoded and warped on the GPU, where torchvision is installed."""
 
+import logging
 import threading
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cache
 
@@ -15,6 +17,9 @@ from emplan_ros.sensors.table import Warp
 Decoder = Callable[[list[Tensor]], list[Tensor]]  # files' bytes, on the host, to uint8 [3, height, width] RGB
 _SCAN, _END = b"\xff\xda", b"\xff\xd9"
 _ONE_AT_A_TIME = threading.Lock()
+_log = logging.getLogger(__name__)
+_unavailable: dict[str, str] = {}  # why, by device
+_left_to_the_cpu: Counter[str] = Counter()  # this process's calls, by cause
 
 
 @cache
@@ -31,9 +36,34 @@ def find_decoder(device: str) -> Decoder | None:
             return images
 
         decode([io.encode_jpeg(torch.zeros(3, 64, 64, dtype=torch.uint8))])
-    except (ImportError, OSError, RuntimeError, AttributeError):
+    except (ImportError, OSError, RuntimeError, AttributeError) as error:
+        missing = isinstance(error, ModuleNotFoundError)
+        cause = "torchvision is not installed" if missing else f"torchvision fails ({_first_line(error)})"
+        _unavailable[device] = f"nvJPEG is not in use, as {cause}: install the `vision` extra, for this torch"
+        _log.warning("JPEGs are decoded on the CPU. %s.", _unavailable[device])
         return None
     return decode
+
+
+def describe(device: str) -> str:
+    """What decodes colour JPEGs for a CUDA device."""
+    if not find_decoder(device):
+        return f"libjpeg-turbo on the CPU; {_unavailable[device]}"
+    causes = (f"the CPU stood in {count} times, as {cause}" for cause, count in list(_left_to_the_cpu.items()))
+    return "; ".join(["nvJPEG", *causes])
+
+
+def _leave_to_the_cpu(cause: str) -> list[Tensor]:
+    if cause not in _left_to_the_cpu and len(_left_to_the_cpu) >= 3:
+        cause = "of other errors"
+    if cause not in _left_to_the_cpu:
+        _log.warning("A JPEG is decoded on the CPU, as %s. The diagnostics and the summary count these.", cause)
+    _left_to_the_cpu[cause] += 1
+    return []
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0][:120]
 
 
 class TensorWarp:
@@ -49,13 +79,13 @@ class TensorWarp:
         """In one call, as a hardware decoder takes little longer for several. Nothing, if any is left to the CPU."""
         files = [bytearray(picture.data.data) for _, picture in jobs]  # torch wants memory that it may write to
         if any(not file.endswith(_END) and file.rfind(_END) < file.rfind(_SCAN) for file in files):
-            return []  # cut off, which nvJPEG does not notice
+            return _leave_to_the_cpu("a file was cut off")  # which nvJPEG does not notice
         try:
             with _ONE_AT_A_TIME:
                 images = jobs[0][0]._decode([torch.frombuffer(file, dtype=torch.uint8) for file in files])
                 return [warp._sample(image) for (warp, _), image in zip(jobs, images, strict=True)]
-        except RuntimeError:  # nvJPEG takes fewer kinds of JPEG than the CPU's decoder, which says if it is damaged
-            return []
+        except RuntimeError as error:  # It takes fewer kinds of JPEG than the CPU's decoder, which also names damage.
+            return _leave_to_the_cpu(f"nvJPEG failed ({_first_line(error)})")
 
     def _sample(self, image: Tensor) -> Tensor:
         rows, columns = self._warp.window

@@ -1,35 +1,33 @@
-import json
+import subprocess
+import sys
+from subprocess import PIPE
 
 import pytest
 
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.folder import claim_folder, keep_settings
 
-UNMARKED = {
-    "prepare": ("manifest.json", {"kind": "sim", "format_version": 1}),
-    "train": ("settings.json", {"seed": 0, "datasets": []}),
-    "drive": ("routes/settings.json", {"driver": "expert"}),
-    "replay": ("summary.json", {"kind": "replay", "replayed_s": 3}),
-    "evaluate": ("summary.json", {"drivers": {}}),
-    "doctor": ("summary.json", {"launch_arguments": ""}),
-    "bench": ("summary.json", {"milliseconds": {}}),
-}
+
+def test_only_the_command_that_began_a_folder_may_take_it(tmp_path):
+    claim_folder(folder := tmp_path / "essai [é] 1", "drive")
+    (folder / "half of the work").touch()
+    with pytest.raises(InputError, match="holds the output of `emplan drive`"):
+        claim_folder(folder, "bench", writes=())
+    claim_folder(folder, "drive")
 
 
-@pytest.mark.parametrize("owner", UNMARKED)
-@pytest.mark.parametrize("marked", [True, False])
-def test_only_the_command_that_began_a_folder_may_take_it(tmp_path, owner, marked):
-    folder = tmp_path / "essai [é] 1"
-    name, content = UNMARKED[owner]
-    if marked:
-        claim_folder(folder, owner)
-        name = "half of the work"
-    (folder / name).parent.mkdir(parents=True, exist_ok=True)
-    (folder / name).write_text(json.dumps(content))
-    for other in UNMARKED.keys() - {owner}:
-        with pytest.raises(InputError, match=f"holds the output of `emplan {owner}`"):
-            claim_folder(folder, other, writes=())
-    claim_folder(folder, owner)
+def test_a_folder_is_one_commands_at_a_time_and_free_once_that_is_killed(emplan, tmp_path, capsys):
+    program = (
+        "import sys, pathlib; from emplan_ros.core.folder import *\n"
+        "with holding_folders(): claim_folder(pathlib.Path(sys.argv[1]), 'drive'); print(flush=True); input()"
+    )
+    with subprocess.Popen([sys.executable, "-c", program, tmp_path], stdin=PIPE, stdout=PIPE) as first:
+        first.stdout.readline()
+        for command in (["bench"], ["doctor", "no bag"]):
+            assert emplan(*command, "-o", tmp_path) == 2 and "in use by another" in capsys.readouterr().err
+        assert [path.name for path in tmp_path.iterdir()] == [".emplan-drive"]
+        first.kill()
+    claim_folder(tmp_path, "drive")
 
 
 def test_a_users_files_are_refused_only_where_they_would_be_overwritten(tmp_path):

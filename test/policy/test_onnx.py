@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import onnx
 import onnxruntime
 import torch
 
@@ -21,3 +22,14 @@ def test_the_exported_model_gives_the_same_plan(emplan, untrained_weights, tmp_p
     np.testing.assert_allclose(poses, expected.poses, atol=1e-4)
     np.testing.assert_allclose(rewards, reward(log_scores(expected.logits), checkpoint.reward_weights), atol=1e-5)
     assert json.loads(session.get_modelmeta().custom_metadata_map["heads"]) == list(checkpoint.heads)
+
+
+def test_an_export_replaces_only_an_export(emplan, untrained_weights, tmp_path):
+    command = "export", "--weights", untrained_weights, "-o", (path := tmp_path / "m.onnx")
+    assert emplan(*command) == emplan(*command) == 0
+    quantised, foreign = onnx.load(path), onnx.load(path)
+    quantised.producer_name = "onnx.quantize"
+    del foreign.metadata_props[:]
+    for content in (b"my notes", b"", quantised.SerializeToString(), foreign.SerializeToString()):
+        path.write_bytes(content)
+        assert emplan(*command) == 2 and path.read_bytes() == content

@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -46,16 +48,20 @@ def test_jpegs_are_decoded_in_one_call_and_join_raw_cameras_in_one_tensor(monkey
         builder([FILES[0][:-500], *FILES[1:]])
 
 
-def test_a_frame_that_nvjpeg_refuses_is_decoded_on_the_cpu(monkeypatch):
+def test_a_frame_that_nvjpeg_refuses_is_decoded_on_the_cpu_and_counted(monkeypatch, caplog):
     def refuse(files):
         raise RuntimeError("Unknown chroma subsampling")
 
     assert np.array_equal(builder_with(refuse, monkeypatch)(FILES), StripBuilder(RIG, SIZE, CAMERAS)(FILES))
+    assert caplog.text.count("Unknown chroma") == 1
+    monkeypatch.setattr(nvjpeg, "find_decoder", lambda device: refuse)
+    assert "times, as nvJPEG failed (Unknown chroma subsampling)" in nvjpeg.describe("cuda")
 
 
-def test_without_nvjpeg_a_cuda_device_decodes_on_the_cpu(monkeypatch):
-    monkeypatch.setattr(nvjpeg, "find_decoder", lambda device: None)
-    assert np.array_equal(StripBuilder(RIG, SIZE, CAMERAS, "cuda")(FILES), StripBuilder(RIG, SIZE, CAMERAS)(FILES))
+def test_without_nvjpeg_a_cuda_device_decodes_on_the_cpu_and_says_why(monkeypatch, caplog):
+    monkeypatch.setitem(sys.modules, "torchvision", None)
+    assert "torchvision is not installed" in nvjpeg.describe("cuda:9") and "decoded on the CPU" in caplog.text
+    assert np.array_equal(StripBuilder(RIG, SIZE, CAMERAS, "cuda:9")(FILES), StripBuilder(RIG, SIZE, CAMERAS)(FILES))
 
 
 def test_torchvisions_decoder_is_called_as_it_expects():
