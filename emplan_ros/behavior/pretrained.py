@@ -18,9 +18,10 @@ def load(kind: Any, name: str, **options: Any) -> Any:
     logging.set_verbosity_error()  # or it lists each weight of the layers that are left out
     logging.disable_progress_bar()
     source, revision = name.rsplit("@", 1) if _is_pinned(name) else (name, None)
-    if not _folder(source) and _is_cached(source, revision):
-        with suppress(OSError):  # Each file would be asked for again, and without a network for minutes.
-            return kind.from_pretrained(source, revision=revision, local_files_only=True, **options)
+    if not _folder(source) and (cached := _cached(source, revision)):
+        # By its folder: even with `local_files_only`, files are asked for, and without a network for minutes.
+        with suppress(OSError):
+            return kind.from_pretrained(cached, **options)
     try:
         return kind.from_pretrained(_folder(source) or source, revision=revision, **options)
     except (OSError, ValueError) as error:
@@ -45,11 +46,13 @@ def pinned(name: str) -> str:
     return f"{name}@{Path(str(try_to_load_from_cache(name, 'config.json'))).parent.name}"
 
 
-def _is_cached(name: str, revision: str | None) -> bool:
-    """By its weights, which come after its vocabulary. A vocabulary that is missing would load as an empty one."""
+def _cached(name: str, revision: str | None) -> str | None:
+    """The folder of its weights, which come after its vocabulary. A missing vocabulary would load as an empty one."""
     with suppress(ValueError):  # not a valid name
-        return any(isinstance(try_to_load_from_cache(name, file, revision=revision), str) for file in _WEIGHTS)
-    return False
+        for file in _WEIGHTS:
+            if isinstance(path := try_to_load_from_cache(name, file, revision=revision), str):
+                return str(Path(path).parent)
+    return None
 
 
 def _is_pinned(name: str) -> bool:

@@ -23,6 +23,10 @@ class CpuInference:
         identity = _identity(digest(policy), policy.config, checkpoint.heads, checkpoint.reward_weights)
         self._session = open_session(cached(identity, lambda: _export(checkpoint)), threads)
 
+    def __str__(self) -> str:
+        threads = self._session.get_session_options().intra_op_num_threads
+        return f"ONNX Runtime {onnxruntime.__version__}, float32, threads: {threads}"
+
     def __call__(self, strip: Array | torch.Tensor, status: Array) -> tuple[Array, Array, Array]:
         """One observation's poses, scores and rewards."""
         inputs = dict(zip(INPUTS, (_on_host(strip)[None], status[None]), strict=True))
@@ -40,6 +44,9 @@ class CpuSegmenter:
         assert policy.segmenter_head
         identity = _identity(digest(policy.segmenter_head), policy.config.strip_size, onnxruntime.__version__)
         self._session = open_session(cached(identity, export), threads)
+
+    def __str__(self) -> str:
+        return "ONNX Runtime, int8"
 
     def __call__(self, strip: Array | torch.Tensor) -> Array:
         """One strip's class picture."""

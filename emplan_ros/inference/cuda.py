@@ -91,6 +91,11 @@ class CudaInference:
         with torch.cuda.device(device), torch.no_grad():
             model = fused_if_it_works(checkpoint, device, say) if fused else HalfProposer(checkpoint, fused).to(device)
         self.captured = CapturedModel(model, model.proposer.example(), say)
+        self._fused = any(isinstance(module, FusedUnit) for module in model.modules())
+
+    def __str__(self) -> str:
+        fusion = "cuDNN's fused convolution" if self._fused else "no fused convolution, which cuDNN lacks here"
+        return f"{self.captured.compiler}; half precision; {fusion}"
 
     def __call__(self, strip: Array | Tensor, status: Array) -> tuple[Array, Array, Array]:
         """One observation's poses, scores and rewards."""
@@ -119,6 +124,9 @@ class CudaSegmenter:
     def __init__(self, policy: Policy, device: torch.device, say: Callable[[str], None]) -> None:
         model = HalfSegmenter(policy).to(device)
         self.captured = CapturedModel(model, (model.segmenter.example(),), say)
+
+    def __str__(self) -> str:
+        return self.captured.compiler
 
     def __call__(self, strip: Array | Tensor) -> Array:
         """One strip's class picture."""

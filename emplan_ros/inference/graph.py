@@ -36,17 +36,19 @@ class CapturedModel:
         return self._host_output.numpy().copy()
 
     def _compiled(self, say: Callable[[str], None]) -> Callable[..., Tensor]:
-        if find_spec("triton") is None:
-            say("Triton is not installed, so the network runs as a plain CUDA graph.")
-            return self._model
-        say("Compiling the network for this GPU. That takes up to a minute the first time, and is cached.")
-        compiled: Callable[..., Tensor] = torch.compile(self._model, dynamic=False)
-        try:
-            compiled(*self._inputs)
-        except RuntimeError as error:  # Triton needs a C compiler and a GPU of 2018 or later
-            say(f"Compiling failed ({first_line(error)}), so the network runs as a plain CUDA graph.")
-            return self._model
-        return compiled
+        cause = "Triton is not installed"
+        if find_spec("triton"):
+            say("Compiling the network for this GPU. That takes up to a minute the first time, and is cached.")
+            compiled: Callable[..., Tensor] = torch.compile(self._model, dynamic=False)
+            try:
+                compiled(*self._inputs)
+                self.compiler = "torch.compile, in a CUDA graph"
+                return compiled
+            except RuntimeError as error:  # Triton needs a C compiler and a GPU of 2018 or later
+                cause = f"Compiling failed ({first_line(error)})"
+        self.compiler = f"{cause}, so the network runs as a plain CUDA graph"
+        say(f"{self.compiler}.")
+        return self._model
 
 
 def first_line(error: Exception) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import rclpy
+from nav_msgs.msg import Path as Route
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.parameter import Parameter
@@ -53,9 +54,11 @@ def examine(
         node.set_parameters([Parameter("use_sim_time", value="/clock" in topics)])
         graph = Bag(Path("the ROS graph"), [])
         graph.topics = topics
-        examination = new_examination(found.find_inputs(graph, choices, guided=False))
+        examination = new_examination(found.find_inputs(graph, choices))
         sensors = examination.inputs
-        SensorTopics(node, examination, receive, sensors.odometry)
+        subscribed = SensorTopics(node, examination, receive, sensors.odometry)
+        if sensors.route:
+            subscribed.add(Route, sensors.route, examination.on_route, depth=1, latched=True)
         spin(max(seconds, START_UP_S), lambda: examination.sets)
         if examination.sets:
             spin(SETTLING_S)

@@ -30,14 +30,15 @@ from emplan_ros.core.stamps import SECOND
 from emplan_ros.core.status import ERROR, WARN, Status
 from emplan_ros.lidar.returns import LIDAR_TYPES
 from emplan_ros.messages.basic import to_image
+from emplan_ros.messages.cdr import plan_cdr, plan_path_cdr
 from emplan_ros.messages.decisions import to_verdict
 from emplan_ros.messages.factory import rclpy_message as new
 from emplan_ros.messages.markers import to_markers
-from emplan_ros.messages.plans import to_plan, to_plan_path
 from emplan_ros.nodes.latest_worker import LatestWorker
 from emplan_ros.nodes.process import declare_settings, run, wall_timer
 from emplan_ros.nodes.reporter import Reporter
 from emplan_ros.nodes.sensor_topics import SensorTopics, resolve
+from emplan_ros.planning.backends import backends
 from emplan_ros.planning.inputs import Handler
 from emplan_ros.planning.pilot import Health, Pilot, PlanJob
 from emplan_ros.planning.planner import Planner
@@ -225,8 +226,8 @@ class PlannerNode(LifecycleNode):  # type: ignore[misc]
 
     def _publish(self, plan: Plan | None) -> None:
         if plan:
-            self._plans.publish(to_plan(new, plan))
-            self._paths.publish(to_plan_path(new, plan))
+            self._plans.publish(plan_cdr(plan))
+            self._paths.publish(plan_path_cdr(plan))
             if plan.verdict:
                 self._verdicts.publish(to_verdict(new, plan.stamp_ns, plan.verdict))
 
@@ -270,7 +271,7 @@ class PlannerNode(LifecycleNode):  # type: ignore[misc]
 
     def _values(self) -> dict[str, str]:
         with self._state_lock:
-            return {} if self._idle else self._status.values()
+            return {} if self._idle or not self._pilot else self._status.values() | backends(self._pilot)
 
 
 if __name__ == "__main__":

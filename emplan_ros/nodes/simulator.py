@@ -129,10 +129,7 @@ class SimulatorNode(Node):  # type: ignore[misc]
         now = time.monotonic()
         if not self._started:
             self._tick()
-            heard = all(
-                self._topics[topic].get_subscription_count() for topic in (ODOMETRY, *self._messages.image_topics)
-            )
-            self._since = min(self._since, now) if heard and self.count_publishers(self._command_topic) else math.inf
+            self._since = min(self._since, now) if self._all_have_come() else math.inf
             if now > min(self._since + SETTLE_S, self._start_by):
                 self._started = True
                 self._sense()
@@ -143,6 +140,21 @@ class SimulatorNode(Node):  # type: ignore[misc]
                 self.get_logger().warning(f"no command on {self._command_topic}: braking, and going on without")
             self._answered = False
             self._step(Control(self._trial.world.state.ego.steering, 0.0, -HARD_BRAKING))
+
+    def _all_have_come(self) -> bool:
+        """A behaviour layer also takes the images. Time must not run away from a planner that is still loading."""
+
+        def nodes(endpoints: list[Any]) -> set[tuple[str, str]]:
+            return {(each.node_namespace, each.node_name) for each in endpoints}
+
+        images = self._messages.image_topics
+        deciders = nodes(self.get_publishers_info_by_topic(self._behavior.topic)) if self._behavior else set()
+        planners = nodes(self.get_subscriptions_info_by_topic(images[0])) - deciders
+        matched = all(
+            self._topics[topic].get_subscription_count() >= max(self.count_subscribers(topic), topic != "/clock")
+            for topic in ("/clock", ODOMETRY, *images)
+        )
+        return bool(planners and matched and self.count_publishers(self._command_topic))
 
     def _on_plan(self, message: Any) -> None:
         self._plan = from_plan(message) if message.waypoints else None

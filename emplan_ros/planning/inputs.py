@@ -93,7 +93,9 @@ class PlanningInputs(ABC, Generic[Job]):
     def input_faults(self, now_ns: int) -> list[Fault]:
         """All that is wrong with the inputs now."""
         motion = self.observer.odometry.motion
-        guidance = self.navigator.faults(motion.frame_id) if motion.samples else []
+        guidance = (
+            self.navigator.faults(motion.frame_id, self.observer.mounting.is_on_the_car) if motion.samples else []
+        )
         return [*self._unhandled.values(), *self.observer.faults(now_ns), *guidance]
 
     def fault_of(self, source: str, error: Exception) -> Fault:

@@ -1,5 +1,7 @@
 """Following a route: where the car is on it, and the command that this gives."""
 
+import cmath
+
 import numpy as np
 
 from emplan_ros.core.errors import InputError
@@ -38,10 +40,13 @@ class Route:
         # By columns, or each interpolation would copy the whole route.
         self.points = np.asfortranarray(interpolate(self._arcs, arcs, line[:, :2]))
         self._place: float | None = None
+        self._pose: list[float] = []  # that the place is for
 
     def locate(self, pose: Array) -> float:
         """The distance along the route of the rear axle's pose."""
-        distance = np.inf
+        if self._place is not None and pose.tolist() == self._pose:
+            return self._place
+        distance, self._pose = np.inf, pose.tolist()
         if self._place is not None:
             place, distance = self._project(pose, self._place)
         if distance > LOST_M:
@@ -62,10 +67,13 @@ class Route:
 
     def astray(self, pose: Array) -> str | None:
         """Why the car cannot be said to follow the route, if so."""
-        before, here, after, ahead = self.ahead(pose, np.array([-1.0, 0.0, 1.0, LOOKAHEAD_M]))
-        if (distance := float(np.hypot(*here))) > OFF_ROUTE_M:
-            return f"the route is {distance:.0f} m away"
-        if abs(np.arctan2(*(after - before)[::-1])) > _OPPOSITE_RAD and ahead[0] <= here[0]:
+        metres = self.locate(pose) + np.array([-1.0, 0.0, 1.0, LOOKAHEAD_M])
+        car, turn = complex(*pose[:2]), cmath.rect(1, -pose[2])
+        points = interpolate(metres, self._arcs, self.points).tolist()
+        before, here, after, ahead = ((complex(*point) - car) * turn for point in points)
+        if abs(here) > OFF_ROUTE_M:
+            return f"the route is {abs(here):.0f} m away"
+        if abs(cmath.phase(after - before)) > _OPPOSITE_RAD and ahead.real <= here.real:
             return "the route runs against the way that the car faces"
         return None
 

@@ -123,6 +123,7 @@ class Examination(PlanningInputs[None]):
         if not self.sets and not problems:
             problems.append("no complete set of frames came; check that the cameras and the odometry run together")
         arguments = [f"cameras:={','.join(self.inputs.cameras)}", f"odometry:={self.inputs.odometry}"]
+        arguments += [f"route:={self.inputs.route}"] if self.inputs.route else []
         summary = {
             "topics": topics,
             "sets": self.sets,
@@ -140,14 +141,15 @@ class Examination(PlanningInputs[None]):
         if not self.sets:
             self._faults = FaultCounts()  # What went wrong before the first set was start-up.
         self.sets += 1
+        self.navigator.guidance(frames.ego)  # which finds out whether the car is on the route
         self._decode(frames, now_ns)
 
     def _on_jump(self, now_ns: int) -> None:
         """The observer counts these, for the advice."""
 
     def _decode(self, frames: FrameSet, arrival_ns: int) -> None:
-        """One set a second, so that the doctor does not cause the drops that it counts."""
-        if self._seen and abs(arrival_ns - self._decoded_ns) < SECOND:
+        """Three sets a second at most, so that the doctor does not cause the drops that it counts."""
+        if self.sets > 1 and abs(arrival_ns - self._decoded_ns) < SECOND // 3:
             return
         self._decoded_ns = arrival_ns
         try:

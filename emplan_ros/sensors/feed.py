@@ -23,7 +23,7 @@ class Feed:
         self.fault: Fault | None = None  # of the newest frame
         self.lag_ns: int | None = None  # how much longer after their stamps its frames arrive than the odometry does
         self._lags_ns: deque[int] = deque(maxlen=9)
-        self._picture: Picture | None = None
+        self.picture: Picture | None = None  # the newest
         self._first_seen_m = 0.0
         self._repeats = 0
 
@@ -82,8 +82,8 @@ class Feed:
 
         Stopping the car does not clear the fault: only a new picture does.
         """
-        if self._picture is None or not picture.same_as(self._picture):
-            self._picture, self._first_seen_m, self._repeats = picture, distance_m, 0
+        if self.picture is None or not picture.same_as(self.picture):
+            self.picture, self._first_seen_m, self._repeats = picture, distance_m, 0
             return False
         self._repeats += 1
         frozen = distance_m - self._first_seen_m > _FROZEN_M

@@ -55,6 +55,9 @@ class Mounting:
         base_from_ego[:3, 3] = self._calibration.rear_axle
         return odometry_from_base @ base_from_ego
 
+    def is_on_the_car(self, frame: str) -> bool:
+        return self.transforms.root(frame) == self.transforms.root(self.base_frame)
+
     def road_from(self, frame: str) -> Array | None:
         """The pose of a sensor's frame in the ego frame, with z = 0 on the road. None until TF joins them."""
         mount = self.transforms.lookup(self.base_frame, frame)

@@ -173,10 +173,10 @@ class Observer:
         except FrameError as error:
             faulty = error.fault.source if error.fault.source in self.feeds else frames.builder.coverage.front
             for topic, stamp in frames.stamps_ns.items():
-                if topic == faulty:
-                    self._refuse(self.feeds[topic], stamp, error.fault)
-                else:
-                    self._skip(topic, stamp, "no partner")
+                self._skip(topic, stamp, error.fault.code if topic == faulty else "no partner")
+            self.refusals.add([error.fault])
+            if self.feeds[faulty].monitor.stamp_ns == frames.stamps_ns[faulty]:  # or a newer frame speaks for it
+                self.feeds[faulty].fault = error.fault
             raise
         return seen
 

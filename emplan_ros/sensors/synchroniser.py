@@ -58,7 +58,9 @@ class Synchroniser:
             frames = {
                 topic: min(queue, key=lambda frame: abs(frame.stamp_ns - pace)) for topic, queue in self._queues.items()
             }
-            complete = all(abs(frame.stamp_ns - pace) <= self._tolerance(topic) for topic, frame in frames.items())
+            complete = all(
+                abs(frame.stamp_ns - pace) <= self._tolerance(topic, pacer) for topic, frame in frames.items()
+            )
             if complete and usable(frames[self._front].stamp_ns):
                 for topic, frame in frames.items():
                     self._drop(topic, self._queues[topic].index(frame), "no partner")
@@ -93,8 +95,8 @@ class Synchroniser:
         slowest = max(self._queues, key=self._period)
         return slowest if 0 < self._period(self._front) < 0.9 * self._period(slowest) else self._front
 
-    def _tolerance(self, topic: str) -> int:
-        pair = (topic, self._pacer())
+    def _tolerance(self, topic: str, pacer: str) -> int:
+        pair = (topic, pacer)
         period, jitter = min(map(self._period, pair)), sum(self._monitors[each].jitter_ns for each in pair)
         return int(min(0.6 * period + 2 * jitter, max(0.9 * period, _HARMLESS_SKEW))) or _TOLERANCE_UNTIL_KNOWN
 
@@ -105,5 +107,5 @@ class Synchroniser:
             return False
         wait = self._min_period_ns - period // 2
         if topic != pacer:
-            wait = max(math.ceil(wait / period), 1) * period - self._tolerance(topic)
+            wait = max(math.ceil(wait / period), 1) * period - self._tolerance(topic, pacer)
         return stamp_ns - self._paced_ns < wait

@@ -16,32 +16,22 @@ class TopicMonitor:
         self.stamp_ns: int | None = None  # the newest
         self.received_ns: int | None = None
         self._gaps: deque[int] = deque(maxlen=15)
-        self._sorted_gaps: list[int] = []
+        self.period_ns: int | None = None  # the sensor's own, even where half of its messages are lost
+        self.jitter_ns = 0  # told by the short gaps, since a long one may be a lost message
+        self.timeout_ns = int(_STALE_PERIODS * _PERIOD_UNTIL_KNOWN)
 
     def add(self, stamp_ns: int, received_ns: int) -> None:
         if self.stamp_ns is not None and stamp_ns > self.stamp_ns:
             self._gaps.append(stamp_ns - self.stamp_ns)
-            self._sorted_gaps = sorted(self._gaps)
+            gaps = sorted(self._gaps)
+            self.period_ns = gaps[len(gaps) // 4]
+            self.jitter_ns = self.period_ns - gaps[0]
+            self.timeout_ns = max(int(_STALE_PERIODS * gaps[(len(gaps) - 1) // 2]), _STALE_AT_LEAST)
         self.stamp_ns, self.received_ns = stamp_ns, received_ns
 
     def is_repeat(self, stamp_ns: int) -> bool:
         """Whether a stamp is not new, yet too recent for a clock that was set back."""
         return self.stamp_ns is not None and 0 <= self.stamp_ns - stamp_ns < SECOND // 2
-
-    @property
-    def period_ns(self) -> int | None:
-        """The sensor's own, even where half of its messages are lost."""
-        return self._sorted_gaps[len(self._gaps) // 4] if self._gaps else None
-
-    @property
-    def jitter_ns(self) -> int:
-        """Told by the short gaps, since a long one may be a lost message."""
-        return self.period_ns - self._sorted_gaps[0] if self.period_ns else 0
-
-    @property
-    def timeout_ns(self) -> int:
-        usual = self._sorted_gaps[(len(self._gaps) - 1) // 2] if self._gaps else _PERIOD_UNTIL_KNOWN
-        return max(int(_STALE_PERIODS * usual), _STALE_AT_LEAST)
 
     def fault(self, now_ns: int) -> Fault | None:
         if self.received_ns is None:

@@ -11,6 +11,7 @@ from emplan_ros.msg import Decision, Explanation, Plan, Verdict
 from nav_msgs.msg import Odometry
 from rcl_interfaces.srv import SetParameters
 from rclpy.parameter import Parameter
+from rosgraph_msgs.msg import Clock
 from std_msgs.msg import String
 from std_srvs.srv import Trigger
 from visualization_msgs.msg import MarkerArray
@@ -38,7 +39,16 @@ def test_it_is_told_and_asked_and_the_car_drives_on_when_it_is_killed(graph, tmp
     plans = graph.listen(Plan, "/planner/output/plan")
     instructions = graph.publisher(String, "/behavior/input/instruction")
     modules = {name: name for name in wiring} | {"behavior": "test.behavior.scripted"}
+    late = wiring.pop("planner")  # as on a busy machine, where it takes longest to load
     nodes = {name: graph.start(modules[name], remap, **parameters) for name, (parameters, remap) in wiring.items()}
+    clocks, commands = graph.listen(Clock, "/clock"), "/follower/output/ackermann_cmd"
+    graph.wait(
+        lambda: clocks and graph.node.count_subscribers("/sim/rear/image") and graph.node.count_publishers(commands)
+    )
+    clocks.clear()
+    graph.wait(lambda: len(clocks) > 45, "longer than the simulator lets the graph settle")
+    assert not odometry
+    nodes["planner"] = graph.start("planner", late.remappings, **late.parameters)
 
     graph.wait(lambda: explanations and instructions.get_subscription_count(), "a first explanation")
     assert explanations[0].text == "I was told FOLLOW ACCELERATE"

@@ -10,55 +10,62 @@ import numpy as np
 import pytest
 from emplan_ros.msg import Command, Plan
 from lifecycle_msgs.srv import GetState
-from nav_msgs.msg import Odometry, Path
+from nav_msgs.msg import Path
 from rosgraph_msgs.msg import Clock
-from sensor_msgs.msg import CameraInfo, CompressedImage, Image
-from tf2_msgs.msg import TFMessage
+from sensor_msgs.msg import Image
 
 from emplan_ros.core.plan import PLAN_TIMES
 from emplan_ros.core.stamps import stamp_ns
 from emplan_ros.dataset import Dataset
+from emplan_ros.logs.bags.inputs import Choices, find_inputs
 from emplan_ros.logs.bags.reader import Bag
 from emplan_ros.messages.basic import to_time
 from emplan_ros.messages.factory import rclpy_message
 from emplan_ros.messages.plans import from_plan
 from emplan_ros.nodes.subscriptions import LATCHED
 from test.nodes.graph import Graph
+from test.sim.short_drive import write_map, write_weights
 
 BAG = "nuplan_left_turn"
-LEFT, FRONT, RIGHT = CAMERAS = [f"/camera/{name}/image_raw/compressed" for name in ("left", "front", "right")]
-TYPES = {"/odom": Odometry, "/clock": Clock, "/planner/input/command": Command}
-TYPES |= dict.fromkeys(CAMERAS, CompressedImage)
-TYPES |= {camera.replace("image_raw/compressed", "camera_info"): CameraInfo for camera in CAMERAS}
+CAMERAS = [f"/camera/{name}/image_raw/compressed" for name in ("left", "front", "right")]
+FRONT = CAMERAS[1]
 
 
 class Player:
     """Plays a bag's bytes as they are, no faster than the node takes them."""
 
-    def __init__(self, graph, bag):
-        self.graph, self.bag = graph, bag
-        self.publishers = {topic: graph.publisher(kind, topic) for topic, kind in TYPES.items()}
-        self.publishers["/tf_static"] = graph.publisher(TFMessage, "/tf_static", LATCHED)
+    def __init__(self, graph, bag, weights):
+        self.graph, self.bag, self.inputs = graph, bag, find_inputs(bag, Choices())
+        remap = {"~/input/odometry": self.inputs.odometry, "~/input/route": self.inputs.route or "/route"}
+        graph.start("planner", remap, weights=weights, cameras=self.inputs.cameras, device="cpu", use_sim_time=True)
+        kinds = {"/clock": Clock, "/planner/input/command": Command}
+        for topic in filter(None, (*self.inputs.sensors, self.inputs.route)):
+            kinds[topic] = type(rclpy_message(bag.topics[topic].type.replace("/msg/", "/")))
+        self.publishers = {
+            topic: graph.publisher(kind, topic, LATCHED if topic in ("/tf_static", self.inputs.route) else 10)
+            for topic, kind in kinds.items()
+        }
         outputs = {"output/path": Path, "output/plan": Plan, "debug/image": Image}
         self.heard = [graph.listen(kind, f"/planner/{name}") for name, kind in outputs.items()]
         self.state = graph.node.create_client(GetState, "/planner/get_state")
         graph.wait(lambda: all(each.get_subscription_count() for each in self.publishers.values()), "subscribers")
+        graph.wait(lambda: all(graph.node.count_publishers(f"/planner/{name}") for name in outputs), "publishers")
         graph.wait(self.state.service_is_ready)
 
     def send(self, topic, message):
         self.publishers[topic].publish(message)
         self.graph.wait(self.state.call_async(GetState.Request()).done)
 
-    def play(self, commands, swap=None):
+    def play(self, commands):
         """The path, plan and picture of a set for each command."""
         images, results = 0, []
         for topic, arrival_ns, data in self.bag.records(self.publishers):
             self.send("/clock", Clock(clock=to_time(rclpy_message, arrival_ns)))
-            if topic in CAMERAS:
+            if topic in self.inputs.cameras:
                 self.send("/planner/input/command", Command(value=commands[len(results)]))
                 images += 1
-            self.send((swap or {}).get(topic, topic), bytes(data))
-            if images == len(CAMERAS):
+            self.send(topic, bytes(data))
+            if images == len(self.inputs.cameras):
                 self.graph.wait(lambda: all(self.heard), f"the outputs of set {len(results)}")
                 images, results = 0, [*results, [each.pop() for each in self.heard]]
                 if len(results) == len(commands):
@@ -81,12 +88,9 @@ def run(shared, emplan, tmp_path_factory):
     topics = [name for name, topic in replayed.topics.items() if topic.type == "emplan_ros/msg/Plan"]
     commands = [message.command.value for _, _, message in replayed.messages(topics)]
     with Graph(out) as graph:
-        parameters = {"weights": weights, "cameras": CAMERAS, "device": "cpu", "use_sim_time": True}
-        graph.start("planner", {"~/input/odometry": "/odom"}, **parameters)
-        player = Player(graph, Bag.open(bags / BAG))
+        player = Player(graph, Bag.open(bags / BAG), weights)
         paths, plans, pictures = zip(*player.play(commands), strict=True)
-        swapped = [plan for _, plan, _ in player.play(commands[:6], swap={LEFT: RIGHT, RIGHT: LEFT})]
-    return SimpleNamespace(out=out, bag=player.bag, paths=paths, plans=plans, pictures=pictures, swapped=swapped)
+    return SimpleNamespace(out=out, bag=player.bag, paths=paths, plans=plans, pictures=pictures)
 
 
 def positions(poses):
@@ -108,13 +112,30 @@ def test_paths_lie_within_half_a_metre_of_what_the_car_then_drove(run, record_pr
     assert len(errors) > 80 and np.mean(errors) < 0.5
 
 
-def test_the_node_plans_what_replay_plans(run):
-    with (run.out / "replay/plans.csv").open() as file:
+def assert_replay_planned(folder, plans):
+    with (folder / "plans.csv").open() as file:
         rows = {(int(row["stamp_ns"]), float(row["t"])): row for row in csv.DictReader(file)}
-    assert {stamp for stamp, _ in rows} == {stamp_ns(plan) for plan in run.plans}
-    for plan in map(from_plan, run.plans):
+    assert {stamp for stamp, _ in rows} == {stamp_ns(plan) for plan in plans}
+    for plan in map(from_plan, plans):
         expected = [[float(rows[plan.stamp_ns, t][key]) for key in ("x", "y", "yaw", "speed")] for t in PLAN_TIMES[1:]]
         np.testing.assert_allclose(np.column_stack([plan.poses, plan.speeds])[1:], expected, rtol=0, atol=2e-3)
+
+
+def test_the_node_plans_what_replay_plans(run):
+    assert_replay_planned(run.out / "replay", run.plans)
+
+
+def test_the_node_plans_what_replay_plans_on_a_simulated_drive(graph, emplan, tmp_path):
+    (town, routes), weights = write_map(tmp_path, [10]), write_weights(tmp_path / "w.safetensors", speed=5)
+    world = "--map", town, "--route-file", routes, "--videos", 0, "--workers", 1
+    assert emplan("drive", "--expert", *world, "--record", "-o", tmp_path / "drive") == 0
+    bag = Bag.open(tmp_path / "drive/bags/route_01")
+    options = "--no-video", "--device", "cpu", "--lidar", "none"
+    assert emplan("replay", bag.path, "--weights", weights, *options, "-o", tmp_path / "replay") == 0
+    sets = bag.topics["/sim/front/image"].count
+    plans = [plan for _, plan, _ in Player(graph, bag, weights).play([Command.FOLLOW_ROUTE] * sets)]
+    assert sets > 20 and not any(plan.stop for plan in plans)
+    assert_replay_planned(tmp_path / "replay", plans)
 
 
 def test_the_node_sees_the_strips_that_were_trained_on(run):
@@ -125,9 +146,3 @@ def test_the_node_sees_the_strips_that_were_trained_on(run):
         comparisons = ((np.reshape(picture.data, strip.shape) == strip).all(-1) for picture in pictures)
         # The plan is drawn on the road.
         assert any(same[: len(strip) // 2].all() and same.mean() > 0.9 for same in comparisons)
-
-
-def test_swapping_two_cameras_changes_the_plan(run):
-    pairs = list(zip(run.swapped, run.plans, strict=False))
-    assert all(stamp_ns(swapped) == stamp_ns(plan) for swapped, plan in pairs)
-    assert max(np.abs(positions(swapped.waypoints) - positions(plan.waypoints)).max() for swapped, plan in pairs) > 0.1

@@ -1,8 +1,12 @@
 """What is hard to arrange over DDS. test/nodes/test_safe_stop.py injects the ordinary faults."""
 
+import numpy as np
 import pytest
 
 from emplan_ros.inference import cpu
+from emplan_ros.logs.bags.types import typestore
+from emplan_ros.messages.basic import to_path
+from emplan_ros.messages.factory import bag_factory
 from emplan_ros.planning.pilot import Pilot
 from emplan_ros.planning.planner import Planner
 from emplan_ros.planning.status import PilotStatus
@@ -73,3 +77,22 @@ def test_a_device_too_slow_to_give_a_first_plan_is_named_between_its_attempts_to
     monitor = PilotStatus(pilot)
     monitor.finished(first, 1.2)
     assert [fault.code for fault in monitor.summary().faults] == ["slow"]
+
+
+def test_an_exception_on_an_input_is_a_logged_stop_until_that_input_is_taken(pilot, monkeypatch, caplog):
+    assert plans(pilot, arrivals(0, 50))
+    limit = bag_factory(typestore())("std_msgs/Float64", data=0.0)
+    with monkeypatch.context() as broken:
+        broken.setattr(pilot.navigator, "set_speed_limit", lambda *_: [][0])
+        plans(pilot, [("/limit", limit, 10**9)] * 2)
+    assert caplog.text.count("Traceback") == 1 and "IndexError" in caplog.text
+    assert {(plan.faults[0].code, plan.faults[0].source) for _, plan in plans(pilot, arrivals(50, 150))} == {
+        ("internal", "/limit")
+    }
+    pilot.step("/limit", limit, 3 * 10**9)
+    assert not plans(pilot, arrivals(150, 220))[-1][1].stop and pilot.guard.stops == {"internal": 1}
+
+
+def test_a_route_in_a_frame_of_the_car_is_refused(pilot):
+    route = to_path(bag_factory(typestore()), 0, "base_link", np.array([[0, 0, 0], [9, 0, 0.0]]))
+    assert "moves with the car" in plans(pilot, [*arrivals(0, 50), ("/route", route, 10**9)])[-1][1].stop

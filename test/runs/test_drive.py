@@ -10,7 +10,9 @@ from emplan_ros.core.rig import standard_rig
 from emplan_ros.logs.bags.types import typestore
 from emplan_ros.messages.car import CarMessages
 from emplan_ros.messages.factory import bag_factory
+from emplan_ros.planning.navigator import Navigator
 from emplan_ros.planning.planner import Planner
+from emplan_ros.planning.safety.guard import Guard
 from emplan_ros.policy.checkpoint import Checkpoint
 from emplan_ros.runs.drive import trial as trial_module
 from emplan_ros.runs.drive.drivers import expert_driver, follow, mounted, policy_driver
@@ -155,3 +157,13 @@ def test_the_bundled_weights_drive_a_route_that_they_never_saw(emplan, tmp_path)
     options = ["--split", "val", "--routes", 1, "--videos", 0, "--blocked-after", 40]
     assert emplan("drive", "--weights", "sim", *options, "-o", tmp_path) == 0
     assert json.loads((tmp_path / "summary.json").read_text())["driving_score"] >= 85
+
+
+@pytest.mark.parametrize("where", [(Planner, "select"), (Navigator, "set_route"), (Guard, "review")])
+def test_an_unexpected_exception_fails_the_drive_and_leaves_no_score(emplan, tmp_path, monkeypatch, where):
+    monkeypatch.setattr(*where, lambda *_: [][0])
+    town, routes = write_map(tmp_path, [10])
+    options = "--map", town, "--route-file", routes, "--videos", 0, "--workers", 1, "-o", tmp_path / "out"
+    with pytest.raises(IndexError):
+        emplan("drive", "--weights", write_weights(tmp_path / "w.safetensors", 5), *options)
+    assert not list(tmp_path.glob("out/**/route_*.json")) and not (tmp_path / "out/summary.json").exists()

@@ -1,16 +1,18 @@
 """The safe stop: which plans may be driven, what is driven instead, and when driving resumes."""
 
+import cmath
 import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
 from emplan_ros.core.faults import Code, Fault, Reaction, join_faults
-from emplan_ros.core.geometry import Array, arc_lengths, interpolate, project, to_world
+from emplan_ros.core.geometry import Array, arc_lengths, interpolate, project, to_world, wrap
 from emplan_ros.core.observation import Command, EgoState
-from emplan_ros.core.pace import HARD_BRAKING, steps_along
+from emplan_ros.core.pace import HARD_BRAKING
 from emplan_ros.core.plan import NO_CANDIDATES, PLAN_TIMES, Candidates, Plan
 from emplan_ros.core.vehicle import Vehicle
 
@@ -121,20 +123,30 @@ def undrivable(plan: Plan, vehicle: Vehicle) -> Fault | None:
     """Why no car could follow a plan. Braking too hard is no reason: our own stop would be gentler."""
     if not (np.isfinite(plan.poses).all() and np.isfinite(plan.speeds).all()):
         return Fault(Code.NON_FINITE, "policy", "the plan is not finite")
-    headings, dt = np.unwrap(plan.poses[:, 2]), PLAN_TIMES[1]
-    forward, sideways = steps_along(plan.poses).T
-    lengths, turns = np.abs(forward), np.abs(np.diff(headings))
-    reachable = np.concatenate([[abs(plan.speeds[0]) * dt], lengths[:-1]]) + GRIP * dt**2
-    full_lock = max(FULL_LOCK, vehicle.full_lock)
-    checks = {
-        "accelerates beyond the tyres' grip": lengths > reachable + SLACK_M,
-        "moves sideways": np.abs(sideways) > SLACK_M + 0.3 * lengths,
-        "turns tighter than full lock": turns > SLACK_RAD + lengths * math.tan(full_lock) / vehicle.wheelbase,
-        "corners beyond the tyres' grip": lengths * turns > GRIP * dt**2 + SLACK_M,
-        "reverses": np.cumsum(forward) < -REVERSING_M,
-    }
-    what = next((what for what, failed in checks.items() if failed.any()), None)
+    what = _impossible_move(plan.poses.tolist(), abs(float(plan.speeds[0])), vehicle)
     return Fault(Code.UNDRIVABLE, "policy", f"the plan is undrivable: it {what}") if what else None
+
+
+def _impossible_move(poses: list[list[float]], speed: float, vehicle: Vehicle) -> str | None:
+    """In plain floats, which are quicker than arrays for nine poses."""
+    dt, curvature = float(PLAN_TIMES[1]), math.tan(max(FULL_LOCK, vehicle.full_lock)) / vehicle.wheelbase
+    before, travelled = speed * dt, 0.0
+    for (x, y, heading), (next_x, next_y, next_heading) in pairwise(poses):
+        turn = wrap(next_heading - heading)
+        move = complex(next_x - x, next_y - y) * cmath.rect(1, -heading - turn / 2)
+        length, travelled = abs(move.real), travelled + move.real
+        if length > before + GRIP * dt**2 + SLACK_M:
+            return "accelerates beyond the tyres' grip"
+        if abs(move.imag) > SLACK_M + 0.3 * length:
+            return "moves sideways"
+        if abs(turn) > SLACK_RAD + length * curvature:
+            return "turns tighter than full lock"
+        if length * abs(turn) > GRIP * dt**2 + SLACK_M:
+            return "corners beyond the tyres' grip"
+        if travelled < -REVERSING_M:
+            return "reverses"
+        before = length
+    return None
 
 
 def _extended(path: Array) -> Array:

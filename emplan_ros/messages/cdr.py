@@ -1,0 +1,68 @@
+"""A plan's two messages, already serialised. Through rclpy's objects they take longer than a GPU takes to plan."""
+
+import struct
+
+import numpy as np
+
+from emplan_ros.core.geometry import Array, to_world
+from emplan_ros.core.plan import HEADS, PLAN_TIMES, WAYPOINTS, Plan
+from emplan_ros.core.stamps import SECOND
+from emplan_ros.messages.plans import BEST_FEW, best_candidates
+
+_LITTLE_ENDIAN = b"\x00\x01\x00\x00"
+_TIMES_NS = [round(time * SECOND) for time in PLAN_TIMES.tolist()]
+
+
+class _Cdr(bytearray):
+    def put(self, size: int, layout: str, *values: object) -> None:
+        """Values that begin at a multiple of `size`."""
+        self += struct.pack(f"<{-len(self) % size}x{layout}", *values)
+
+    def text(self, text: str) -> None:
+        encoded = text.encode()
+        self.put(4, f"I{len(encoded) + 1}s", len(encoded) + 1, encoded)
+
+    def header(self, stamp_ns: int, frame_id: str) -> None:
+        self.put(4, "iI", *divmod(stamp_ns, SECOND))
+        self.text(frame_id)
+
+
+def plan_cdr(plan: Plan) -> bytes:
+    """What `to_plan` makes."""
+    cdr, ego, best = _Cdr(), plan.ego, best_candidates(plan, BEST_FEW)
+    cdr.header(plan.stamp_ns, ego.frame_id)
+    cdr.put(4, "I", len(plan.poses))
+    for time_ns, pose, speed in zip(_TIMES_NS, _spatial(plan.poses, ego.z).tolist(), plan.speeds.tolist(), strict=True):
+        cdr.put(4, "iI", *divmod(time_ns, SECOND))
+        cdr.put(8, "8d", *pose, speed)
+    cdr.text(plan.stop)
+    cdr.put(4, "I", len(plan.faults))
+    for fault in plan.faults:
+        for text in (fault.code.value, fault.source, fault.text):
+            cdr.text(text)
+    cdr.put(1, "B", plan.command)
+    scores, rewards = plan.candidates.scores[best].tolist(), plan.candidates.rewards[best].tolist()
+    cdr.put(4, "6fI", *(scores[0] if best else [np.nan] * len(HEADS)), len(best))
+    paths = _spatial(to_world(ego.pose, plan.candidates.poses[best]), ego.z)
+    for path, own_scores, reward in zip(paths, scores, rewards, strict=True):
+        cdr.put(4, "I", WAYPOINTS)
+        cdr.put(8, f"{path.nbytes}s7f", path.tobytes(), *own_scores, reward)
+    return _LITTLE_ENDIAN + cdr
+
+
+def plan_path_cdr(plan: Plan) -> bytes:
+    """What `to_plan_path` makes."""
+    cdr, frame_id = _Cdr(), plan.ego.frame_id
+    cdr.header(plan.stamp_ns, frame_id)
+    cdr.put(4, "I", len(plan.poses))
+    for time_ns, pose in zip(_TIMES_NS, _spatial(plan.poses, plan.ego.z).tolist(), strict=True):
+        cdr.header(plan.stamp_ns + time_ns, frame_id)
+        cdr.put(8, "7d", *pose)
+    return _LITTLE_ENDIAN + cdr
+
+
+def _spatial(poses: Array, z: float) -> Array:
+    """[..., 7] positions and quaternions of [..., 3] planar poses."""
+    spatial, half = np.zeros((*poses.shape[:-1], 7), "<f8"), poses[..., 2] / 2
+    spatial[..., :2], spatial[..., 2], spatial[..., 5], spatial[..., 6] = poses[..., :2], z, np.sin(half), np.cos(half)
+    return spatial
