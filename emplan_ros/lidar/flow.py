@@ -189,17 +189,25 @@ def _miss(now: Look, earlier: Sequence[Look], cluster: Array, velocities: Array)
 
 
 def _join_parts(now: Look, earlier: Sequence[Look], velocities: Array, sure: Array, standing: Array) -> None:
-    """A vehicle's roof and far side move with it, though nothing shows that. What may have stood there is in doubt."""
+    """A vehicle's roof and far side move with it, though nothing shows that.
+
+    What clearly stood there before is never taken along. It is only put in doubt, where the vehicle has just been.
+    """
     wholes = np.flatnonzero(sure & (abs(velocities) > WHOLE_SPEED))
     if not len(wholes):
         return
-    course = velocities[wholes] / abs(velocities[wholes])
+    speeds = abs(velocities[wholes])
+    course = velocities[wholes] / speeds
     seen, centres = now.samples[wholes] / course[:, None], now.marks[:, :1] / course
-    inside = now.counts[:, None] < np.where(sure[:, None], 1, 2) * now.counts[wholes]
-    margins = np.where(now.sizes[wholes, None] > VEHICLE_M, VEHICLE_PARTS_M, PERSON_PARTS_M)
-    for axis, margin_m in zip((np.real, np.imag), margins.T, strict=True):
-        inside &= (axis(centres) > axis(seen).min(1) - margin_m) & (axis(centres) < axis(seen).max(1) + margin_m)
-    parts = np.flatnonzero(inside.any(1) & ((standing > LEAST_CHANGE_M) | (now.counts < 3)))
+    along, across = (
+        np.maximum(axis(seen).min(1) - axis(centres), axis(centres) - axis(seen).max(1)) for axis in (np.real, np.imag)
+    )
+    most_along, most_across = np.where(now.sizes[wholes, None] > VEHICLE_M, VEHICLE_PARTS_M, PERSON_PARTS_M).T
+    stood = (standing < LEAST_CHANGE_M) & (now.counts > 2)
+    most_along = np.where(stood[:, None], np.minimum(most_along, speeds * (now.second - earlier[0].second)), most_along)
+    smaller = now.counts[:, None] < np.where(sure[:, None], 1, 2) * now.counts[wholes]
+    inside = smaller & (along < most_along) & (across < most_across)
+    parts = np.flatnonzero(inside.any(1))
     theirs = velocities[wholes[(inside[parts] * now.counts[wholes]).argmax(1)]]
     fits = _miss(now, earlier, parts, theirs[:, None])[:, 0] < standing[parts] + GAIN_M
-    velocities[parts], sure[parts] = theirs, fits | (standing[parts] > FIT_M)
+    velocities[parts], sure[parts] = theirs, (fits | (standing[parts] > FIT_M)) & ~stood[parts]
