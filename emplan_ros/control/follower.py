@@ -26,6 +26,7 @@ MIN_CHORD_M = 0.7  # the direction of a shorter step between waypoints is mostly
 # The tracker looks one second ahead. At the car's own speed that cuts corners, and in a crawl it hardly steers, so it
 # is given the path at a speed of our choice, and its steering is quickened to match.
 STEERING_AHEAD_S, MIN_STEERING_AHEAD_M, STEERING_GAIN = 0.7, 3.0, 2.0
+CAR_WHEELBASE_M = 2.5  # a shorter vehicle takes tighter corners, and so looks less far ahead
 # A plan lasts until its successor is overdue, within these ages of its image. Slow cameras need more than the least.
 MIN_TIMEOUT_S, MAX_TIMEOUT_S, OVERDUE_S = 0.6, 1.5, 0.2
 STOP_HOLDS_S = 0.6  # so that plans from a second source, between a planner's stops, move nothing
@@ -159,7 +160,8 @@ class _Course:
     def __init__(self, stamp_ns: int, poses: Array, vehicle: Vehicle, is_stop: bool) -> None:
         self.stamp_ns, self.is_stop = stamp_ns, is_stop
         self._due = due_distances(poses)
-        self._pace = max(self._distance(STEERING_AHEAD_S), MIN_STEERING_AHEAD_M)
+        scale = min(max(vehicle.wheelbase / CAR_WHEELBASE_M, 0.4), 1)
+        self._pace = max(self._distance(STEERING_AHEAD_S * math.sqrt(scale)), MIN_STEERING_AHEAD_M * scale)
         self._path = even_path(poses, self._pace * DT)
         self._vehicle = vehicle
 

@@ -49,7 +49,7 @@ def test_the_demo_drives_as_emplan_drive_does_and_records_a_bag(graph, emplan, s
     assert "Traceback" not in demo.log.read_text()
     assert traffic and pictures and (tmp_path / "é nodes/route.mp4").exists()
 
-    options = "--map", short_route["map"], "--route-file", short_route["route_file"], "--videos", 0
+    options = "--map", short_route["map"], "--route-file", short_route["route_file"], "--videos", 0, "--lidar"
     assert emplan("drive", "--weights", weights, *options, "-o", tmp_path / "direct") == 0
     over_ros, direct = route_in(tmp_path / "é nodes"), route_in(tmp_path / "direct")
     assert over_ros["time_s"] == direct["time_s"]
