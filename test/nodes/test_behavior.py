@@ -19,6 +19,7 @@ from visualization_msgs.msg import MarkerArray
 from emplan_ros.core.stamps import stamp_ns
 from emplan_ros.logs.bags.reader import Bag
 from emplan_ros.nodes.behavior import Settings
+from emplan_ros.nodes.environment import large_message_environment
 from emplan_ros.nodes.sim_graph import sim_graph
 from test.sim.short_drive import write_map, write_weights
 
@@ -26,6 +27,8 @@ TOO_LONG = "please " * 100
 
 
 def test_it_is_told_and_asked_and_the_car_drives_on_when_it_is_killed(graph, tmp_path):
+    # As the launch files do. With Fast DDS's defaults, a reader that is killed fills the publisher's shared memory.
+    graph.environment |= large_message_environment(Path(__file__).parents[2] / "config/fastdds.xml")
     town, routes = write_map(tmp_path, [55])
     world = {"map": town, "route_file": routes, "record": "bag", "decision_timeout": 5}
     wiring = sim_graph(world | {"real_time_factor": 3}, write_weights(tmp_path / "w.safetensors", speed=2), "script")
