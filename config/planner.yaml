@@ -31,8 +31,8 @@
     # In metres, from 2.5 to 6: how far sideways a decision to change lane moves the car.
     lane_width: 3.5
 
-    # Set this when the plans drive a real vehicle. A safe stop then holds until ~/resume is called, and weights that
-    # were trained only in the simulator are refused.
+    # Set this when the plans drive a real vehicle. A safe stop then holds until ~/resume is called, the car needs a
+    # route or a command, and the weights must have beaten constant velocity on real drives. See docs/ros.md.
     control: false
 
     # Set by the launch files that start our simulator, whose clock and cameras it insists on. Any weights may then drive.

@@ -3,9 +3,9 @@ std_msgs/Header header
 Decision decision
 
 uint8 FOLLOWED=0
-uint8 PENDING=1  # a change of lane waits for a second decision that agrees
+uint8 PENDING=1  # a change of lane waits for more decisions that agree, or a STOP to be lifted
 uint8 VETOED=2   # the plan does not carry out the path state, the speed state, or either
-uint8 DROPPED=3  # stale, from the future or invalid: the planner drives by itself
+uint8 DROPPED=3  # stale, from the future or invalid: the planner drives by itself, unless a STOP holds
 uint8 outcome
 
 # Why it is vetoed or dropped.

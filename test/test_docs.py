@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 from typer.core import TyperCommand
 
+from emplan_ros.core.faults import Code
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 FENCED = re.compile(r"^ *```(\w*)\n(.*?)^ *```", re.DOTALL | re.MULTILINE)
@@ -51,3 +53,8 @@ def test_commands_parse(page, emplan, monkeypatch, capsys):
     monkeypatch.setattr(TyperCommand, "invoke", lambda *_: None)
     for words in commands(page, monkeypatch):
         assert emplan(*words) == 0, f"emplan {shlex.join(words)}\n{capsys.readouterr().err}"
+
+
+def test_every_fault_code_is_explained():
+    manual = "".join((ROOT / "docs" / name).read_text(encoding="utf-8") for name in ("ros.md", "sensors.md"))
+    assert [code for code in Code if f"`{code}`" not in manual] == []

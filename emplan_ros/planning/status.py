@@ -8,6 +8,7 @@ import numpy as np
 from emplan_ros.core.faults import Code, Fault, Reaction
 from emplan_ros.core.status import ERROR, OK, WARN, Status
 from emplan_ros.core.verdict import Outcome
+from emplan_ros.planning.backends import backends
 from emplan_ros.planning.pilot import Health, Pilot, PlanJob
 
 
@@ -49,7 +50,7 @@ class PilotStatus:
 
     def values(self) -> dict[str, str]:
         observer = self._pilot.observer
-        values: dict[str, object] = {"device": self._pilot.planner.device, "sets": self.sets, **self._counts}
+        values: dict[str, object] = {**backends(self._pilot), "sets": self.sets, **self._counts}
         values["control"] = self._pilot.navigator.needs_guidance  # by which `prepare bag` knows who drove
         if self._last:
             guidance = self._last.guidance

@@ -118,7 +118,7 @@ class Observer:
 
     @property
     def monitors(self) -> list[TopicMonitor]:
-        return [*(feed.monitor for feed in self.feeds.values()), self.odometry.monitor]
+        return [*(feed.monitor for feed in self._needed_feeds()), self.odometry.monitor]
 
     @property
     def latest(self) -> tuple[int, EgoState] | None:

@@ -89,6 +89,10 @@ class Picture:
             )
         dtype = f"{'>' if message.is_bigendian else '<'}u{size}"
         samples = np.ndarray((height, width, channels), dtype, message.data, strides=(step, channels * size, size))
+        if size == 2 and 0 < samples[::16, ::16, :3].max() < 1 << 12:
+            raise InputError(
+                "its 16-bit samples are all below 4096, so it is nearly black; scale them to the full range"
+            )
         return Picture(samples, width, height, layout)
 
     def rgb(self, reduction: int = 1) -> Array:

@@ -142,6 +142,17 @@ def test_a_planner_in_control_resumes_only_when_called_and_stops_when_inference_
     car.status("ready to resume")
     assert graph.call(Trigger, "/planner/resume").success
     assert not car.drive(1).stop
+
+    def delay(_, message):
+        message.header.stamp.sec -= 3
+        return message
+
+    graph.wait(
+        lambda: any(plan.stop and plan.faults[0].code == "late" for plan in car.plans),
+        meanwhile=lambda: car.tick(spoil=delay),
+    )
+    car.tick()
+    assert car.drive(15).stop and graph.call(Trigger, "/planner/resume").success and not car.drive(1).stop
     assert car.transition("deactivate") and car.transition("activate") and car.drive(15).stop
     assert graph.call(Trigger, "/planner/resume").success
     assert not car.drive(1).stop

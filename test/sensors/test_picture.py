@@ -136,3 +136,8 @@ def test_agrees_with_cv_bridge(encoding):
     except TypeError:
         pytest.skip(f"this cv_bridge does not convert {encoding}")
     assert np.abs(Picture.from_message(message).rgb().astype(int) - theirs).max() <= 1
+
+
+def test_twelve_bits_in_sixteen_are_refused():
+    with pytest.raises(InputError, match="full range"):
+        Picture.from_message(image(RGB.astype(np.uint16) * 16, "rgb16"))

@@ -9,6 +9,7 @@ from emplan_ros.core.geometry import Array
 from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.logs.bags.identity import Identity
 from emplan_ros.logs.bags.reader import Bag
+from emplan_ros.planning.backends import backends
 from emplan_ros.reports.moment import ShownMoment
 from emplan_ros.runs.replay import measures
 from emplan_ros.runs.replay.replay_pass import ReplayPass
@@ -89,6 +90,7 @@ def as_text(summary: Summary) -> str:
         unplanned = f"{sum(each['unplanned_frames'].values())} frames not planned"
         lines.append(f"{each['weights']}: {_mean(each['errors'])}; {counts}, {unplanned}.")
         lines += [f"  {row['count']} stops, {row['code']}: {row['source']}: {row['text']}" for row in each["faults"]]
+        lines.append("  " + " ".join(f"{name.capitalize()}: {text}." for name, text in each["backends"].items()))
         if check := each["obstacle_check"]:
             lines.append(f"  The obstacle check on {check['lidar']} overruled {check['overruled']} first choices.")
         if turn := each["turn"]:
@@ -154,6 +156,7 @@ def _checkpoint(name: str, replayed: ReplayPass, identity: Identity, vehicle: Ve
     return {
         "weights": name,
         "device": str(replayed.pilot.planner.device),
+        "backends": backends(replayed.pilot),
         "trained_on_this_bag": any(each.digest == identity.digest for each in _trained_bags(replayed)),
         "coverage": str(replayed.pilot.observer.coverage),
         "plans": len(moments),
