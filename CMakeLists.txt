@@ -22,7 +22,10 @@ foreach(source ${sources})
 endforeach()
 
 foreach(NODE planner behavior follower simulator player autoware)
-  configure_file(scripts/node.in nodes/${NODE} @ONLY)
+  # With --symlink-install the file in the build folder is the one that runs, so it must be executable itself.
+  configure_file(scripts/node.in configured/${NODE} @ONLY)
+  file(COPY ${CMAKE_BINARY_DIR}/configured/${NODE} DESTINATION ${CMAKE_BINARY_DIR}/nodes
+    FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
   install(PROGRAMS ${CMAKE_BINARY_DIR}/nodes/${NODE} DESTINATION lib/${PROJECT_NAME})
 endforeach()
 install(DIRECTORY launch config DESTINATION share/${PROJECT_NAME} PATTERN __pycache__ EXCLUDE)

@@ -6,15 +6,18 @@ LOCAL = ROS_AUTOMATIC_DISCOVERY_RANGE=LOCALHOST $(if $(filter humble,$(ROS_DISTR
 # A sourced ROS brings pytest plugins that a current pytest refuses.
 NO_ROS_PLUGINS = -p no:launch_testing -p no:launch_ros
 
-.PHONY: setup test lint demo
+.PHONY: setup test lint demo numpy1
 
 setup: .venv/.ros-installed
 
 test: setup
-	$(IN_VENV) $(LOCAL) OMP_NUM_THREADS=1 pytest $(NO_ROS_PLUGINS) -n auto --maxprocesses 4 --dist loadfile
+	$(IN_VENV) $(LOCAL) OMP_NUM_THREADS=1 python -m pytest $(NO_ROS_PLUGINS) -n auto --maxprocesses 4 --dist loadfile
 
 lint: setup
-	$(IN_VENV) ruff check . && ruff format --check . && mypy && lint-imports
+	$(IN_VENV) python -m ruff check . && python -m ruff format --check . && python -m mypy && lint-imports
+
+numpy1: setup
+	$(IN_VENV) scripts/check_numpy1.sh
 
 demo: setup
 	$(IN_VENV) $(LOCAL) python -m emplan_ros.nodes.demo
@@ -24,6 +27,8 @@ demo: setup
 	@scripts/install_python.sh
 	@touch $@
 
-.venv/.ros-installed: .venv/.python-installed CMakeLists.txt package.xml scripts/node.in $(wildcard msg/* launch/*.py config/*)
+# Launch files import from the installed copy of nodes/ and core/.
+.venv/.ros-installed: .venv/.python-installed CMakeLists.txt package.xml scripts/node.in scripts/install_messages.sh \
+		$(wildcard msg/* launch/*.py config/* emplan_ros/nodes/*.py emplan_ros/core/*.py)
 	@$(IN_VENV) scripts/install_messages.sh
 	@touch $@

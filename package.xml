@@ -32,7 +32,7 @@
   <exec_depend>tf2_msgs</exec_depend>
   <exec_depend>visualization_msgs</exec_depend>
 
-  <!-- Left out so that a vehicle need not install them: rviz2, for rviz:=true, and autoware_planning_msgs, which
+  <!-- Left out so that a vehicle need not install them: rviz2, for rviz:=true, and Autoware's messages, which
        autoware.launch.py needs and Autoware brings. -->
 
   <!-- References that tests compare with. Replay and training decode messages where there is no ROS, with the

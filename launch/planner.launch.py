@@ -6,14 +6,13 @@ ros2 launch emplan_ros planner.launch.py weights:=FILE cameras:=/left/image_raw,
 from pathlib import Path
 
 from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
-from launch.conditions import IfCondition
 from launch.substitutions import LaunchConfiguration
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
 from emplan_ros.core.bundled import WEIGHTS_HELP
 from emplan_ros.nodes.environment import large_message_environment
-from emplan_ros.nodes.launch_arguments import check_arguments, left_to_the_planner, parameter_file
+from emplan_ros.nodes.launch_arguments import check_arguments, left_to_the_planner, parameter_file, rviz
 from launch import LaunchDescription
 
 CONFIG = Path(__file__).parents[1] / "config"
@@ -75,12 +74,6 @@ def nodes(context):
 
 
 def generate_launch_description():
-    rviz = Node(
-        package="rviz2",
-        executable="rviz2",
-        arguments=["-d", str(CONFIG / "planner.rviz")],
-        condition=IfCondition(LaunchConfiguration("rviz")),
-    )
     return LaunchDescription(
         [
             DeclareLaunchArgument("cameras", default_value="", description="Image topics, separated by commas."),
@@ -98,6 +91,6 @@ def generate_launch_description():
             DeclareLaunchArgument("params_file", default_value=str(CONFIG / "planner.yaml")),
             DeclareLaunchArgument("rviz", default_value="false"),
             OpaqueFunction(function=nodes),
-            rviz,
+            OpaqueFunction(function=lambda context: rviz(context, CONFIG / "planner.rviz")),
         ]
     )

@@ -8,13 +8,13 @@ from functools import partial
 from pathlib import Path
 
 from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
-from launch.conditions import IfCondition, evaluate_condition_expression
+from launch.conditions import evaluate_condition_expression
 from launch.substitutions import LaunchConfiguration
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
 from emplan_ros.nodes.environment import large_message_environment
-from emplan_ros.nodes.launch_arguments import check_arguments
+from emplan_ros.nodes.launch_arguments import check_arguments, rviz
 from emplan_ros.nodes.sim_graph import MODEL_ARGUMENTS, SIMULATOR_ARGUMENTS, ends_the_drive, sim_graph
 from launch import LaunchDescription
 
@@ -53,13 +53,6 @@ def nodes(context):
 
 
 def generate_launch_description():
-    rviz = Node(
-        package="rviz2",
-        executable="rviz2",
-        arguments=["-d", str(CONFIG / "sim.rviz")],
-        parameters=[{"use_sim_time": True}],
-        condition=IfCondition(LaunchConfiguration("rviz")),
-    )
     return LaunchDescription(
         [
             *(
@@ -72,6 +65,8 @@ def generate_launch_description():
             ),
             DeclareLaunchArgument("rviz", default_value="false"),
             OpaqueFunction(function=nodes),
-            rviz,
+            OpaqueFunction(
+                function=lambda context: rviz(context, CONFIG / "sim.rviz", parameters=[{"use_sim_time": True}])
+            ),
         ]
     )

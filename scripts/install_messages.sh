@@ -25,8 +25,17 @@ build() {
     }
 }
 
-# The checkout comes before the copy of it that holds the generated messages.
-printf '%s\n' "$PWD" "$VIRTUAL_ENV/generated" >"$site/generated_messages.pth"
+# `ros2` runs under the system's Python, which finds the launch files' helpers and our messages only on PYTHONPATH.
+export_line='export PYTHONPATH="${PYTHONPATH:+$PYTHONPATH:}$VIRTUAL_ENV/generated"'
+grep -qxF "$export_line" "$VIRTUAL_ENV/bin/activate" || echo "$export_line" >>"$VIRTUAL_ENV/bin/activate"
+# For our own Python, the checkout comes before that copy of it.
+python - "$PWD" "$VIRTUAL_ENV/generated" >"$VIRTUAL_ENV/generated.tmp" <<'END'
+import sys
+
+checkout, generated = sys.argv[1:]
+print(f"import sys; g = {generated!a}; g in sys.path or sys.path.append(g); sys.path.insert(sys.path.index(g), {checkout!a})")
+END
+mv "$VIRTUAL_ENV/generated.tmp" "$site/generated_messages.pth"
 for name in tf2_msgs ackermann_msgs autoware_planning_msgs autoware_internal_planning_msgs; do
     python -c "import $name.msg" 2>/dev/null || build "$name" -S test/standins -DNAME="$name"
 done

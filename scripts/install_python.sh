@@ -23,6 +23,8 @@ pin_installed() {
     .venv/bin/python -c 'from emplan_ros.core.requirements import kept; print(*kept(), sep="\n")' >.venv/constraints.txt
 }
 pin_installed
+# So that a later `pip install timm torchvision` by hand keeps them too.
+printf '[install]\nconstraint = %s\n' "$(.venv/bin/python -c 'import pathlib; print(pathlib.Path(".venv/constraints.txt").resolve().as_uri())')" >.venv/pip.conf
 pip 'pip>=23' # Ubuntu 22.04's builds with the system's setuptools, which is too old
 if ! has .venv/bin/python torch; then
     echo "Installing torch"
@@ -39,6 +41,7 @@ fi
 
 echo "Installing emplan_ros and its libraries (log: .venv/pip.log)"
 pip -e ".[$extras]"
+pin_installed
 if .venv/bin/python -c 'import sys, torch; sys.exit(not torch.cuda.is_available())'; then
     echo "Found a GPU: installing torchvision, for its JPEG decoder, and timm"
     pip torchvision timm || echo "No torchvision fits this torch, so JPEGs will be decoded on the CPU." >&2

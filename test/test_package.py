@@ -25,7 +25,7 @@ def test_package_xml_names_every_ros_package_that_nodes_and_launch_files_import(
     imported = {node.module.partition(".")[0] for node in nodes if isinstance(node, ast.ImportFrom)}
     of_ros = {name for name in imported if re.search("_(msgs|srvs|interfaces)$|^(rcl|launch|ament|rosidl|tf2)", name)}
     declared = {each.text for each in MANIFEST if each.tag in ("depend", "exec_depend")}
-    assert of_ros - declared == {"autoware_planning_msgs"}
+    assert of_ros - declared == {"autoware_planning_msgs", "autoware_internal_planning_msgs", "tier4_planning_msgs"}
 
 
 @pytest.mark.parametrize(

@@ -32,6 +32,7 @@ class LidarInput:
         self.monitor, self.body = TopicMonitor(topic), Body(vehicle)
         self.obstacles: Obstacles | None = None
         self.sweep: Sweep | None = None  # the newest
+        self.pose = np.zeros(3)  # the rear axle's at that sweep
         self.road_z: float | None = None  # where the newest sweep shows the road, if it can
         self._mounting, self._odometry = mounting, odometry
         self._tracker = ObstacleTracker()
@@ -76,14 +77,15 @@ class LidarInput:
             self._fault = Fault(Code.CLOCK, topic, f"{skew}; put both on one clock, and check its driver's delay")
         else:
             self._unread, self._fault = False, None
+            pose = motion.state(max(stamp, motion.samples[0].stamp_ns)).pose
             try:
-                self.sweep, blind_m = self._read(mount, motion.state(max(stamp, motion.samples[0].stamp_ns)).pose)
+                self.sweep, blind_m = self._read(mount, pose)
             except FaultError as error:
                 self._fault = error.fault
             except InputError as error:
                 self._fault = Fault(Code.UNDECODABLE, topic, str(error))
             else:
-                self.obstacles = self._tracker.add(stamp, self.sweep, blind_m)
+                self.obstacles, self.pose = self._tracker.add(stamp, self.sweep, blind_m), pose
 
     def _read(self, mount: Array, pose: Array) -> tuple[Sweep, float]:
         """The newest message's sweep, and how far ahead of the bumper a low obstacle comes into sight."""

@@ -10,8 +10,10 @@ from nav_msgs.msg import Path as Route
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.parameter import Parameter
+from sensor_msgs.msg import PointCloud2
 
 from emplan_ros.core.errors import InputError
+from emplan_ros.lidar.returns import LIDAR_TYPES
 from emplan_ros.logs.bags import inputs as found
 from emplan_ros.logs.bags.index import Topic
 from emplan_ros.logs.bags.reader import Bag
@@ -59,12 +61,14 @@ def examine(
         subscribed = SensorTopics(node, examination, receive, sensors.odometry)
         if sensors.route:
             subscribed.add(Route, sensors.route, examination.on_route, depth=1, latched=True)
+        if lidar := examination.watch_lidar(graph, choices.lidar):
+            subscribed.add(PointCloud2, lidar, examination.on_points, depth=5, other_types=LIDAR_TYPES)
         spin(max(seconds, START_UP_S), lambda: examination.sets)
         if examination.sets:
             spin(SETTLING_S)
             examination.count_from_here()
             spin(seconds)
-        examination.qos = {topic: _qos(node, topic) for topic in (*sensors.cameras, sensors.odometry)}
+        examination.qos = {topic: _qos(node, topic) for topic in examination.watched}
         return examination
     finally:
         node.destroy_node()

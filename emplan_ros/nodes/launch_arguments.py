@@ -1,4 +1,4 @@
-"""Checking what follows `ros2 launch`. Launch files import this: use only the standard library."""
+"""Checking what follows `ros2 launch`. Launch files import this: use only the standard library and launch's own."""
 
 import re
 import sys
@@ -13,6 +13,21 @@ def check_arguments(context: Any, description: Any) -> None:
     if "emplan_ros" in sys.argv:
         given = [argument.partition(":=")[0] for argument in context.argv]
         refuse_misspelt(given, [each.name for each in description.get_launch_arguments()], "This launch file")
+
+
+def rviz(context: Any, config: Path, **options: Any) -> list[Any]:
+    """The actions for `rviz:=true`. Where it is not installed, launch would fail and leave the nodes running."""
+    from ament_index_python import get_packages_with_prefixes
+    from launch.actions import LogInfo
+    from launch.conditions import evaluate_condition_expression
+    from launch.substitutions import LaunchConfiguration
+    from launch_ros.actions import Node
+
+    if not evaluate_condition_expression(context, [LaunchConfiguration("rviz")]):
+        return []
+    if "rviz2" not in get_packages_with_prefixes():
+        return [LogInfo(msg="Going on without RViz. To see the plans, run: sudo apt install ros-$ROS_DISTRO-rviz2")]
+    return [Node(package="rviz2", executable="rviz2", arguments=["-d", str(config)], **options)]
 
 
 def parameter_file(name: str) -> str:

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import rclpy
 from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.clock import Clock, ClockType
+from rclpy.exceptions import InvalidParameterTypeException
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
@@ -49,8 +50,8 @@ def run(make_node: Callable[[], Node]) -> None:
             executor.spin_once()
     except KeyboardInterrupt:
         pass
-    except (InputError, OSError) as error:
-        print(describe(error), file=sys.stderr)
+    except (InputError, OSError, InvalidParameterTypeException) as error:
+        print(describe(error if isinstance(error, OSError) else InputError(str(error))), file=sys.stderr)
         sys.exit(2)
     finally:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # After the terminal's Ctrl-C, `ros2 launch` sends another.
@@ -81,6 +82,8 @@ def _init() -> None:
     try:
         rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     except RuntimeError as error:
+        if type(error).__name__ == "UnknownROSArgsError":  # which rclpy does not export
+            raise InputError(f"ROS does not know the arguments {error}. Write a parameter as -p name:=value.") from None
         if "Couldn't parse" not in str(error):
             raise
         cause = re.sub(r"^failed to initialize rcl: |, at \S+\.c:\d+", "", " ".join(str(error).split()))

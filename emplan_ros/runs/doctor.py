@@ -12,6 +12,7 @@ import cv2
 import numpy as np
 
 from emplan_ros.core.camera import Camera
+from emplan_ros.core.errors import InputError
 from emplan_ros.core.faults import Code, Fault, FaultCounts, FaultError
 from emplan_ros.core.files import atomic_path, write_summary
 from emplan_ros.core.geometry import Array
@@ -19,10 +20,12 @@ from emplan_ros.core.observation import Command
 from emplan_ros.core.progress import progress
 from emplan_ros.core.rig import Rig
 from emplan_ros.core.stamps import SECOND, stamp_ns
-from emplan_ros.logs.bags.inputs import Inputs
+from emplan_ros.lidar.input import LidarInput
+from emplan_ros.logs.bags.inputs import Inputs, find_lidar
 from emplan_ros.logs.bags.reader import Bag
 from emplan_ros.planning.inputs import Handler, PlanningInputs
 from emplan_ros.reports.overlay import PLANNED, draw_paths, tint
+from emplan_ros.runs.doctor_lidar import LidarExamination
 from emplan_ros.sensors.calibration import Calibration
 from emplan_ros.sensors.message_type import message_type
 from emplan_ros.sensors.observer import FrameSet, Observer
@@ -68,9 +71,43 @@ class Examination(PlanningInputs[None]):
         self._faults = FaultCounts()
         self._seen: tuple[FrameSet, Array] | None = None
         self._decoded_ns = self._arrival_ns = 0
+        self._vehicle, self._notes = calibration.vehicle, list[str]()
+        self._lidar: LidarExamination | None = None
+        self.handlers["LaserScan"] = self.on_points
+
+    @property
+    def watched(self) -> tuple[str, ...]:
+        """The topics whose timing is reported."""
+        return (*self.inputs.cameras, self.inputs.odometry, *([self._lidar.lidar.monitor.topic] if self._lidar else []))
+
+    def watch_lidar(self, bag: Bag, chosen: str | None) -> str | None:
+        """Examine the chosen LiDAR, or the only one, and return its topic."""
+        try:
+            topic = find_lidar(bag, chosen, scans=True)
+        except InputError as error:
+            if chosen:
+                raise
+            self._notes.append(f"no LiDAR was examined: {error}")
+            return None
+        if topic:
+            self._lidar = LidarExamination(
+                LidarInput(topic, self.observer.mounting, self.observer.odometry, self._vehicle)
+            )
+        return topic
+
+    def on_points(self, topic: str, message: Any, now_ns: int) -> None:
+        if self._lidar:
+            self._lidar.lidar.add(message, now_ns)
+            self._lidar.watch()
+
+    def input_faults(self, now_ns: int) -> list[Fault]:
+        return [
+            *super().input_faults(now_ns),
+            *filter(None, [self._lidar.lidar.fault(now_ns) if self._lidar else None]),
+        ]
 
     def read(self, bag: Bag, seconds: float) -> None:
-        topics = [topic for topic in self.inputs.topics if topic in bag.topics]
+        topics = [topic for topic in dict.fromkeys((*self.inputs.topics, *self.watched)) if topic in bag.topics]
         total = sum(bag.topics[topic].count for topic in topics)
         for topic, arrival_ns, message in progress(bag.messages(topics), "Reading", total):
             if arrival_ns - bag.span_ns[0] > seconds * SECOND:
@@ -84,7 +121,7 @@ class Examination(PlanningInputs[None]):
         stamp = None
         if topic == self.inputs.odometry and message_type(message) == "TFMessage":  # which moves other frames too
             stamp = None if (after_ns := self.observer.odometry.monitor.stamp_ns) == before_ns else after_ns
-        elif topic == self.inputs.odometry or topic in self.inputs.cameras:
+        elif topic in self.watched:
             stamp = stamp_ns(message)
         if stamp is not None:
             traffic = self._traffic[topic]
@@ -101,7 +138,7 @@ class Examination(PlanningInputs[None]):
 
     def report(self, output: Path, segment: Callable[[Array], Array] | None = None) -> dict[str, Any]:
         """Write summary.json and, if a set could be decoded, strip.png, tinted with what `segment` finds."""
-        topics = {name: self._traffic[name].figures() for name in (*self.inputs.cameras, self.inputs.odometry)}
+        topics = {name: self._traffic[name].figures() for name in self.watched}
         for name, qos in self.qos.items():
             topics[name]["qos"] = qos
         picture = output / "strip.png"
@@ -124,14 +161,21 @@ class Examination(PlanningInputs[None]):
             problems.append("no complete set of frames came; check that the cameras and the odometry run together")
         arguments = [f"cameras:={','.join(self.inputs.cameras)}", f"odometry:={self.inputs.odometry}"]
         arguments += [f"route:={self.inputs.route}"] if self.inputs.route else []
+        from_above = output / "lidar.png"
+        from_above.unlink(missing_ok=True)
+        if self._lidar:
+            topic = self._lidar.lidar.monitor.topic
+            topics[topic]["calibration"] = self._lidar.describe()
+            arguments.append(f"points:={topic}")
         summary = {
             "topics": topics,
             "sets": self.sets,
             "coverage": str(self.observer.coverage or "") or None,
             "picture": str(picture) if self._seen else None,
+            "lidar_picture": str(from_above) if self._lidar and self._lidar.draw(from_above) else None,
             "problems": problems,
             "faults": self._faults.rows,
-            "advice": list(self._advice(topics)),
+            "advice": [*self._advice(topics), *(self._lidar.advice() if self._lidar else ()), *self._notes],
             "launch_arguments": shlex.join(arguments),
         }
         write_summary(output, summary)
@@ -146,6 +190,8 @@ class Examination(PlanningInputs[None]):
 
     def _on_jump(self, now_ns: int) -> None:
         """The observer counts these, for the advice."""
+        if self._lidar:
+            self._lidar.lidar.reset()
 
     def _decode(self, frames: FrameSet, arrival_ns: int) -> None:
         """Three sets a second at most, so that the doctor does not cause the drops that it counts."""
@@ -224,5 +270,7 @@ def as_text(summary: dict[str, Any]) -> str:
     lines += ["", f"{summary['sets']} complete sets" + (f"; {summary['coverage']}." if summary["coverage"] else ".")]
     if summary["picture"]:
         lines.append(f"What the model sees: {summary['picture']}. The ribbon should lie on the road, straight ahead.")
+    if summary["lidar_picture"]:
+        lines.append(f"What the LiDAR sees: {summary['lidar_picture']}. The open road should hold no dots.")
     lines += [f"PROBLEM  {text}" for text in summary["problems"]] + [f"advice   {text}" for text in summary["advice"]]
     return "\n".join(lines)

@@ -188,6 +188,9 @@ def _samples(recording: Recording, observer: Observer, labelling: _Labelling) ->
     yield from (Problem(where, f"{count} of its moments: {cause}") for cause, count in left_out.items())
     for cause, count in sweeps.unjudged.items() if sweeps else ():
         yield Problem(where, f"the scenes of {count} of its samples: {cause}")
+    if sweeps and sweeps.disputed:
+        cause = "the driven path itself fails it (a tight bend, or a wrong vehicle in --calibration)"
+        yield Problem(where, f"the TTC labels of {sweeps.disputed} of its samples: {cause}")
     skipped = {cause: count for cause, count in observer.skipped.items() if count and cause not in BY_DESIGN}
     yield from (Problem(where, f"{count} of its frames: {cause}") for cause, count in skipped.items())
 

@@ -15,10 +15,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from ackermann_msgs.msg import AckermannDrive
+from ackermann_msgs.msg import AckermannDrive, AckermannDriveStamped
 from emplan_ros.msg import Command, Explanation, Plan, Verdict
+from nav_msgs.msg import Odometry
 from nav_msgs.msg import Path as PathMessage
-from std_msgs.msg import String
+from sensor_msgs.msg import LaserScan
+from std_msgs.msg import Bool, String
+from std_srvs.srv import Trigger
 
 from emplan_ros.core.stamps import stamp_ns
 from emplan_ros.messages.basic import to_path
@@ -30,6 +33,7 @@ from test.sensors.messages import TOPICS, pinhole
 pytest.importorskip("launch_ros")
 ROOT = Path(__file__).parents[2]
 CAMERAS = f"cameras:={','.join(TOPICS)}"
+HEADLESS = ["rviz:=false"] * bool(shutil.which("rviz2"))  # where it is missing, launch must go on without it
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +41,7 @@ def workspace(tmp_path_factory):
     folder = tmp_path_factory.mktemp("workspace")
     unwanted = shutil.ignore_patterns(".*", "build", "install", "log", "out", "__pycache__", "*.egg-info")
     shutil.copytree(ROOT, folder / "src/emplan_ros", symlinks=True, ignore=unwanted)
-    subprocess.run(["colcon", "build"], cwd=folder, check=True)
+    subprocess.run(["colcon", "build", "--symlink-install"], cwd=folder, check=True)
     return folder
 
 
@@ -133,6 +137,53 @@ def test_sim_ends_with_its_route_or_on_ctrl_c_and_keeps_its_report(launch, graph
     assert (tmp_path / "out/route.mp4").exists() and (tmp_path / "bag/metadata.yaml").exists()
 
 
+def test_a_cart_waits_for_engage_obeys_the_emergency_stop_and_arrives(launch, graph, tmp_path):
+    commands = graph.listen(AckermannDriveStamped, "/follower/output/ackermann_cmd")
+    odometry, button = graph.listen(Odometry, "/sim/odometry"), graph.publisher(Bool, "/button")
+    arguments = f"calibration:={ROOT / 'config/cart.yaml'}", "speed_limit:=3", "emergency_stop:=/button", "output:=out"
+    process = launch("vehicle", "simulator:=true", *arguments, "split:=val", "max_length:=12", "real_time_factor:=9")
+
+    def speeds():
+        return [each.twist.twist.linear.x for each in odometry]
+
+    def call(name):
+        graph.wait(lambda: graph.call(Trigger, f"/follower/{name}").success, name)
+
+    graph.wait(lambda: len(odometry) > 8)
+    assert not any(speeds())
+    call("engage")
+    graph.wait(lambda: speeds()[-1] > 0.5 and button.get_subscription_count())
+    button.publish(Bool(data=True))
+    graph.wait(lambda: speeds()[-1] == 0 and commands[-1].drive.acceleration == 7)
+    button.publish(Bool(data=False))
+    call("release_emergency_stop")
+    call("engage")
+    graph.wait(lambda: process.poll() == 0)
+    assert json.loads((tmp_path / "out/summary.json").read_text())["routes"][0]["ending"] == "arrived"
+    assert max(speeds()) < 3.3
+
+
+REAL = CAMERAS, f"calibration:={ROOT / 'config/cart.yaml'}", "speed_limit:=1", "points:=/scan", "command_type:=twist"
+
+
+def test_a_real_vehicle_gets_no_simulator_weights(launch):
+    process = launch("vehicle", "weights:=sim", *REAL)
+    process.wait()
+    assert "must not control a vehicle" in process.log.read_text()
+
+
+def test_a_real_vehicle_is_wired_and_waits_for_its_scanner(launch, graph, scripted_weights):
+    process = launch("vehicle", f"weights:={scripted_weights}", *REAL, "use_sim_time:=true")
+    graph.publisher(LaserScan, "/scan")
+    car = Car(graph, odometry="/odom")
+    car.calibrate()
+    graph.wait(lambda: "/scan: waiting for its first message" in process.log.read_text(), meanwhile=car.tick)
+    graph.wait(lambda: graph.node.get_publishers_info_by_topic("/cmd_vel"))
+    assert graph.node.get_publishers_info_by_topic("/cmd_vel")[0].topic_type == "geometry_msgs/msg/Twist"
+    assert graph.node.get_subscriptions_info_by_topic("/scan")[0].topic_type == "sensor_msgs/msg/LaserScan"
+    assert not car.plans and not graph.call(Trigger, "/follower/engage").success
+
+
 def end_behavior(graph, process):
     os.kill(int(re.search(r"behavior-\d.*started with pid \[(\d+)", process.log.read_text())[1]), signal.SIGTERM)
     graph.wait(lambda: "finished cleanly" in process.log.read_text(), "the behavior node to end")
@@ -187,7 +238,7 @@ def test_replay_finds_the_topics_and_plays_once_the_planner_listens(launch, grap
 
     plans, frames = graph.listen(Plan, "/planner/output/plan"), graph.listen(TFMessage, "/tf")
     bag = write_bag(tmp_path / "é bag", drive(4))
-    launch("replay", f"bag:={bag}", f"weights:={untrained_weights}", "rviz:=false", "loop:=true")
+    launch("replay", f"bag:={bag}", f"weights:={untrained_weights}", "loop:=true", *HEADLESS)
     graph.wait(lambda: frames and sum(bool(plan.candidates) for plan in plans) > 3, "plans")
     assert 0 <= plans[-1].header.stamp.sec - START_NS // 10**9 <= 4
     assert frames[0].transforms[0].transform.translation.x == pytest.approx(ORIGIN[0], abs=20)
