@@ -14,20 +14,20 @@ KEPT = 4  # the most recently used; one of the `paper` preset takes 300 MB
 def cached(key: str, export: Callable[[], bytes]) -> bytes:
     """What `export` gives. It is called only if no whole model is kept under the key."""
     # Whatever is wrong with a file, exporting again is the cure. A zip file has a checksum, which ONNX has not.
-    with suppress(Exception), ZipFile(path := _folder() / f"model-{key}.zip") as archive:
+    with suppress(Exception), ZipFile(path := cache_folder() / f"model-{key}.zip") as archive:
         with suppress(OSError):
             os.utime(path)
         return archive.read("model.onnx")
     model = export()
     with suppress(OSError, RuntimeError):  # the latter, where there is no home
-        with atomic_path(_folder() / f"model-{key}.zip") as partial, ZipFile(partial, "w") as archive:
+        with atomic_path(cache_folder() / f"model-{key}.zip") as partial, ZipFile(partial, "w") as archive:
             archive.writestr("model.onnx", model)
-        for old in sorted(_folder().glob("model-*.zip"), key=os.path.getmtime)[:-KEPT]:
+        for old in sorted(cache_folder().glob("model-*.zip"), key=os.path.getmtime)[:-KEPT]:
             old.unlink()
     return model
 
 
-def _folder() -> Path:
+def cache_folder() -> Path:
     if named := os.environ.get("EMPLAN_CACHE"):
         return Path(named).expanduser()
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "emplan")

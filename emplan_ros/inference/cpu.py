@@ -55,12 +55,16 @@ class CpuSegmenter:
 
 
 def open_session(model: bytes, threads: int | None) -> onnxruntime.InferenceSession:
+    return onnxruntime.InferenceSession(model, session_options(threads), ["CPUExecutionProvider"])
+
+
+def session_options(threads: int | None) -> onnxruntime.SessionOptions:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads or torch.get_num_threads()
     # Otherwise its threads spin on after a run, on the cores that the next frames are decoded on.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     options.log_severity_level = 3  # The release for Humble's NumPy warns of each constant that it leaves unfolded.
-    return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+    return options
 
 
 def quantised(model: bytes) -> bytes:

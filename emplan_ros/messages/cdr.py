@@ -1,12 +1,15 @@
-"""A plan's two messages, already serialised. Through rclpy's objects they take longer than a GPU takes to plan."""
+"""A plan's messages, already serialised. Through objects they take longer than a GPU takes to plan."""
 
+import math
 import struct
+from collections.abc import Sequence
 
 import numpy as np
 
 from emplan_ros.core.geometry import Array, to_world
 from emplan_ros.core.plan import HEADS, PLAN_TIMES, WAYPOINTS, Plan
 from emplan_ros.core.stamps import SECOND
+from emplan_ros.messages.markers import DELETE, Shape
 from emplan_ros.messages.plans import BEST_FEW, best_candidates
 
 _LITTLE_ENDIAN = b"\x00\x01\x00\x00"
@@ -50,14 +53,34 @@ def plan_cdr(plan: Plan) -> bytes:
     return _LITTLE_ENDIAN + cdr
 
 
-def plan_path_cdr(plan: Plan) -> bytes:
-    """What `to_plan_path` makes."""
-    cdr, frame_id = _Cdr(), plan.ego.frame_id
+def plan_path_cdr(plan: Plan, poses: Array | None = None) -> bytes:
+    """What `to_plan_path` makes, of the plan's poses or of others at its first times."""
+    cdr, frame_id, poses = _Cdr(), plan.ego.frame_id, plan.poses if poses is None else poses
     cdr.header(plan.stamp_ns, frame_id)
-    cdr.put(4, "I", len(plan.poses))
-    for time_ns, pose in zip(_TIMES_NS, _spatial(plan.poses, plan.ego.z).tolist(), strict=True):
+    cdr.put(4, "I", len(poses))
+    for time_ns, pose in zip(_TIMES_NS, _spatial(poses, plan.ego.z).tolist(), strict=False):
         cdr.header(plan.stamp_ns + time_ns, frame_id)
         cdr.put(8, "7d", *pose)
+    return _LITTLE_ENDIAN + cdr
+
+
+def markers_cdr(plan: Plan, shapes: Sequence[Shape]) -> bytes:
+    """What `to_markers` makes of shapes."""
+    cdr, header, (x, y, heading) = _Cdr(), _Cdr(), plan.ego.pose.tolist()
+    header.header(plan.stamp_ns, plan.ego.frame_id)
+    turn = 0, 0, math.sin(heading / 2), math.cos(heading / 2)
+    cdr.put(4, "I", len(shapes))
+    for namespace, number, kind, lift, rgb, scale, points, text in shapes:
+        cdr.put(4, f"{len(header)}s", header)
+        cdr.text(namespace)
+        cdr.put(4, "3i", number, kind, 0 if kind else DELETE)
+        looks = (x, y, plan.ego.z + lift, *turn, *scale, *rgb, 1) if kind else (*[0] * 6, 1, *[0] * 7)
+        cdr.put(8, "10d4f12xI", *looks, len(points))  # with no lifetime, and not locked to its frame
+        if len(points):
+            cdr.put(8, "dd8x" * len(points), *points.ravel().tolist())
+        cdr.put(4, "4xI12xI4xI12x", 1, 1, 1)  # no colours and no texture; an empty string has a length of 1
+        cdr.text(text)
+        cdr.put(4, "I4xI9x", 1, 1)  # no mesh
     return _LITTLE_ENDIAN + cdr
 
 

@@ -60,8 +60,6 @@ def bag_factory(typestore: "Typestore") -> Factory:
                 makers[field] = list
         if name == "geometry_msgs/Quaternion":
             constants["w"] = 1.0
-        if name == "visualization_msgs/Marker":  # which has a dozen parts that nobody fills in, and comes by the dozen
-            constants, makers = constants | {field: make() for field, make in makers.items()}, {}
         return partial(typestore.types[name.replace("/", "/msg/")], **constants), makers, dtypes
 
     def new(name: str, /, **fields: Any) -> Message:

@@ -43,8 +43,8 @@ from emplan_ros.planning.inputs import Handler
 from emplan_ros.planning.pilot import Health, Pilot, PlanJob
 from emplan_ros.planning.planner import Planner
 from emplan_ros.planning.status import PilotStatus
-from emplan_ros.policy.checkpoint import Checkpoint
 from emplan_ros.policy.fitness import require_fit_for_control
+from emplan_ros.policy.onnx_policy import load_weights
 from emplan_ros.reports.overlay import draw_plan
 from emplan_ros.sensors.calibration import Calibration
 
@@ -138,7 +138,7 @@ class PlannerNode(LifecycleNode):  # type: ignore[misc]
         if not settings.cameras:
             raise InputError("The parameter `cameras` is not set. List image topics; `emplan doctor` finds them.")
         cameras = [resolve(self, topic) for topic in settings.cameras]
-        calibration, checkpoint = Calibration.load(settings.calibration), Checkpoint.load(settings.weights)
+        calibration, checkpoint = Calibration.load(settings.calibration), load_weights(settings.weights)
         if settings.simulator:
             if not (self.get_clock().ros_time_is_active and all(topic.startswith("/sim/") for topic in cameras)):
                 raise InputError("`simulator` is for our simulator's clock and cameras alone. Leave it out.")

@@ -83,7 +83,7 @@ class Pilot(PlanningInputs[PlanJob]):
     ) -> None:
         """`control` says that the plans steer a vehicle."""
         checkpoint, calibration = planner.checkpoint, calibration or Calibration()
-        size, device = checkpoint.policy.config.strip_size, str(planner.device)
+        size, device = checkpoint.strip_size, str(planner.device)
         super().__init__(Observer(checkpoint.rig, size, cameras, calibration, device, max_rate_hz), raise_errors)
         self.handlers.update(Decision=self.on_decision, LaserScan=self.on_points)
         self.lidar: LidarInput | None = None

@@ -14,9 +14,11 @@ from emplan_ros.core.geometry import Array, interpolate, to_local, to_world
 from emplan_ros.core.observation import Observation
 from emplan_ros.core.pace import MAX_CRUISE_SPEED, TOWN_SPEED, slow_down, speeds_along
 from emplan_ros.core.plan import HEADS, PLAN_TIMES, WAYPOINT_TIMES, Candidates, Plan
+from emplan_ros.inference.onnx_model import OnnxInference
 from emplan_ros.planning.history import PictureHistory
 from emplan_ros.policy.checkpoint import Checkpoint
 from emplan_ros.policy.model import Policy
+from emplan_ros.policy.onnx_policy import OnnxPolicy, PlanningWeights
 
 Inference = Callable[[Array | torch.Tensor, Array], tuple[Array, Array, Array]]
 Segment = Callable[[Array | torch.Tensor], Array]
@@ -27,6 +29,18 @@ MEMORY_S = 1.0
 
 def announce(message: str) -> None:
     print(message, file=sys.stderr)
+
+
+def tuned_inference(
+    checkpoint: Checkpoint, device: torch.device, threads: int | None, say: Callable[[str], None]
+) -> Inference:
+    if device.type == "cuda":
+        from emplan_ros.inference.cuda import CudaInference
+
+        return CudaInference(checkpoint, device, say)
+    from emplan_ros.inference.cpu import CpuInference
+
+    return CpuInference(checkpoint, threads)
 
 
 def tuned_segmenter(
@@ -47,12 +61,12 @@ def tuned_segmenter(
 class Planner:
     """Runs the policy on the device's tuned path. `say` is told what start-up is waiting for.
 
-    Weights behind a segmenter aim for `cruise_speed` (m/s), by default TOWN_SPEED. To others it is a speed limit.
+    Weights that take a set speed aim for `cruise_speed` (m/s), by default TOWN_SPEED. To others it is a speed limit.
     """
 
     def __init__(
         self,
-        checkpoint: Checkpoint,
+        checkpoint: PlanningWeights,
         device: str | torch.device = "auto",
         threads: int | None = None,
         say: Callable[[str], None] = announce,
@@ -63,17 +77,18 @@ class Planner:
                 f"The cruising speed must be over 0 and at most {MAX_CRUISE_SPEED:.0f} m/s, not {cruise_speed}."
             )
         self.checkpoint, self.cruise_speed = checkpoint, cruise_speed
-        self.device = choose_device(device)
-        self.infer: Inference
-        if self.device.type == "cuda":
-            from emplan_ros.inference.cuda import CudaInference
-
-            self.infer = CudaInference(checkpoint, self.device, say)
+        self.infer: Inference | OnnxInference
+        self.segment: Segment | None = None
+        if isinstance(checkpoint, OnnxPolicy):
+            self.infer = OnnxInference(checkpoint, str(device), threads, say)
+            # ONNX Runtime may have a GPU that torch has not. Only the decoding is then left to the CPU.
+            self.device = choose_device(device if self.infer.on_gpu and torch.cuda.is_available() else "cpu")
+            self._told_speed = "set_speed" in checkpoint.inputs
         else:
-            from emplan_ros.inference.cpu import CpuInference
-
-            self.infer = CpuInference(checkpoint, threads)
-        self.segment = tuned_segmenter(checkpoint.policy, self.device, threads, say)
+            self.device = choose_device(device)
+            self.infer = tuned_inference(checkpoint, self.device, threads, say)
+            self.segment = tuned_segmenter(checkpoint.policy, self.device, threads, say)
+            self._told_speed = bool(self.segment)
         self._history = PictureHistory()
         self._trained = np.isin(HEADS, checkpoint.heads)
         self._previous: Plan | None = None
@@ -90,14 +105,21 @@ class Planner:
         return self.adopt(observation, candidates, chosen, candidates.path(chosen), speed_limit, goal_distance)
 
     def propose(self, observation: Observation) -> Candidates:
+        candidates = self._run(observation, self.cruise_speed or TOWN_SPEED)
+        if not (np.isfinite(candidates.poses).all() and np.isfinite(candidates.rewards).all()):
+            raise FloatingPointError("the policy's output is not finite")
+        return candidates
+
+    def _run(self, observation: Observation, set_speed: float) -> Candidates:
         strip, status, classes = observation.strip, observation.status, None
+        if isinstance(self.infer, OnnxInference):
+            pixels = observation.pixels
+            return self.infer(pixels, status, self._history.earlier(observation.stamp_ns, pixels), set_speed)
         if self.segment:
             classes = self.segment(strip)
             strip = np.dstack([classes, self._history.earlier(observation.stamp_ns, classes)])
-            status = np.append(status, np.float32(self.cruise_speed or TOWN_SPEED))
+            status = np.append(status, np.float32(set_speed))
         poses, scores, rewards = self.infer(strip, status)
-        if not (np.isfinite(poses).all() and np.isfinite(rewards).all()):
-            raise FloatingPointError("the policy's output is not finite")
         return Candidates(poses, np.where(self._trained, scores, np.nan), rewards, classes)
 
     def select(
@@ -120,7 +142,7 @@ class Planner:
     ) -> Plan:
         """The plan that drives a [9, 3] path in the ego frame."""
         ego, speed = observation.ego, float(observation.ego.velocity[0])
-        if self.cruise_speed and not self.segment:
+        if self.cruise_speed and not self._told_speed:
             speed_limit = min(speed_limit, self.cruise_speed)
         path = slow_down(path, speed, speed_limit, goal_distance)
         world, speeds = to_world(ego.pose, path), speeds_along(path, speed)

@@ -44,6 +44,10 @@ class Checkpoint:
     fitness: Fitness | None = None  # None in a file of release 0.1
 
     @property
+    def strip_size(self) -> tuple[int, int]:
+        return self.policy.config.strip_size
+
+    @property
     def top_speed_mps(self) -> float:
         """Without a record, that of the anchors, which were clustered from the first training data."""
         if self.fitness:
@@ -63,6 +67,8 @@ class Checkpoint:
     def load(cls, weights: str | Path) -> "Checkpoint":
         """Read a file, or the bundled `sim` or `road`. The policy comes on the CPU, in evaluation mode."""
         path = BUNDLED.get(str(weights), Path(weights).expanduser())
+        if path.suffix.lower() == ".onnx":
+            raise InputError(f"{path} is an ONNX model, which only plans. This needs a checkpoint of `emplan train`.")
         metadata, tensors = POLICY.read(path)
         metadata.setdefault("fitness", "null")
         try:

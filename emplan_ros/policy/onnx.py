@@ -3,12 +3,14 @@
 import io
 import warnings
 from collections.abc import Mapping, Sequence
+from dataclasses import fields
 
 import msgspec
 import torch
 from torch import Tensor, nn
 
 from emplan_ros.policy.checkpoint import Checkpoint
+from emplan_ros.policy.onnx_policy import Description, graph_checksum
 from emplan_ros.policy.proposer import Proposer
 from emplan_ros.policy.segmenter import Segmenter
 
@@ -47,7 +49,7 @@ class _BehindSegmenter(nn.Module):
 
     def forward(self, strip: Tensor, status: Tensor, earlier_strip: Tensor, set_speed: Tensor) -> tuple[Tensor, ...]:
         now, earlier = self.segmenter(torch.cat([strip, earlier_strip])).chunk(2)
-        return tuple(self.proposer(torch.cat([now, earlier], -1), torch.cat([status, set_speed], 1)))
+        return *self.proposer(torch.cat([now, earlier], -1), torch.cat([status, set_speed], 1)), now
 
     def trace(self) -> bytes:
         strip = self.segmenter.example()
@@ -57,17 +59,18 @@ class _BehindSegmenter(nn.Module):
             "earlier_strip": strip.clone(),
             "set_speed": torch.ones(1, 1),
         }
-        return trace(self, inputs, OUTPUTS)
+        return trace(self, inputs, [*OUTPUTS, "classes"])
 
 
 def to_onnx(checkpoint: Checkpoint) -> bytes:
-    """For any runtime, with the trained heads, the rig and the sources of training as metadata."""
+    """For any runtime, with all that the checkpoint knows as metadata."""
     import onnx
 
     proposer, segmenter = Proposer(checkpoint).fold(), checkpoint.policy.segmenter()
     model = onnx.load_from_string(
         _BehindSegmenter(segmenter, proposer).trace() if segmenter else trace_proposer(proposer)
     )
-    facts = {"heads": checkpoint.heads, "rig": checkpoint.rig, "sources": [run.source for run in checkpoint.trained_on]}
+    facts = {each.name: getattr(checkpoint, each.name, None) for each in fields(Description)}
+    facts |= {"graph_crc32": graph_checksum(model), "sources": [run.source for run in checkpoint.trained_on]}
     onnx.helper.set_model_props(model, {name: msgspec.json.encode(value).decode() for name, value in facts.items()})
     return bytes(model.SerializeToString())

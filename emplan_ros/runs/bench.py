@@ -17,6 +17,7 @@ from emplan_ros.core.observation import Command, EgoState, Observation
 from emplan_ros.core.pace import TOWN_SPEED
 from emplan_ros.core.progress import progress
 from emplan_ros.core.rig import Rig, standard_rig
+from emplan_ros.inference.onnx_model import OnnxInference
 from emplan_ros.planning.planner import Inference, Planner, Segment, announce
 from emplan_ros.policy.checkpoint import Checkpoint
 from emplan_ros.policy.proposer import Proposer
@@ -93,6 +94,7 @@ def bench_planner(
         time.sleep(0.01)
         return lambda: planner.plan(_observe(builder.join([*early, builder.part(last, pictures[last])])))
 
+    assert not isinstance(planner.infer, OnnxInference)
     networks = {"plain": plain.whole, "tuned": _behind(planner.segment, planner.infer)}
     networks |= {"stock_compile": _stock_compile(checkpoint, planner.device)} if stock and not planner.segment else {}
     trials: dict[tuple[str, str], Trial] = {

@@ -30,7 +30,7 @@ def bag(tmp_path_factory):
     [
         (["prepare", "bag", "--workers", 1], 10_000, "00000.arrow"),
         (["doctor"], 1000, "strip.png"),
-        (["replay", "--weights", "sim", "--no-video"], 40_000, "plans.csv"),
+        (["replay", "--weights", "sim", "--no-video"], 40_000, "plans.mcap"),
     ],
 )
 def test_a_full_disk_is_named_leaves_no_result_and_the_repeat_succeeds(

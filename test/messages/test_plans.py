@@ -10,9 +10,9 @@ from emplan_ros.core.geometry import to_world
 from emplan_ros.core.observation import Command, EgoState
 from emplan_ros.core.plan import Candidates, Plan
 from emplan_ros.messages.basic import to_image
-from emplan_ros.messages.cdr import plan_cdr, plan_path_cdr
+from emplan_ros.messages.cdr import markers_cdr, plan_cdr, plan_path_cdr
 from emplan_ros.messages.factory import bag_factory, own_definitions, rclpy_message
-from emplan_ros.messages.markers import DELETE, to_markers
+from emplan_ros.messages.markers import DELETE, plan_shapes, to_markers
 from emplan_ros.messages.plans import from_plan, to_plan, to_plan_path
 
 STORE = get_typestore(Stores.ROS2_JAZZY)
@@ -94,5 +94,7 @@ def test_rclpy_and_rosbags_write_the_same_message(build):
 @pytest.mark.parametrize("plan", [PLAN, STOP, replace(STOP, faults=(*STALE, Fault(Code.BLANK, "/é", "abc")))])
 def test_the_nodes_bytes_are_those_of_the_same_messages(plan, frame):
     plan = replace(plan, ego=replace(EGO, frame_id=frame))
-    for cdr, message in ((plan_cdr(plan), to_plan(new, plan)), (plan_path_cdr(plan), to_plan_path(new, plan))):
+    made = plan_cdr(plan), plan_path_cdr(plan), markers_cdr(plan, plan_shapes(plan))
+    for cdr, build in zip(made, (to_plan, to_plan_path, to_markers), strict=True):
+        message = build(new, plan)
         assert cdr == bytes(STORE.serialize_cdr(message, message.__msgtype__))

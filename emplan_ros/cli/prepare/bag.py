@@ -37,6 +37,7 @@ def bag(
     from emplan_ros.logs.bags.left_out import load_stretches
     from emplan_ros.policy import config
     from emplan_ros.policy.checkpoint import Checkpoint
+    from emplan_ros.policy.onnx_policy import load_weights
     from emplan_ros.runs.prepare_bag import prepare_bags
     from emplan_ros.sensors.calibration import Calibration
 
@@ -46,9 +47,10 @@ def bag(
         raise InputError("That preset needs its segmenter. Give --weights road instead.")
     segmented_for = None
     if weights:
-        checkpoint = Checkpoint.load(weights)
-        segmented_for = checkpoint.policy if checkpoint.policy.config.segmenter else None
-        rig, size = checkpoint.rig, checkpoint.policy.config.strip_size
+        checkpoint = load_weights(weights)
+        if isinstance(checkpoint, Checkpoint) and checkpoint.policy.config.segmenter:
+            segmented_for = checkpoint.policy
+        rig, size = checkpoint.rig, checkpoint.strip_size
     else:
         rig, size = standard_rig(), config.preset(preset or "small").strip_size
     choices, mounting = Choices(cameras or (), odometry, lidar=lidar), Calibration.load(calibration)

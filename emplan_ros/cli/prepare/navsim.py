@@ -25,10 +25,10 @@ def navsim(
     """
     from emplan_ros.logs.navsim.splits import find_split
     from emplan_ros.policy import config
-    from emplan_ros.policy.checkpoint import Checkpoint
+    from emplan_ros.policy.onnx_policy import load_weights
     from emplan_ros.runs.prepare_navsim import prepare_navsim
 
     if preset and weights:
         raise InputError("--preset and --weights both give the strip's size. Pass only one.")
-    model = Checkpoint.load(weights).policy.config if weights else config.preset(preset or "paper")
+    model = load_weights(weights) if weights else config.preset(preset or "paper")
     print(prepare_navsim(find_split(navsim, split, filter), output, model.strip_size, validation_fraction, workers))

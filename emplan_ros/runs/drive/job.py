@@ -21,7 +21,8 @@ from emplan_ros.core.folder import claim_folder, keep_settings
 from emplan_ros.core.progress import progress
 from emplan_ros.dataset.sample import Split
 from emplan_ros.planning.planner import Planner
-from emplan_ros.policy.checkpoint import BUNDLED, Checkpoint
+from emplan_ros.policy.checkpoint import BUNDLED
+from emplan_ros.policy.onnx_policy import load_weights
 from emplan_ros.runs.drive.decision_sources import DecisionSource, Model, Teacher
 from emplan_ros.runs.drive.drivers import expert_driver, follow, mounted, policy_driver
 from emplan_ros.runs.drive.equipment import load_cameras, recording
@@ -94,7 +95,7 @@ def drive_routes(
 ) -> dict[str, Any]:
     """Drive the routes that the folder does not hold yet, film the first `videos`, and return the summary."""
     if settings.weights:
-        Checkpoint.load(settings.weights)  # A bad file is refused before any town is built.
+        load_weights(settings.weights)  # A bad file is refused before any town is built.
         if choose_device(device).type == "cuda":
             workers = workers or WORKERS_A_GPU
     elif settings.lidar or settings.speed_limit is not None:
@@ -156,7 +157,7 @@ def _load(result: Path) -> Outcome:
 
 @lru_cache(maxsize=1)
 def _planner(weights: str, version: str, device: str, cruise_speed: float | None) -> Planner:
-    return Planner(Checkpoint.load(weights), device, threads=1, cruise_speed=cruise_speed)
+    return Planner(load_weights(weights), device, threads=1, cruise_speed=cruise_speed)
 
 
 @lru_cache(maxsize=1)

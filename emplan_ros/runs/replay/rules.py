@@ -71,7 +71,7 @@ class RuleScorer:
         poses = to_local(moment["pose"], to_world(origin, objects.poses[round(age_s / DT)]))
         boxes = np.column_stack([poses, objects.sizes, ~np.asarray(objects.stopped, bool)])
         boxes = boxes[np.isfinite(boxes).all(1)]
-        return boxes.take(np.argsort(np.hypot(boxes[:, 0] - 10, boxes[:, 1]))[:_MOST_SHOWN], axis=0)
+        return np.asarray(boxes[np.argsort(np.hypot(boxes[:, 0] - 10, boxes[:, 1]))[:_MOST_SHOWN]])
 
     def summary(self) -> dict[str, Any]:
         """Each mean, of 0 to 100, is over the known verdicts."""

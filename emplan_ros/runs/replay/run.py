@@ -20,7 +20,7 @@ from emplan_ros.logs.bags.reader import Bag
 from emplan_ros.logs.bags.recording import Recording
 from emplan_ros.planning.pilot import PlanJob
 from emplan_ros.planning.planner import Planner
-from emplan_ros.policy.checkpoint import Checkpoint
+from emplan_ros.policy.onnx_policy import PlanningWeights, load_weights
 from emplan_ros.reports.moment import ShownMoment
 from emplan_ros.reports.replay_page import Pictures, Timeline, write_replay_page
 from emplan_ros.reports.replay_pictures import film_writer
@@ -43,12 +43,12 @@ class Weights:
     """One checkpoint, whose planners start when they are first needed and then serve bag after bag."""
 
     name: str
-    checkpoint: Checkpoint
+    checkpoint: PlanningWeights
     _planners: list[Planner] = field(default_factory=list)
 
     @staticmethod
     def load(name: str) -> "Weights":
-        return Weights(name, Checkpoint.load(name))
+        return Weights(name, load_weights(name))
 
     def planners(self, settings: ReplaySettings) -> list[Planner]:
         """One for the true view, and two more where it is turned."""
@@ -64,7 +64,7 @@ def replay(
     inputs = find_inputs(bag, settings.choices)
     if output.resolve() == bag.path.resolve():
         raise InputError(f"{output}: this is the bag itself. Name another folder with -o.")
-    view = weights[0].checkpoint.rig, weights[0].checkpoint.policy.config.strip_size
+    view = weights[0].checkpoint.rig, weights[0].checkpoint.strip_size
     began = time.perf_counter()
     new_observer = partial(Observer, *view, inputs.cameras, settings.calibration)
     recording = Recording.survey(bag, inputs, new_observer, with_progress=not one_of_many)
