@@ -106,7 +106,8 @@ class Examination(PlanningInputs[None]):
             *filter(None, [self._lidar.lidar.fault(now_ns) if self._lidar else None]),
         ]
 
-    def read(self, bag: Bag, seconds: float) -> None:
+    def read(self, bag: Bag, seconds: float, lidar: str | None = None) -> None:
+        self.watch_lidar(bag, lidar)
         topics = [topic for topic in dict.fromkeys((*self.inputs.topics, *self.watched)) if topic in bag.topics]
         total = sum(bag.topics[topic].count for topic in topics)
         for topic, arrival_ns, message in progress(bag.messages(topics), "Reading", total):

@@ -62,3 +62,10 @@ def in_kilometres_an_hour(topic, _, message):
 def test_each_problem_is_named(doctor, keep, words):
     status, summary = doctor(each for each in drive(2, rate_hz=10) if keep(*each))
     assert status == 1 and any(words in problem for problem in summary["problems"])
+
+
+def test_a_real_lidar_is_described_and_drawn(shared, emplan, tmp_path, capsys):
+    assert emplan("doctor", shared("data/drives/kitti_town"), "--seconds", 3, "-o", tmp_path) == 0
+    said = capsys.readouterr().out
+    assert all(words in said for words in ("fixed to the vehicle at (-0.", "points:=/lidar/points", "the default car"))
+    assert cv2.imread(str(tmp_path / "lidar.png")).shape == (800, 800, 3)
