@@ -37,12 +37,15 @@ class Batch(NamedTuple):
 class Samples:
     """The labelled samples of one split of several datasets. A dataset that is given twice counts twice."""
 
-    def __init__(self, folders: Sequence[Path], split: Split) -> None:
+    def __init__(self, folders: Sequence[Path], split: Split, v2: bool = False) -> None:
+        self.v2 = v2  # whether batches hold the scenes of NAVSIM v2
         self.datasets = [Dataset(folder, split) for folder in folders]
         self.rows = [np.flatnonzero(dataset.has("expert")) for dataset in self.datasets]
         self._index = np.concatenate([np.c_[np.full_like(rows, i), rows] for i, rows in enumerate(self.rows)])
         self.has_bev = any(dataset.has("bev").any() for dataset in self.datasets)
         with_scenes = [dataset for dataset in self.datasets if dataset.has("scene").any()]
+        if v2 and (lacking := [dataset.folder for dataset in with_scenes if not dataset.has("scene_v2").all()]):
+            raise InputError(f"{lacking[0]} has no v2 scenes to label. Make them with `emplan prepare navsim`.")
         self.has_scenes = bool(with_scenes)
         self.rig = self.datasets[0].manifest.rig
         self.vehicle = (with_scenes or self.datasets)[0].manifest.vehicle
@@ -80,7 +83,8 @@ class Samples:
             draws[:, :AUGMENTATION_DRAWS],
             draws[:, AUGMENTATION_DRAWS:],
         )
-        return Batch(*(torch.from_numpy(np.array(array)) for array in arrays)), [sample.scene for sample in samples]
+        scenes = [sample.scene_v2 if self.v2 else sample.scene for sample in samples]
+        return Batch(*(torch.from_numpy(np.array(array)) for array in arrays)), scenes
 
 
 class Passes(torch.utils.data.Dataset[tuple[Batch, list[Scene | None]]]):

@@ -14,14 +14,15 @@ from emplan_ros.core.files import atomic_path, read_json, write_summary
 from emplan_ros.core.folder import claim_folder
 from emplan_ros.core.progress import progress
 from emplan_ros.dataset import Dataset
-from emplan_ros.dataset.sample import Split
+from emplan_ros.dataset.sample import NO_ROUTE, Split
 from emplan_ros.logs.navsim.submission import Team, write_submission
 from emplan_ros.policy.checkpoint import Checkpoint
 from emplan_ros.policy.fitness import objection_to_control
 from emplan_ros.policy.model import digest
 from emplan_ros.policy.proposer import Proposer
+from emplan_ros.scoring.metric import Metric
 from emplan_ros.training.batches import same_view
-from emplan_ros.training.evaluation_measures import Measures, measure
+from emplan_ros.training.evaluation_measures import Measures, finish_epdms, measure
 from emplan_ros.training.evaluation_report import Evaluation
 from emplan_ros.training.fitness import Judged, seen_in_training, tested_fitness
 
@@ -31,7 +32,14 @@ UNFINISHED = ".unfinished-evaluation"  # measured batches, from which an interru
 
 
 def evaluate(
-    folder: Path, weights: str, output: Path, split: str | None = None, device: str = "auto", team: Team | None = None
+    folder: Path,
+    weights: str,
+    output: Path,
+    split: str | None = None,
+    device: str = "auto",
+    team: Team | None = None,
+    metric: str | None = None,
+    traffic: str | None = None,
 ) -> Evaluation:
     """Write summary.json, scenes.csv and report.html; with a `team`, submission.pkl too."""
     dataset = open_split(folder, split or ("all" if team else None))
@@ -39,8 +47,10 @@ def evaluate(
     dataset.require_strip_size(checkpoint.policy.config.input_size)
     if dataset.manifest.kind == "bag" and not same_view(dataset.manifest.rig, checkpoint.rig):
         raise InputError(f"{folder} holds the view of other cameras. Prepare it again with --weights {weights}.")
-    baselines = _baselines(dataset)
-    labelled = "expert" in baselines or dataset.has("scene").all()
+    second_stage = dataset.manifest.settings.get("second_stage", ())
+    baselines = [] if second_stage else _baselines(dataset)  # nobody drove the second stage
+    rules = _metric(dataset, Metric.chosen(metric, traffic, bool(second_stage)))
+    labelled = "expert" in baselines or rules is not None
     if team and dataset.manifest.kind != "navsim":
         raise InputError(f"{folder} is not NAVSIM's data, so it gives no submission. Use `emplan prepare navsim`.")
     if not team and not labelled:
@@ -50,7 +60,10 @@ def evaluate(
 
     claim_folder(output, "evaluate", ("scenes.csv", "report.html", "submission.pkl", TESTED))
     proposer = Proposer(checkpoint).fold().to(choose_device(device))
-    measures = _measure_all(proposer, dataset, baselines, output / UNFINISHED)
+    measures = _measure_all(proposer, dataset, baselines, rules, output / UNFINISHED)
+    stages = finish_epdms(measures, dataset)
+    if rules and rules.is_reactive:
+        notes.append("The report draws other vehicles as they were logged, not as they reacted.")
     if dataset.manifest.kind == "bag" and "planner.pdms" in measures:
         notes.append(
             f"The LiDAR judges {np.isfinite(measures['planner.pdms']).sum()} of the {len(dataset)} plans. Each "
@@ -62,7 +75,7 @@ def evaluate(
         objection = objection_to_control(fitness)
         verdict = f"They cannot control a vehicle: {objection}" if objection else "`control:=true` accepts them"
         notes.append(f"{output / TESTED} holds the weights with a record of this test. {verdict}.")
-    evaluation = Evaluation(dataset, weights, checkpoint.policy.config.anchors, measures, seen, notes)
+    evaluation = Evaluation(dataset, weights, checkpoint.policy.config.anchors, measures, seen, notes, rules, stages)
     (output / "summary.json").unlink(missing_ok=True)  # an earlier one must not vouch for a part of these files
     if labelled:
         evaluation.write_scenes(output / "scenes.csv")
@@ -71,7 +84,7 @@ def evaluate(
         replace(Checkpoint.load(weights), fitness=fitness).save(output / TESTED)
     if team:
         poses = dict(zip(dataset.tokens, measures["planner.poses"], strict=True))
-        write_submission(output / "submission.pkl", poses, team)
+        write_submission(output / "submission.pkl", poses, team, second_stage)
     notes += earlier_files(
         output, ["scenes.csv", "report.html"] * bool(labelled) + ["submission.pkl"] * bool(team) + [TESTED] * tested
     )
@@ -98,6 +111,23 @@ def open_split(folder: Path, split: str | None) -> Dataset:
     return Dataset(folder, cast(Split, split or splits[-1]))
 
 
+def _metric(dataset: Dataset, metric: Metric) -> Metric | None:
+    """None for a dataset without scenes."""
+    if not metric.is_v2:
+        if not dataset.has("scene").any() and dataset.has("scene_v2").any():
+            raise InputError(f"{dataset.folder} has too little of the future for PDMS. Give --metric epdms.")
+        return metric if dataset.has("scene").any() else None
+    if dataset.manifest.kind != "navsim":
+        raise InputError(f"{dataset.folder} is not NAVSIM's data, so it has no EPDMS. Leave out that option.")
+    if not dataset.has("scene_v2").all():
+        if dataset.has("scene").any():
+            raise InputError(f"{dataset.folder} lacks what EPDMS needs. Prepare it again, in a new folder.")
+        return None
+    if metric.is_reactive and dataset.split in (None, "train") and len(Dataset(dataset.folder, "train")):
+        raise InputError(f"The training samples of {dataset.folder} hold no reactive traffic. Give --split val.")
+    return metric
+
+
 def _baselines(dataset: Dataset) -> list[str]:
     """The stored drivers that every sample has. Only of bags is a score an average over some of the samples."""
     scenes, experts = dataset.has("scene") & (dataset.manifest.kind != "bag"), dataset.has("expert")
@@ -120,9 +150,10 @@ def left_out(dataset: Dataset, must_be_whole: bool) -> list[str]:
     problems = read_json(path).get("problems")
     if problems is None:
         raise InputError(f"{path} is missing or damaged. Run the same `emplan prepare` command again.")
-    if problems and dataset.manifest.kind == "navsim" and (must_be_whole or len(Dataset(dataset.folder, "test"))):
+    mendable = [problem for problem in problems if problem["cause"] != NO_ROUTE]
+    if mendable and dataset.manifest.kind == "navsim" and (must_be_whole or len(Dataset(dataset.folder, "test"))):
         raise InputError(
-            f"{dataset.folder} is not whole: {len(problems)} left out, all listed in {path}. "
+            f"{dataset.folder} is not whole: {len(mendable)} left out, all listed in {path}. "
             "Download their files, and run the same `emplan prepare` command again."
         )
     return [f"Some input was left out of the dataset, and so of these figures: see {path}."] * bool(problems)
@@ -142,22 +173,24 @@ def _caveats(dataset: Dataset, checkpoint: Checkpoint, seen: int) -> list[str]:
         notes.append(f"The weights were trained on {' and '.join(sorted(sources))} data only, and this is {kind} data.")
     if not same_view(dataset.manifest.rig, checkpoint.rig):
         notes.append("The weights were trained on other cameras than these strips show.")
-    if dataset.has("expert").all() and not dataset.has("scene").any():
+    if dataset.has("expert").all() and not (dataset.has("scene") | dataset.has("scene_v2")).any():
         notes.append("This dataset has no maps or traffic, so there is no PDMS. Distance says nothing about safety.")
     return notes
 
 
-def _measure_all(proposer: Proposer, dataset: Dataset, baselines: list[str], unfinished: Path) -> Measures:
+def _measure_all(
+    proposer: Proposer, dataset: Dataset, baselines: list[str], metric: Metric | None, unfinished: Path
+) -> Measures:
     manifest = dataset.manifest
     identity = hashlib.sha256(manifest.to_json() + repr((dataset.tokens, proposer.heads, proposer.weights)).encode())
-    identity.update(digest(proposer).encode())
-    batches, scored = [], bool(dataset.has("scene").any())
+    identity.update(f"{digest(proposer)} {metric}".encode())
+    batches = []
     for start in progress(range(0, len(dataset), BATCH), "Evaluating"):
         path = unfinished / f"{identity.hexdigest()[:16]}-{start}.npz"
         if not path.exists():
             samples = [dataset[index] for index in range(start, min(start + BATCH, len(dataset)))]
             with atomic_path(path) as partial:
-                np.savez(partial, **cast(Any, measure(proposer, samples, baselines, manifest.vehicle, scored)))
+                np.savez(partial, **cast(Any, measure(proposer, samples, baselines, manifest.vehicle, metric)))
         with np.load(path) as saved:
             batches.append(dict(saved))
     return {key: np.concatenate([batch[key] for batch in batches]) for key in batches[0]}

@@ -1,6 +1,7 @@
 """An evaluation as text, as a summary, as a CSV of its scenes and as a page."""
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,13 +13,16 @@ import numpy as np
 
 from emplan_ros.core.files import atomic_path
 from emplan_ros.core.geometry import Array
+from emplan_ros.core.intervals import Estimate, estimate
 from emplan_ros.core.observation import Command
 from emplan_ros.dataset import Dataset
 from emplan_ros.reports.overlay import COMPARED, DRIVEN, PLANNED, draw_paths
 from emplan_ros.reports.page import write_page
 from emplan_ros.reports.top_view import AT_FAULT, DYNAMIC, ROUTE, STATIC, draw_top_view
-from emplan_ros.scoring import explain, score
-from emplan_ros.training.evaluation_measures import ERRORS, SCORES, Estimate, Measures, estimate
+from emplan_ros.scoring import ExtendedScores, score
+from emplan_ros.scoring.aggregation import STAGES, TwoStages
+from emplan_ros.scoring.metric import Metric
+from emplan_ros.training.evaluation_measures import ERRORS, SCORES, SCORES_V2, Measures
 
 WORST, WORST_OF_A_LOG = 12, 3  # the frames of one incident would otherwise fill the page
 
@@ -40,15 +44,31 @@ class Evaluation:
     measures: Measures
     seen: Array  # by scene, whether the weights were trained on its log
     notes: list[str]
+    rules: Metric | None  # by which the scenes were scored, if they were
+    stages: dict[str, TwoStages]  # by driver, of a two-stage split
 
     @property
     def scored(self) -> bool:
-        return "planner.pdms" in self.measures
+        return self.rules is not None
+
+    @property
+    def headline(self) -> str:
+        """The measure by which scenes are ranked."""
+        return self.rules.name if self.rules else "ade_m"
+
+    @property
+    def headings(self) -> dict[str, str]:
+        """Of the scores. Only the simulator's scenes have stop lines."""
+        if self.headline == "epdms":
+            return SCORES_V2
+        return {
+            name: text for name, text in SCORES.items() if name != "red_light" or self.dataset.manifest.kind == "sim"
+        }
 
     @property
     def metric(self) -> str:
         if self.scored:
-            return {"navsim": "NAVSIM v1", "sim": "Simulator", "bag": "Hindsight"}[self.dataset.manifest.kind] + " PDMS"
+            return {"sim": "Simulator PDMS", "bag": "Hindsight PDMS"}.get(self.dataset.manifest.kind, str(self.rules))
         return "Displacement" if self.estimates else "No labels"
 
     @property
@@ -63,14 +83,17 @@ class Evaluation:
 
     @cached_property
     def estimates(self) -> dict[str, dict[str, Estimate]]:
-        """By driver, then by measure. Only the simulator's scenes have stop lines."""
+        """By driver, then by measure. Of two stages, `epdms` is the combined one, and each stage has its own."""
         logs = np.unique(self.dataset.logs, return_inverse=True)[1]
-        names = [name for name in SCORES | ERRORS if name != "red_light" or self.dataset.manifest.kind == "sim"]
         found: dict[str, dict[str, Estimate]] = {}
         for driver in self.labels:
-            for name in names:
-                values = self.measures.get(f"{driver}.{name}")
-                if values is not None and (value := estimate(values, logs)):
+            columns, rows = {name: self.measures.get(f"{driver}.{name}") for name in self.headings | ERRORS}, logs
+            if stages := self.stages.get(driver):
+                columns, rows = {"epdms": 100 * stages.combined}, logs[stages.starts]
+                for stage, table in zip(STAGES, (stages.first, stages.second), strict=True):
+                    columns |= {f"{name}_{stage}": 100 * each for name, each in zip(SCORES_V2, table.T, strict=True)}
+            for name, values in columns.items():
+                if values is not None and (value := estimate(values, rows)):
                     found.setdefault(driver, {})[name] = value
         return found
 
@@ -78,7 +101,15 @@ class Evaluation:
     def tables(self) -> list[Table]:
         tables, labels = [], self.labels
         distance = f"Distance from the {labels['expert'].lower()}'s path, m"
-        for title, decimals, headings in ((f"{self.metric}, 0 to 100", 1, SCORES), (distance, 2, ERRORS)):
+        by_stage = [
+            (stage.replace("_", " ").capitalize(), 1, {f"{name}_{stage}": text for name, text in SCORES_V2.items()})
+            for stage in STAGES
+        ]
+        for title, decimals, headings in (
+            (f"{self.metric}, 0 to 100", 1, self.headings),
+            *by_stage,
+            (distance, 2, ERRORS),
+        ):
             if names := [name for name in headings if name in self.estimates.get("planner", ())]:
                 rows = {
                     labels[who]: [row[n] for n in names]
@@ -105,7 +136,7 @@ class Evaluation:
             "metric": self.metric,
             "pdms": None,
             **{name: value.mean for name, value in rows.get("planner", {}).items()},
-            "plans_judged": int(np.isfinite(self.measures.get("planner.pdms", [])).sum()),
+            "plans_judged": int(np.isfinite(self.measures[f"planner.{self.headline}"]).sum()) if self.scored else 0,
             "dataset": str(self.dataset.folder),
             "source": self.dataset.manifest.kind,
             "split": self.dataset.split or "all",
@@ -120,8 +151,11 @@ class Evaluation:
 
     def write_scenes(self, path: Path) -> None:
         columns = {"token": self.dataset.tokens, "log": self.dataset.logs, "seen_in_training": self.seen.tolist()}
+        if second_stage := set(self.dataset.manifest.settings.get("second_stage", ())):
+            columns["stage"] = [2 if token in second_stage else 1 for token in self.dataset.tokens]
         for driver, row in self.estimates.items():
-            for name in row if driver == "planner" else [name for name in ("pdms", "ade_m") if name in row]:
+            names = SCORES_V2 if self.stages else row
+            for name in names if driver == "planner" else [name for name in ("pdms", "epdms", "ade_m") if name in row]:
                 columns[name if driver == "planner" else f"{driver}_{name}"] = self.measures[
                     f"{driver}.{name}"
                 ].tolist()
@@ -135,14 +169,22 @@ class Evaluation:
         if self.scored:
             legend |= {"Route": ROUTE, "Road user": DYNAMIC, "Static": STATIC, "Cause, or red light": AT_FAULT}
         worst = [self._card(index) for index in self._worst()]
-        write_page(path, "evaluation.html", summary=self.summary(), tables=self.tables, worst=worst, legend=legend)
+        write_page(
+            path,
+            "evaluation.html",
+            summary=self.summary(),
+            headline=self.headline,
+            tables=self.tables,
+            worst=worst,
+            legend=legend,
+        )
 
     def _worst(self) -> list[int]:
         """Of equally bad scenes, first those where a better candidate was passed over."""
         measures, logs = self.measures, self.dataset.logs
         if self.scored:
-            order = np.lexsort([-measures["best.pdms"], measures["planner.pdms"]])
-            order = order[measures["planner.pdms"][order] < 100]
+            order = np.lexsort([-measures[f"best.{self.headline}"], measures[f"planner.{self.headline}"]])
+            order = order[measures[f"planner.{self.headline}"][order] < 100]
         else:
             order = np.argsort(-measures["planner.ade_m"])
         quota, shown = max(WORST_OF_A_LOG, WORST // len(set(logs))), Counter[str]()
@@ -162,31 +204,35 @@ class Evaluation:
             for poses, colour in paths
             if poses is not None
         ]
-        if sample.scene is None:
+        scene = sample.scene_v2 if self.headline == "epdms" else sample.scene
+        if scene is None or self.rules is None:
             causes, above = [], draw_top_view(None, [*lines, ribbon], manifest.vehicle)
         else:
-            scores = score([sample.scene], plan[None, None], manifest.vehicle)[0, 0]
-            faults: list[tuple[Any, Any]] = [
-                (scores.collision_step, scores.collision_object),
-                (scores.off_road_step, -1),
-                (scores.red_light_step, -1),
-                (scores.ttc_step, scores.ttc_object),
-                (0, -1),
+            scores = score(
+                [scene], plan[None, None], manifest.vehicle, metric=self.rules.name, traffic=self.rules.traffic
+            )[0, 0]
+            found = scores.unfiltered if isinstance(scores, ExtendedScores) else scores
+            faults: list[tuple[Any, Any, Any]] = [
+                (scores.nc, found.collision_step, found.collision_object),
+                (scores.dac, found.off_road_step, -1),
+                (scores.tlc, found.red_lane_step, -1),
+                (found.red_light, found.red_light_step, -1),
+                (scores.ttc, found.ttc_step, found.ttc_object),
+                (scores.lk, found.off_centre_step, -1),
+                (0, 0, -1),
             ]
-            step, marked = next((int(step), int(thing)) for step, thing in faults if step >= 0)
-            causes, driven = explain(sample.scene, scores), scores.states[:, :3].numpy()
-            above = draw_top_view(
-                sample.scene, [*lines, (driven, PLANNED)], manifest.vehicle, step, driven[step], marked
-            )
-        name = "pdms" if self.scored else "ade_m"
+            step, marked = next((int(step), int(thing)) for kept, step, thing in faults if kept < 1)
+            causes = re.split(r"(?<=\.) (?=[A-Z])", self.measures["planner.cause"][index])
+            driven = found.states[:, :3].numpy()
+            above = draw_top_view(scene, [*lines, (driven, PLANNED)], manifest.vehicle, step, driven[step], marked)
         return {
             "token": sample.token,
             "log": sample.log,
             "seen": self.seen[index],
             "command": Command(int(sample.status[: len(Command)].argmax())).name.lower(),
             "speed": sample.status[4],
-            "value": self.measures[f"planner.{name}"][index],
-            "best": self.measures[f"best.{name}"][index],
+            "value": self.measures[f"planner.{self.headline}"][index],
+            "best": self.measures[f"best.{self.headline}"][index],
             "causes": causes,
             "above": above,
             "camera": draw_paths(np.ascontiguousarray(sample.strip[..., :3]), manifest.rig, [ribbon], lines),

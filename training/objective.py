@@ -78,8 +78,9 @@ class Objective(nn.Module):
 
     def train(self, mode: bool = True) -> "Objective":
         super().train(mode)
+        frozen = self.recipe.freeze_batch_norm and self.recipe.weights != "scratch"
         for module in self.policy.modules():
-            if self.recipe.freeze_batch_norm and isinstance(module, nn.BatchNorm2d):
+            if frozen and isinstance(module, nn.BatchNorm2d):
                 module.eval()
         if self.reference is not None:
             self.reference.eval()

@@ -60,6 +60,7 @@ class Labelling:
     candidates: Count | None = None  # labelled in each scene at each step; by default all
     red_lights: bool = True  # running one fails NC in simulator data; in bags, passing where the driver waited
     wrong_way: bool = True  # it fails DAC in simulator data; in bags, leaving the driven lane does
+    epdms: bool = False  # NAVSIM v2's rules in place of v1's, which takes NAVSIM's data
 
 
 @dataclass(frozen=True)
@@ -122,7 +123,7 @@ class Recipe:
     weight_decay: Amount = 1e-4
     warmup: Fraction = 0.03  # of the steps
     gradient_clip: Positive = 5.0
-    freeze_batch_norm: bool = False
+    freeze_batch_norm: bool = False  # keeps its statistics; from scratch there are none, and it has no effect
     losses: Losses = Losses()
     targets: Targets = Targets()
     labels: Labelling = Labelling()

@@ -43,7 +43,8 @@ def train(datasets: Sequence[Path], recipe: Recipe, output: Path, say: Callable[
             raise InputError(f"{unused} teaches decisions, not paths. Train on it with --recipe small or paper.")
         if not teaching or not Dataset(unused, "val").has("expert").any():
             raise InputError(f"{unused} has no training sample with an expert's path. Prepare a training split.")
-    samples, held_out = Samples(teaching, "train"), Samples(list(dict.fromkeys(datasets)), "val")
+    v2 = recipe.labels.epdms
+    samples, held_out = Samples(teaching, "train", v2), Samples(list(dict.fromkeys(datasets)), "val", v2)
     trained_logs = {log for dataset in samples.datasets for log in dataset.logs}
     if leaked := trained_logs & {log for dataset in held_out.datasets for log in dataset.logs}:
         raise InputError(

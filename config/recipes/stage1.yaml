@@ -2,5 +2,6 @@
 epochs: 35
 batch_size: 32
 learning_rate: 1.0e-4
+freeze_batch_norm: true  # as DD3D, StreamPETR and Hydra-MDP do with that checkpoint
 losses: {map: 10, trajectory: 1, imitation: 1, nc: 5, dac: 6, ep: 3, ttc: 3, comfort: 1}
 targets: {focal_gamma: 2}

@@ -20,8 +20,18 @@ def doctor(
     odometry: Odometry = None,
     calibration: CalibrationFile = None,
     seconds: Annotated[float | None, Option(min=0.1, help="How long to listen: 5, or the whole bag.")] = None,
+    navsim: Annotated[Path | None, Option(help="Check this NAVSIM download instead, and score a fixed driver.")] = None,
 ) -> None:
     """Check the planner's inputs, and say what to change. Ends with status 1 if there is a problem."""
+    if navsim:
+        if bag:
+            raise InputError("--navsim checks a download, and no bag. Give only one of them.")
+        from emplan_ros.runs.doctor_navsim import check_download
+
+        checkup = check_download(navsim, output)
+        print(checkup)
+        raise Exit(1 if checkup.problems else 0)
+
     from emplan_ros.core.rig import standard_rig
     from emplan_ros.logs.bags.inputs import Choices, find_inputs
     from emplan_ros.logs.bags.reader import Bag

@@ -3,6 +3,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from emplan_ros.cli._navsim import MetricName, TrafficName
 from emplan_ros.core.errors import InputError
 
 TeamField = Annotated[str, Option(help="For --submission.", show_default=False)]
@@ -15,6 +16,8 @@ def evaluate(
     split: Annotated[
         str | None, Option(help="test, val, train or all. By default the first that exists, or all for a submission.")
     ] = None,
+    metric: MetricName = None,
+    traffic: TrafficName = None,
     device: Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
     questions: Annotated[int, Option(min=1, help="How many to ask a behaviour model, at most.")] = 900,
     explanations: Annotated[int, Option(min=0, help="For how many of those it is asked why.")] = 90,
@@ -44,8 +47,8 @@ def evaluate(
     from emplan_ros.policy.weights_file import BEHAVIOR
 
     if BEHAVIOR.holds(Path(weights).expanduser()) or Dataset(dataset).has("lesson").any():
-        if team:
-            raise InputError("A behaviour model's decisions give no submission. Leave out --submission.")
+        if team or metric or traffic:
+            raise InputError("A behaviour model's decisions give no submission or PDMS. Leave out those options.")
         from emplan_ros.training.behavior.evaluation import evaluate as evaluate_behavior
 
         print(evaluate_behavior(dataset, weights, output, split, device, questions, explanations))
@@ -54,7 +57,7 @@ def evaluate(
 
     from emplan_ros.training import evaluation
 
-    result = evaluation.evaluate(dataset, weights, output, split, device, team)
+    result = evaluation.evaluate(dataset, weights, output, split, device, team, metric, traffic)
     print(result)
     if result.tables:
         print(f"Report: {output / 'report.html'}")

@@ -3,30 +3,36 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from emplan_ros.cli._navsim import Filter, Root, SplitName, Workers
+from emplan_ros.cli._navsim import Filter, MetricName, Root, SplitName, TrafficName, Workers
 
 
 def score(
     trajectories: Annotated[
         str,
         Argument(
-            help="An .npz from token to [8,3] or [N,8,3], a submission.pkl, human, pdm-closed or constant-velocity."
+            help="An .npz from token to [8,3] or [N,8,3], an .npy of [N,8,3] for all scenes, a submission.pkl, human, "
+            "pdm-closed or constant-velocity. 40 poses do as well as 8."
         ),
     ],
     split: SplitName,
-    output: Annotated[Path, Option("--output", "-o", help="The .csv file to write, with the devkit's columns.")],
+    output: Annotated[Path, Option("--output", "-o", help="A .csv with the devkit's columns, or a compact .npz.")],
+    metric: MetricName = None,
+    traffic: TrafficName = None,
     navsim: Root = None,
     filter: Filter = None,
     device: Annotated[str, Option(help="cuda pays off with thousands of candidates a token.")] = "cpu",
     workers: Workers = None,
 ) -> None:
-    """Give anyone's trajectories NAVSIM v1's PDM score.
+    """Give anyone's trajectories NAVSIM's score: v1's PDMS or v2's EPDMS.
 
     It needs the logs and the maps, but no images, no metric cache and no devkit.
     """
     from emplan_ros.core.device import choose_device
-    from emplan_ros.logs.navsim.splits import find_split
+    from emplan_ros.logs.navsim.splits import TWO_STAGE, find_split
     from emplan_ros.runs.score import score_split
+    from emplan_ros.scoring.metric import Metric
 
-    print(score_split(trajectories, find_split(navsim, split, filter), output, str(choose_device(device)), workers))
+    chosen = Metric.chosen(metric, traffic, split in TWO_STAGE)
+    scenes = find_split(navsim, split, filter)
+    print(score_split(trajectories, scenes, output, str(choose_device(device)), workers, chosen))
     print(f"Wrote {output}.")

@@ -56,7 +56,7 @@ class Dataset:
         """The log of each sample."""
         return list(self._columns["log"].to_numpy()[self._rows])
 
-    def has(self, part: Literal["expert", "bev", "scene", "reference", "lesson", "cloud"]) -> Array:
+    def has(self, part: Literal["expert", "bev", "scene", "scene_v2", "reference", "lesson", "cloud"]) -> Array:
         """Which samples have this optional part."""
         valid: Array = self._columns[part].is_valid().to_numpy()[self._rows]
         return valid

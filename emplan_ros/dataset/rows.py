@@ -21,7 +21,8 @@ BEV_SHAPE = (128, 256)
 SCHEMA = pa.schema(
     [(name, pa.string()) for name in ("token", "log", "split")]
     + [(name, pa.list_(pa.float32())) for name in ("status", "expert", "reference")]
-    + [(name, pa.large_binary()) for name in ("strip", "bev", "scene", "lesson", "past", "cloud")]
+    + [(name, pa.large_binary()) for name in ("strip", "bev", "scene", "lesson", "past", "cloud", "scene_v2")]
+    + [("origin", pa.list_(pa.float64()))]
 )
 _ZSTD = pa.Codec("zstd", 1)
 
@@ -38,8 +39,14 @@ def to_row(sample: Sample, strip_size: tuple[int, int]) -> dict[str, Any]:
             row[name] = _checked(name, trajectory, np.float32, (WAYPOINTS, 3)).ravel()
     if sample.bev is not None:
         row["bev"] = _compress(_checked("bev", sample.bev, np.uint8, BEV_SHAPE).tobytes())
-    if sample.scene is not None:
-        row["scene"] = _compress(safetensors.numpy.save(sample.scene.to_arrays()))
+    arrays = sample.scene.to_arrays() if sample.scene else {}
+    if arrays:
+        row["scene"] = _compress(safetensors.numpy.save(arrays))
+    if sample.scene_v2:  # without what it shares with the other, such as the map
+        own = {key: array for key, array in sample.scene_v2.to_arrays().items() if not _same(array, arrays.get(key))}
+        row["scene_v2"] = _compress(safetensors.numpy.save(own))
+    if sample.origin is not None:
+        row["origin"] = _checked("origin", sample.origin, np.float64, (4,))
     if lesson := sample.lesson:
         row["lesson"] = msgspec.msgpack.encode(replace(lesson, past=(), cloud=None))
         past = [_checked("strip", earlier, np.uint8, strip.shape) for earlier in lesson.past]
@@ -55,7 +62,11 @@ def from_row(row: Mapping[str, Any], strip_size: tuple[int, int]) -> Sample:
         np.array(row[name].values).reshape(WAYPOINTS, 3) if row[name].is_valid else None
         for name in ("expert", "reference")
     )
-    strip, bev, scene = (_decompress(row[name]) for name in ("strip", "bev", "scene"))
+    strip, bev = (_decompress(row[name]) for name in ("strip", "bev"))
+    scene, scene_v2 = (
+        safetensors.numpy.load(_decompress(row[name]).to_pybytes()) if row[name].is_valid else {}
+        for name in ("scene", "scene_v2")
+    )
     return Sample(
         row["token"].as_py(),
         row["log"].as_py(),
@@ -64,10 +75,16 @@ def from_row(row: Mapping[str, Any], strip_size: tuple[int, int]) -> Sample:
         np.array(row["status"].values),
         expert,
         None if bev is None else np.frombuffer(bev, np.uint8).reshape(BEV_SHAPE),
-        None if scene is None else Scene.from_arrays(safetensors.numpy.load(scene.to_pybytes())),
+        Scene.from_arrays(scene) if scene else None,
         reference,
         _whole_lesson(row, *strip_size) if row["lesson"].is_valid else None,
+        Scene.from_arrays(scene | scene_v2) if scene_v2 else None,
+        np.array(row["origin"].values) if row["origin"].is_valid else None,
     )
+
+
+def _same(array: Array, other: Array | None) -> bool:
+    return other is not None and np.array_equal(array, other)
 
 
 def _side_by_side(pictures: Array) -> Array:

@@ -9,6 +9,7 @@ from emplan_ros.dataset.lesson import Lesson
 from emplan_ros.scoring.scene import Scene
 
 Split: TypeAlias = Literal["train", "val", "test"]
+NO_ROUTE = "it has no route, so NAVSIM does not score it"  # a reason to leave a sample out that no download mends
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +26,8 @@ class Sample:
     scene: Scene | None = None
     reference: Array | None = None  # PDM-Closed's trajectory
     lesson: Lesson | None = None  # for the behaviour model, whose views the strip then holds
+    scene_v2: Scene | None = None  # by NAVSIM v2's rules, whose objects and reference differ from v1's
+    origin: Array | None = None  # float64 [4] with a `scene_v2`: the car's x, y and heading in the map, and the time
 
 
 def split_of(log: str, validation_fraction: float) -> Split:

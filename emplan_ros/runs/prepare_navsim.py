@@ -14,14 +14,17 @@ from emplan_ros.core.geometry import Array
 from emplan_ros.core.rig import transfuser_rig
 from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.dataset import Dataset, Manifest, Problem, Report, Sample, split_of, write_dataset
-from emplan_ros.dataset.sample import Split as Part
-from emplan_ros.logs.navsim.log import CAMERAS, Log
-from emplan_ros.logs.navsim.scenes import FUTURE_FRAMES, logged_scenes
-from emplan_ros.logs.navsim.splits import FOLDERS, Split, official_validation_logs
+from emplan_ros.dataset.sample import NO_ROUTE
+from emplan_ros.dataset.sample import Split as Use
+from emplan_ros.logs.navsim.filters import official_validation_logs
+from emplan_ros.logs.navsim.follow_ups import FUTURE_FRAMES_V2
+from emplan_ros.logs.navsim.log import CAMERAS, Log, Moment
+from emplan_ros.logs.navsim.scenes import FUTURE_FRAMES, future_frames, logged_scenes
+from emplan_ros.logs.navsim.splits import Part, Split
 from emplan_ros.scenes.bev import paint_bev
+from emplan_ros.scoring.metric import Metric
 from emplan_ros.sensors.strip import FrameError, StripBuilder
 
-_TEST_FOLDERS = ("test", "private_test_e2e")
 _VALIDATION_FRACTION = 0.2  # about that of navtrain's official lists
 
 
@@ -33,41 +36,46 @@ def prepare_navsim(
     workers: int | None = None,
 ) -> Report:
     """Write a sample for each scene. A test split that is not whole is an error, since it would flatter its score."""
-    if not split.sensors.is_dir():
-        raise InputError(f"{split.sensors} is missing. Download the camera images of {split.name}.")
-    if split.filter.num_future_frames < FUTURE_FRAMES and FOLDERS[split.name] not in _TEST_FOLDERS:
+    for sensors in (split.sensors, *[split.follow_up_sensors] * split.is_two_stage):
+        if not sensors.is_dir():
+            raise InputError(f"{sensors} is missing. Download the camera images of {split.name}.")
+    if split.future_frames < FUTURE_FRAMES and not split.is_test:
         raise InputError(f"Labels for {split.name} need five seconds. Set num_future_frames to {FUTURE_FRAMES}.")
-    parts = _parts(split, validation_fraction)
+    uses = _uses(split, validation_fraction)
     tokens = "\n".join(sorted(split.filter.tokens or ()))
-    settings = {
+    settings: dict[str, object] = {
         "split": split.name,
         "window": [split.filter.num_history_frames, split.filter.num_future_frames, split.filter.frame_interval],
         "has_route": split.filter.has_route,
         "tokens_sha256": hashlib.sha256(tokens.encode()).hexdigest(),
-        "validation_logs": [log for log, part in parts.items() if part == "val"],
+        "validation_logs": [log for log, use in uses.items() if use == "val"],
+        "scenes_v2": split.future_frames >= FUTURE_FRAMES_V2,
     }
-    rig = transfuser_rig(*Log(split.logs[0]).cameras(0))  # representative: each strip is cut from its own car's images
-    manifest = Manifest("navsim", rig, strip_size, Vehicle(), tuple(parts), settings)
-    shared = replace(split, logs=())
-    jobs = {log.stem: partial(_samples, log, shared, parts[log.stem], strip_size) for log in split.logs}
+    if split.is_two_stage:
+        settings |= {"groups": split.groups, "second_stage": sorted(split.second_stage_tokens)}
+    parts, shared = split.parts(), split.for_worker()
+    # The rig is representative: each strip is cut from its own car's images.
+    rig = transfuser_rig(*Log(split.logs[0]).cameras(0))
+    manifest = Manifest("navsim", rig, strip_size, Vehicle(), tuple(uses), settings)
+    jobs = {part.name: partial(_samples, part, shared, uses.get(part.name, "test"), strip_size) for part in parts}
     report = write_dataset(folder, manifest, jobs, workers, retry=True)
     try:
         split.require_all([*Dataset(folder).tokens, *(problem.where for problem in report.problems)])
     except InputError as error:
         replace(Manifest.load(folder), finished=False).save(folder)  # so that nothing takes it for the whole split
         raise InputError(f"{error}\n{folder} is unusable: delete it before the next attempt.") from error
-    if report.problems and "test" in parts.values():
-        first = report.problems[0]
+    if split.is_test and (problems := [problem for problem in report.problems if problem.cause != NO_ROUTE]):
+        first = problems[0]
         raise InputError(
-            f"{split.name} is not whole: {len(report.problems)} left out, all listed in {folder / 'summary.json'}.\n"
+            f"{split.name} is not whole: {len(problems)} left out, all listed in {folder / 'summary.json'}.\n"
             f"Download the files again and repeat this command. The first is {first.where}: {first.cause}"
         )
     return report
 
 
-def _parts(split: Split, validation_fraction: float | None) -> dict[str, Part]:
+def _uses(split: Split, validation_fraction: float | None) -> dict[str, Use]:
     logs = [log.stem for log in split.logs]
-    if FOLDERS[split.name] in _TEST_FOLDERS:
+    if split.is_test:
         return dict.fromkeys(logs, "test")
     if validation_fraction is None and split.name == "navtrain":
         official = official_validation_logs()
@@ -76,36 +84,47 @@ def _parts(split: Split, validation_fraction: float | None) -> dict[str, Part]:
     return {log: split_of(log, fraction) for log in logs}
 
 
-def _samples(path: Path, split: Split, part: Part, strip_size: tuple[int, int]) -> Iterator[Sample | Problem]:
-    log = Log(path)
-    frames = list(split.filter.frames(log))
-
-    def sample(frame: int) -> Sample | Problem:
-        strip = _strip(log, frame, split.sensors, strip_size)
+def _samples(part: Part, split: Split, use: Use, strip_size: tuple[int, int]) -> Iterator[Sample | Problem]:
+    def sample(moment: Moment) -> Sample | Problem:
+        strip = _strip(moment, split, strip_size)
         if isinstance(strip, Problem):
             return strip
-        return Sample(log.tokens[frame], path.stem, part, strip, log.status(frame))
+        return Sample(moment.token, moment.log.name, use, strip, moment.log.status(moment.frame))
 
-    if split.filter.num_future_frames < FUTURE_FRAMES:
-        yield from map(sample, frames)
+    # Training does not use reactive traffic, whose lanes would take as much room as the pictures.
+    v1, v2 = Metric(), Metric("epdms", "replay" if use == "train" else "reactive")
+    metrics, moments = (
+        [each for each in (v1, v2) if split.future_frames >= future_frames(each)],
+        list(split.moments(part)),
+    )
+    if not metrics:
+        yield from map(sample, moments)
         return
-    for batch in logged_scenes(log, frames, split.maps):
+    yield from (Problem(moment.token, NO_ROUTE) for moment in moments if not moment.has_route)
+    for batch in logged_scenes((moment for moment in moments if moment.has_route), split.maps, *metrics):
         for logged in batch:
-            frame, made = logged.frame, sample(logged.frame)
+            made, (log, frame, _, is_follow_up) = sample(logged.moment), logged.moment
             if isinstance(made, Sample):
-                bev = paint_bev(logged.road_map, log.boxes(frame), log.poses[frame])
-                made = replace(made, expert=log.human(frame), bev=bev, scene=logged.scene, reference=logged.reference)
+                made = replace(
+                    made,
+                    expert=None if is_follow_up else log.human(frame),
+                    bev=paint_bev(logged.road_map, log.boxes(frame), log.poses[frame]),
+                    scene=logged.scenes.get(v1),
+                    reference=logged.references[metrics[0]],
+                    scene_v2=logged.scenes[v2],
+                    origin=logged.moment.origin,
+                )
             yield made
 
 
-def _strip(log: Log, frame: int, sensors: Path, size: tuple[int, int]) -> Array | Problem:
-    files = dict(zip(CAMERAS, (sensors / name for name in log.images(frame)), strict=True))
+def _strip(moment: Moment, split: Split, size: tuple[int, int]) -> Array | Problem:
+    files, cameras = dict(zip(CAMERAS, split.images(moment), strict=True)), tuple(moment.log.cameras(moment.frame))
     if missing := [str(file) for file in files.values() if not file.is_file()]:
-        return Problem(log.tokens[frame], f"missing {', '.join(missing)}")
+        return Problem(moment.token, f"missing {', '.join(missing)}")
     try:
-        return np.asarray(_builder(tuple(log.cameras(frame)), size)([file.read_bytes() for file in files.values()]))
+        return np.asarray(_builder(cameras, size)([file.read_bytes() for file in files.values()]))
     except FrameError as error:
-        return Problem(log.tokens[frame], f"damaged {files[error.fault.source]}: {error.fault.text.partition(';')[0]}")
+        return Problem(moment.token, f"damaged {files[error.fault.source]}: {error.fault.text.partition(';')[0]}")
 
 
 @lru_cache(maxsize=4)

@@ -5,12 +5,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import shapely
+import torch
 
 from emplan_ros.core.geometry import Array, to_local
 from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.scenes.proposals import follow, shifted
+from emplan_ros.scenes.roads import local_polygons, open_rings
 from emplan_ros.scenes.traffic import Boxes, forecast, nearest, touching
-from emplan_ros.scoring import Objects, Polygons, Scene, score_plans
+from emplan_ros.scoring import Extended, Objects, Polygons, Scene, score_plans
+from emplan_ros.scoring.scene import STEPS
+from emplan_ros.scoring.scorer import extended_unchecked
 
 OFFSETS = (0.0, -1.0, 1.0)  # metres to the left of the centreline
 SPEED_FRACTIONS = (0.2, 0.4, 0.6, 0.8, 1.0)
@@ -48,10 +52,16 @@ def propose(now: Situation, vehicle: Vehicle = Vehicle()) -> tuple[Array, Scene]
 
 
 def build_scenes(
-    situations: Sequence[Situation], futures: Sequence[Objects], vehicle: Vehicle = Vehicle()
+    situations: Sequence[Situation],
+    futures: Sequence[Objects],
+    vehicle: Vehicle = Vehicle(),
+    proposed: Sequence[tuple[Array, Scene]] = (),
 ) -> tuple[list[Scene], Array]:
-    """The scenes in which objects move as in `futures`, and PDM-Closed's [B, 41, 3] plans in the ego frame."""
-    proposals, forecasts = zip(*(propose(now, vehicle) for now in situations), strict=True)
+    """The scenes in which objects move as in `futures`, and PDM-Closed's [B, 41, 3] plans in the ego frame.
+
+    `proposed` is what `propose` gave for each situation, if that is at hand.
+    """
+    proposals, forecasts = zip(*(proposed or [propose(now, vehicle) for now in situations]), strict=True)
     plans = np.stack(proposals)
     foreseen = score_plans(forecasts, plans, vehicle)
     best = foreseen.safe_progress.amax(-1)
@@ -60,3 +70,28 @@ def build_scenes(
     scenes = [replace(scene, objects=future) for scene, future in zip(forecasts, futures, strict=True)]
     progress = score_plans(scenes, chosen[:, None], vehicle).safe_progress[:, 0].tolist()
     return [replace(scene, reference_progress=made) for scene, made in zip(scenes, progress, strict=True)], chosen
+
+
+def build_extended_scenes(
+    situations: Sequence[Situation],
+    futures: Sequence[tuple[Objects, Extended]],
+    vehicle: Vehicle = Vehicle(),
+    proposed: Sequence[tuple[Array, Scene]] = (),
+) -> tuple[list[Scene], Array]:
+    """The same for EPDMS, by whose rules PDM-Closed then chooses. Each `Extended` is given its reference."""
+    proposals, forecasts = zip(*(proposed or [propose(now, vehicle) for now in situations]), strict=True)
+    plans = np.stack(proposals)
+    lit = [replace(scene, extended=_red_lights(now)) for scene, now in zip(forecasts, situations, strict=True)]
+    foreseen = extended_unchecked(lit, torch.from_numpy(plans), vehicle, reactive=False)
+    foreseen = replace(foreseen, unfiltered=foreseen.unfiltered.with_reference(foreseen.safe_progress.amax(-1)))
+    chosen = plans[np.arange(len(plans)), foreseen.epdms.numpy().argmax(-1)]
+    return [
+        replace(scene, objects=objects, extended=replace(extended, reference=plan))
+        for scene, (objects, extended), plan in zip(forecasts, futures, chosen, strict=True)
+    ], chosen
+
+
+def _red_lights(now: Situation) -> Extended:
+    """The forecast is that they stay red."""
+    lanes = local_polygons(now.pose, [(0, open_rings(polygon)) for polygon in now.red])
+    return Extended(red_lanes=lanes, red=np.ones((STEPS, len(now.red))))

@@ -28,6 +28,10 @@ class Lane:
         return with_headings(self.baseline)
 
     @cached_property
+    def line(self) -> shapely.LineString:
+        return shapely.linestrings(self.baseline)
+
+    @cached_property
     def length(self) -> float:
         return float(arc_lengths(self.baseline)[-1])
 
@@ -86,10 +90,14 @@ class RoadMap:
         self.connectors = [lane for block in self.blocks if block.is_connector for lane in block.lanes]
         self.block_layer = Layer.of(block.polygon for block in self.blocks)
         self.lane_layer = Layer.of(lane.polygon for lane in self.lanes)
-        self.connector_layer = Layer.of(lane.sketch or shapely.linestrings(lane.baseline) for lane in self.connectors)
+        self.connector_layer = Layer.of(lane.sketch or lane.line for lane in self.connectors)
         self.intersections = Layer.of(intersections)
         self.walkways = Layer.of(walkways)
         self.car_parks = Layer.of(car_parks)
+
+    @cached_property
+    def connector_areas(self) -> Layer:
+        return Layer.of(lane.polygon for lane in self.connectors)
 
     def polygons(
         self, pose: Array, route_lanes: Collection[str], vehicle: Vehicle = Vehicle(), radius: float = MAP_RADIUS
@@ -104,13 +112,18 @@ class RoadMap:
             found += [(_ROUTE_LANE if lane.id in route_lanes else _LANE, lane.rings) for lane in block.lanes]
         for area, layer in ((Area.DRIVABLE | Area.INTERSECTION, self.intersections), (Area.DRIVABLE, self.car_parks)):
             found += [(area.value, layer.rings(index)) for index in layer.touching(window)]
-        rings = [ring for _, rings in found for ring in rings]
-        return Polygons(
-            to_local(pose, np.concatenate([np.zeros((0, 2)), *rings])),
-            np.array([len(ring) for ring in rings]),
-            np.array([len(rings) for _, rings in found]),
-            np.array([area for area, _ in found]),
-        )
+        return local_polygons(pose, found)
+
+
+def local_polygons(pose: Array, found: Sequence[tuple[int, list[Array]]]) -> Polygons:
+    """For the scorer, from (Area, open rings) pairs in the map's frame."""
+    rings = [ring for _, rings in found for ring in rings]
+    return Polygons(
+        to_local(pose, np.concatenate([np.zeros((0, 2)), *rings])),
+        np.array([len(ring) for ring in rings]),
+        np.array([len(rings) for _, rings in found]),
+        np.array([area for area, _ in found]),
+    )
 
 
 _LANE, _ROUTE_LANE = Area.LANE.value, (Area.LANE | Area.ON_ROUTE).value

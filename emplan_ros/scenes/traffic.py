@@ -78,23 +78,35 @@ def forecast(boxes: Boxes) -> Array:
     return poses
 
 
-def tracks(
-    frames: Sequence[Boxes], ids: Sequence[Sequence[Hashable]], ego_pose: Array, *, glimpses_stay: bool = True
-) -> Objects:
-    """How objects moved, from sightings spread evenly over now to five seconds on, with each frame's track ids.
-
-    An object exists from its first sighting to its last. In NAVSIM, one that is seen once stands there throughout.
-    """
+def first_sightings(frames: Sequence[Boxes], ids: Sequence[Sequence[Hashable]]) -> tuple[Boxes, Array]:
+    """Each track as it was first seen, in that order, and the track of every sighting."""
     column_of: dict[Hashable, int] = {}
     columns = np.array([column_of.setdefault(track, len(column_of)) for frame in ids for track in frame], int)
     seen = Boxes(*(np.concatenate([vars(frame)[name] for frame in frames]) for name in vars(frames[0])))
-    first = seen[np.unique(columns, return_index=True)[1]]
-    count, every = len(frames), np.arange(len(column_of))
+    return seen[np.unique(columns, return_index=True)[1]], columns
+
+
+def tracks(
+    frames: Sequence[Boxes],
+    ids: Sequence[Sequence[Hashable]],
+    ego_pose: Array,
+    *,
+    glimpses_stay: bool = True,
+    steps: int = OBJECT_STEPS,
+) -> Objects:
+    """How objects moved, from sightings spread evenly over the first `steps`, with each frame's track ids.
+
+    An object exists from its first sighting to its last. In NAVSIM, one that is seen once stands there throughout.
+    """
+    first, columns = first_sightings(frames, ids)
+    count, every = len(frames), np.arange(len(first.kinds))
     poses = np.full((count + 1, len(every), 3), np.nan)  # the extra frame stands for "no such sighting"
-    poses[np.repeat(np.arange(count), [len(frame) for frame in ids]), columns] = seen.poses
+    poses[np.repeat(np.arange(count), [len(frame) for frame in ids]), columns] = np.concatenate(
+        [each.poses for each in frames]
+    )
     sighted, frame = np.isfinite(poses[:-1, :, 0]), np.arange(count)[:, None]
 
-    at = np.arange(OBJECT_STEPS) * (count - 1) / (OBJECT_STEPS - 1)
+    at = np.arange(steps) * (count - 1) / (steps - 1)
     before = np.maximum.accumulate(np.where(sighted, frame, -1))[np.floor(at).astype(int)]
     after = np.minimum.accumulate(np.where(sighted, frame, count)[::-1])[::-1][np.ceil(at).astype(int)]
     start = poses[before, every]
@@ -104,4 +116,4 @@ def tracks(
     if glimpses_stay:
         once = sighted.sum(0) == 1
         moved[:, once] = first.poses[once]
-    return first.objects(moved, ego_pose)
+    return first.objects(np.concatenate([moved, np.full((OBJECT_STEPS - steps, len(every), 3), np.nan)]), ego_pose)

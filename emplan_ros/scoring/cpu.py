@@ -1,6 +1,7 @@
 """The rules, compiled for the CPU. Numba keeps the machine code, so only the first use takes some seconds."""
 
 import hashlib
+import inspect
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -14,10 +15,10 @@ from numba.extending import overload
 from emplan_ros.core.geometry import Array
 from emplan_ros.scoring import areas, contacts, lines
 from emplan_ros.scoring.batch import OBJECTS, SceneBatch
-from emplan_ros.scoring.compiled import FUNCTIONS, Function, allocating
+from emplan_ros.scoring.compiled import FUNCTIONS, Function
 from emplan_ros.scoring.reactive import Fleet, new_street, react
 from emplan_ros.scoring.rules import Verdicts, collisions, judge, judge_cars, simulate, work_shape
-from emplan_ros.scoring.scene import STEPS
+from emplan_ros.scoring.scene import STEPS, Scene
 
 _CARS_A_THREAD = 512  # fewer do not pay for starting it
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
@@ -49,7 +50,6 @@ def _share_out(run: Callable[[int, int], None], plans: Array) -> None:
         list(pool.map(run, edges[:-1], edges[1:]))
 
 
-@allocating
 def _react_to_cars(
     batch: SceneBatch, fleet: Fleet, plans: Array, out: Verdicts, works: Array, first: int, end: int
 ) -> None:
@@ -71,25 +71,23 @@ def register(function: Callable[..., Any], overload: Callable[..., Any], **optio
 
 
 def _entry(function: Function) -> Function:
-    """A function that Python calls. Numba would notice a change only in this file, so all sources are in its key."""
-    key = function.__name__ + _SOURCES
-
-    def entry(*arguments: Any) -> Any:
-        len(key)
-        return function(*arguments)
-
-    entry.__qualname__ = function.__name__
+    """A function that Python calls. Numba would notice a change only in its own file, so its name covers them all."""
+    function.__qualname__ = f"{function.__name__}_{_SOURCES}"
     try:
-        return numba.njit(entry, cache=True, nogil=True, **_OPTIONS)  # type: ignore[no-any-return]
+        return numba.njit(function, cache=True, nogil=True, **_OPTIONS)  # type: ignore[no-any-return]
     except RuntimeError:  # no folder can be written to
-        return numba.njit(entry, nogil=True, **_OPTIONS)  # type: ignore[no-any-return]
+        return numba.njit(function, nogil=True, **_OPTIONS)  # type: ignore[no-any-return]
 
 
-_SOURCES = hashlib.sha256(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))).hexdigest()
-index_areas = _entry(allocating(areas.index_areas))
-index_lines = _entry(allocating(lines.index_lines))
-index_tracks = _entry(allocating(contacts.index_tracks))
+_FILES = sorted({inspect.getfile(each) for each in (*FUNCTIONS, Scene, register)})
+_SOURCES = hashlib.sha256(b"".join(Path(file).read_bytes() for file in _FILES)).hexdigest()[:12]
+index_areas, index_lines, index_tracks = (
+    _entry(areas.index_areas),
+    _entry(lines.index_lines),
+    _entry(contacts.index_tracks),
+)
 _judge_range, _react_range = _entry(judge_cars), _entry(_react_to_cars)
 for _function, _options in FUNCTIONS.items():
     # Without Numba's runtime, passing an array costs no counting of references.
-    register(_function, overload, target="cpu", jit_options={"_nrt": False, **_OPTIONS, **_options})
+    _options = {"_nrt": False, "no_cpython_wrapper": True, **_OPTIONS, **_options}
+    register(_function, overload, target="cpu", jit_options=_options)

@@ -60,12 +60,13 @@ def score_plans(scenes: Sequence[Scene], plans: Array | Tensor, vehicle: Vehicle
     return score_unchecked(scenes, _checked(plans, len(scenes), (STEPS,)), vehicle)
 
 
-def score_unchecked(scenes: Sequence[Scene], poses: Tensor, vehicle: Vehicle, v2: bool = False) -> Scores:
-    """For poses that are finite and near, as the check would wait for the device. With `v2`, nothing is forgiven."""
-    return _scores(scenes, _judged(scenes, poses, vehicle, v2))
+def score_unchecked(scenes: Sequence[Scene], poses: Tensor, vehicle: Vehicle) -> Scores:
+    """For trajectories or plans that are known to be finite and near. The check would wait for the device."""
+    return _scores(scenes, _judged(scenes, poses, vehicle, v2=False))
 
 
 def extended_unchecked(scenes: Sequence[Scene], poses: Tensor, vehicle: Vehicle, reactive: bool) -> ExtendedScores:
+    """The same for EPDMS. Each scene's reference and human are judged along with the poses."""
     extras = [_extended(scene, number, reactive) for number, scene in enumerate(scenes)]
     given = np.array([[each.reference is not None, each.human is not None, len(each.history) > 0] for each in extras])
     plans = np.array([[_or_standing(extra.reference), _or_standing(extra.human)] for extra in extras])

@@ -27,9 +27,10 @@ def download():
     """The root folder, with logs and maps but no images."""
     root = Path(tempfile.mkdtemp(prefix="données navsim "))
     atexit.register(shutil.rmtree, root)
-    with tarfile.open(Path(__file__).with_name("slice.tar.xz")) as archive:
-        archive.extraction_filter = getattr(tarfile, "data_filter", None)
-        archive.extractall(root)
+    for name in ("slice.tar.xz", "slice_v2.tar.xz"):
+        with tarfile.open(Path(__file__).with_name(name)) as archive:
+            archive.extraction_filter = getattr(tarfile, "data_filter", None)
+            archive.extractall(root)
     return root
 
 
@@ -68,6 +69,27 @@ def copy_of(root, target, count=1, split="mini"):
         shutil.copy(log, target / "navsim_logs" / split)
         if (root / "sensor_blobs").exists():
             shutil.copytree(root / "sensor_blobs/mini" / log.stem, target / "sensor_blobs" / split / log.stem)
+    return target
+
+
+def two_stage_download(target, monkeypatch, dataset=None, splits=None):
+    """A download of its own with navhard_two_stage, and a devkit that lists it. Every image is one blank picture."""
+    dataset, splits = dataset or download(), splits or download() / "v2/splits"
+    lists = target / "devkit/navsim/planning/script/config/common/train_test_split"
+    (lists / "scene_filter").mkdir(parents=True)
+    for folder in ("", "scene_filter"):
+        shutil.copyfile(
+            splits / "train_test_split" / folder / "two_stage.yaml", lists / folder / "navhard_two_stage.yaml"
+        )
+    for source in (dataset / "maps", dataset / "navsim_logs", splits / "navhard_two_stage"):
+        shutil.copytree(source, target / source.name, copy_function=shutil.copyfile)
+    for log in map(Log, logs(target)):
+        for name in (*log.images(3), *log.images(4)):
+            (target / "sensor_blobs/mini" / name).parent.mkdir(parents=True, exist_ok=True)
+            (target / "sensor_blobs/mini" / name).symlink_to(target / "navhard_two_stage/sensor_blobs/placeholder.jpg")
+    monkeypatch.setenv("OPENSCENE_DATA_ROOT", str(target))
+    monkeypatch.setenv("NAVSIM_DEVKIT_ROOT", str(target / "devkit"))
+    monkeypatch.delenv("NUPLAN_MAPS_ROOT", raising=False)
     return target
 
 

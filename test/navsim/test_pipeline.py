@@ -47,3 +47,23 @@ def test_the_policy_learns_and_its_submission_scores_as_evaluated(emplan, tmp_pa
     assert again.pop("average") == pytest.approx(evaluated["pdms"], abs=0.01)
     assert again == pytest.approx(scores(tmp_path / "results/scenes.csv", "pdms"), abs=0.01)
     assert len(again) == 39
+
+    # The same dataset trains for NAVSIM v2, and gives its score.
+    assert (
+        emplan(
+            "train",
+            "data",
+            "--recipe=stage1_v2",
+            "-o",
+            "v2",
+            *QUICK,
+            "--weights=stage2/weights.safetensors",
+            "max_steps=2",
+        )
+        == 0
+    )
+    evaluated = evaluate("v2", "--metric=epdms", "--submission", *TEAM)
+    assert emplan("score", "results/submission.pkl", *scenes, "--metric=epdms", "-o", "again.csv") == 0
+    assert 100 * scores(tmp_path / "again.csv", "score")["average_all_frames"] == pytest.approx(
+        evaluated["epdms"], abs=0.01
+    )

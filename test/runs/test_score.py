@@ -8,6 +8,7 @@ from emplan_ros.logs.navsim.log import Log
 from emplan_ros.logs.navsim.splits import find_split
 from emplan_ros.logs.navsim.submission import Team, write_submission
 from emplan_ros.runs.score import score_split
+from emplan_ros.scoring.tracker import to_plans
 from test.navsim.download import copy_of, download, edit_log, goldens, logs, write_filter
 
 COLUMNS = {
@@ -66,7 +67,8 @@ def assert_official(rows, expected, candidate):
 @pytest.mark.parametrize(("name", "candidate"), [("human", 0), ("pdm-closed", 1), ("constant-velocity", 3)])
 def test_baselines(run, expected, name, candidate):
     rows = run(name)
-    assert list(rows[0]) == ["token", "valid", *COLUMNS]
+    assert list(rows[0]) == ["", "token", "valid", *COLUMNS]
+    assert [row[""] for row in rows] == [str(number) for number in range(7)]
     assert_official(rows, expected, candidate)
 
 
@@ -141,7 +143,7 @@ def test_an_interrupted_run_is_resumed_by_the_same_command_only(
             raise KeyboardInterrupt
         return Log(path)
 
-    monkeypatch.setattr("emplan_ros.runs.score.Log", log)
+    monkeypatch.setattr("emplan_ros.logs.navsim.splits.Log", log)
     split = find_split(root, "mini", write_filter(tmp_path / "filter.yaml", tokens=list(expected)))
     with pytest.raises(KeyboardInterrupt):
         score_split("human", split, tmp_path / "résultats.csv", workers=1)
@@ -155,7 +157,7 @@ def test_after_a_damaged_log_is_mended_only_that_one_is_scored(run, root, expect
     damaged.write_bytes(whole[:5000])
     assert "not a whole pickle" in run("human")
     damaged.write_bytes(whole)
-    monkeypatch.setattr("emplan_ros.runs.score.Log", lambda path: read.append(path) or Log(path))
+    monkeypatch.setattr("emplan_ros.logs.navsim.splits.Log", lambda path: read.append(path) or Log(path))
     assert_official(run("human"), expected, 0)
     assert read == [damaged]
 
@@ -164,3 +166,52 @@ def test_a_file_of_another_kind_is_named(run, tmp_path):
     (tmp_path / "t.npz").write_text("token,x,y")
     assert "t.npz is neither" in run(tmp_path / "t.npz")
     assert "humans: no such file" in run("humans")
+
+
+@pytest.mark.parametrize("route", [["None"], [None], []])
+def test_a_scene_without_a_route_is_named_and_left_out(emplan, root, expected, tmp_path, capsys, route):
+    lost = next(iter(expected))
+    edit_log(logs(root)[0], lambda frame: frame["token"] == lost and frame.update(roadblock_ids=route))
+    edit_log(logs(root)[1], lambda frame: frame["token"] == lost and frame.update(roadblock_ids=route))
+    np.savez(tmp_path / "t.npz", **{token: golden["candidates"][9] for token, golden in expected.items()})
+    assert emplan("score", tmp_path / "t.npz", "--navsim", root, "--split", "mini", "-o", tmp_path / "r.csv") == 0
+    assert f"for want of a route: 1 token ({lost})" in capsys.readouterr().out
+    del expected[lost]
+    assert_official(list(csv.DictReader((tmp_path / "r.csv").read_text().splitlines())), expected, 9)
+
+
+def test_only_an_unchanged_result_is_replaced(emplan, root, tmp_path, capsys):
+    output = tmp_path / "mine.csv"
+    command = ("score", "human", "--navsim", root, "--split", "mini", "--workers", 1, "-o", output)
+    assert emplan(*command) == emplan(*command) == 0
+    for path, text in ((output, output.read_text() + "my note\n"), (tmp_path / "mine.csv.json", '{"mine": 1}')):
+        path.write_text(text)
+        assert emplan(*command) == 2 and f"{path} exists" in capsys.readouterr().err
+        assert path.read_text() == text
+        path.unlink()
+
+
+def test_a_token_may_have_forty_poses(run, expected, tmp_path):
+    chosen = {token: golden["candidates"][9] for token, golden in expected.items()}
+    chosen |= {token: to_plans(chosen[token])[1:].numpy() for token in list(chosen)[::2]}
+    np.savez(tmp_path / "t.npz", **chosen)
+    assert_official(run(tmp_path / "t.npz"), expected, 9)
+
+
+def test_a_vocabulary_is_labelled_in_every_scene(emplan, root, expected, tmp_path):
+    token, golden = next(iter(expected.items()))
+    np.save(tmp_path / "vocabulary.npy", to_plans(golden["candidates"])[:, 1:].float().numpy())
+    scenes = ("--navsim", root, "--split", "mini", "--filter", write_filter(tmp_path / "f.yaml", tokens=list(expected)))
+    assert emplan("score", tmp_path / "vocabulary.npy", *scenes, "--workers", 1, "-o", tmp_path / "labels.npz") == 0
+    labels = np.load(tmp_path / "labels.npz")
+    assert set(labels) == set(expected)
+    for name in COLUMNS.values():
+        np.testing.assert_allclose(labels[token][name], golden[name], atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("poses", "cause"), [(np.zeros((5, 41, 3)), "shape [5, 41, 3]"), (np.array("x"), "of numbers")]
+)
+def test_a_bad_vocabulary_is_named(run, tmp_path, poses, cause):
+    np.save(tmp_path / "vocabulary.npy", poses)
+    assert cause in run(tmp_path / "vocabulary.npy")

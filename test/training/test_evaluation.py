@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+from emplan_ros.core.intervals import estimate
 from emplan_ros.core.plan import WAYPOINT_TIMES
 from emplan_ros.dataset import Problem, write_dataset
 from emplan_ros.logs.bags.identity import Identity
@@ -15,7 +16,6 @@ from emplan_ros.policy.config import PRESETS
 from emplan_ros.policy.proposer import Proposer
 from emplan_ros.sim.rig import sim_rig
 from emplan_ros.training import evaluation
-from emplan_ros.training.evaluation_measures import estimate
 from test.dataset.samples import manifest, road_sample
 
 SIZE = PRESETS["small"].strip_size

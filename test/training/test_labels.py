@@ -7,7 +7,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.policy.config import PRESETS
-from emplan_ros.scoring import Area, Polygons, Sight, StopLines, cuda
+from emplan_ros.scoring import Area, Extended, Polygons, Sight, StopLines, cuda
+from emplan_ros.scoring.tracker import to_plans
 from emplan_ros.training.batches import Samples
 from emplan_ros.training.labels import choose, label
 from emplan_ros.training.recipe import Labelling
@@ -66,16 +67,35 @@ class Counting(TorchDispatchMode):
         return function(*arguments, **(named or {}))
 
 
-def test_labels_never_wait_for_the_device_and_take_few_operations(batch, monkeypatch):
+@pytest.mark.parametrize("epdms", [False, True])
+def test_labels_never_wait_for_the_device_and_take_few_operations(batch, monkeypatch, epdms):
     """A tensor on the meta device has no values, so whatever would wait for one raises an error."""
     tensors, scenes = batch
     launches, device = [], torch.device("meta")
     monkeypatch.setattr(cuda, "available", lambda: True)
     monkeypatch.setattr(cuda, "launch", lambda *arguments: launches.append(arguments))
     scenes = [scenes[0], replace(scenes[1], sight=Sight(np.zeros((21, 3)), np.zeros((21, 360)))), None] * 6
+    scenes = [scene and replace(scene, extended=Extended()) for scene in scenes]
     tensors = type(tensors)(*(torch.cat([tensor] * 6).to(device) for tensor in tensors))
     poses, chosen = torch.empty(18, 256, 8, 3, device=device), torch.empty(18, 64, dtype=torch.long, device=device)
     with Counting() as operations:
-        labels = label(poses, chosen, tensors, scenes, Labelling(), Vehicle())
+        labels = label(poses, chosen, tensors, scenes, Labelling(epdms=epdms), Vehicle())
     print(operations.count)
     assert labels.rules.shape == (18, 256, 5) and len(launches) == 1 and operations.count <= 200
+
+
+def test_v2_labels_hold_red_lights_and_lane_keeping_against_a_plan(batch):
+    tensors, scenes = batch
+    ahead = Polygons.from_rings([(Area.LANE, [[[17, -3], [30, -3], [30, 3], [17, 3]]])])
+    lit = Extended(red_lanes=ahead, red=np.ones((41, 1)))
+    scenes = [
+        replace(scenes[0], extended=lit),
+        replace(scenes[0], extended=replace(lit, human=to_plans(CRUISE).numpy())),
+        replace(scenes[0], extended=Extended(), centerline=np.array([[-10, 1], [80, 1]])),
+    ]
+    poses = torch.stack([CRUISE, STOP]).expand(3, -1, -1, -1)
+    labels = label(poses, None, tensors, scenes, Labelling(epdms=True), Vehicle())
+    assert labels.judged.all()
+    assert labels.rules[..., 0].tolist() == [[0, 1], [1, 1], [1, 1]]
+    assert labels.rules[..., 4].tolist() == [[1, 1], [1, 1], [0, 0]]
+    assert labels.pdms[:, 0].tolist() == pytest.approx([0, 1, 12 / 14])

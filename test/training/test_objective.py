@@ -1,9 +1,12 @@
 import copy
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import pytest
 import torch
 
+from emplan_ros.core.errors import InputError
 from emplan_ros.training.batches import Samples
 from emplan_ros.training.objective import Objective, allowed_terms
 from emplan_ros.training.recipe import load_recipe
@@ -24,3 +27,20 @@ def test_with_everything_on_the_step_traces_without_a_graph_break(roads, monkeyp
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="eager", fullgraph=True))
     objective.compile_parts()
     torch.testing.assert_close(objective(*batch), eager)
+
+
+@pytest.mark.parametrize(("weights", "learning"), [("dd3d_det_final.pth", False), ("scratch", True)])
+def test_stage_one_keeps_the_batch_norm_statistics_that_it_starts_from(roads, weights, learning):
+    recipe, samples = load_recipe("stage1", ["weights=scratch", *TINY]), Samples([roads], "train")
+    policy = starting_point(recipe, samples, print).policy
+    terms, _ = allowed_terms(recipe, policy.config, samples)
+    before = copy.deepcopy(dict(policy.named_buffers()))
+    Objective(policy, None, replace(recipe, weights=weights), terms, samples).train()(
+        *samples.batch(np.arange(2), policy.config)
+    )
+    assert any(not torch.equal(buffer, before[name]) for name, buffer in policy.named_buffers()) == learning
+
+
+def test_v2_labels_are_refused_for_scenes_that_have_none(roads):
+    with pytest.raises(InputError, match="no v2 scenes"):
+        Samples([roads], "train", v2=True)

@@ -11,13 +11,13 @@ import numpy as np
 
 from emplan_ros.core.decision import PathState, SpeedState
 from emplan_ros.core.geometry import Array
+from emplan_ros.core.intervals import estimate
 from emplan_ros.core.observation import Command
 from emplan_ros.dataset import Dataset
 from emplan_ros.reports.page import write_page
 from emplan_ros.sim.explanations import cause_in
 from emplan_ros.sim.instructions import Intent
 from emplan_ros.training.behavior.evaluation_questions import PAIRS, Questions
-from emplan_ros.training.evaluation_measures import estimate
 from emplan_ros.training.evaluation_report import WORST, write_csv
 
 STATES = {"path": [state.name for state in PathState], "speed": [state.name for state in SpeedState]}

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,57 +17,61 @@ from emplan_ros.scenes.traffic import Boxes, Kind
 
 CAMERAS = ("CAM_L0", "CAM_F0", "CAM_R0")
 _IMAGE_SIZE = (1920, 1080)
-_KINDS = {
-    "vehicle": Kind.VEHICLE,
-    "pedestrian": Kind.PEDESTRIAN,
-    "bicycle": Kind.BICYCLE,
-    **dict.fromkeys(("traffic_cone", "barrier", "czone_sign", "generic_object"), Kind.STATIC),
-}
+KIND_NAMES = ("vehicle", "pedestrian", "bicycle", "traffic_cone", "barrier", "czone_sign", "generic_object")
+_KINDS = dict.fromkeys(KIND_NAMES, Kind.STATIC) | {kind.name.lower(): kind for kind in Kind}
 
 
 class Log:
-    """Methods take the index of a frame. Poses and boxes are in the map's frame."""
+    """Methods take the index of a frame. Poses and boxes are in the map's frame.
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._frames = load_plain(path)
+    The frames, the name and the [frames, 3] poses may be given, where the file has another form.
+    """
+
+    def __init__(self, path: Path, frames: Any = None, name: str | None = None, poses: Array | None = None) -> None:
+        self.path, self.name = path, name or path.stem
+        self._frames = load_plain(path) if frames is None else frames
         self._boxes: dict[int, Boxes] = {}
-        with self._reading():
+        with reading(self.path):
             self.tokens = [str(frame["token"]) for frame in self._frames]
-            self.poses = _finite([_pose(frame) for frame in self._frames], "an ego pose")
+            self.poses = finite([_pose(frame) for frame in self._frames], "an ego pose") if poses is None else poses
+
+    def time_us(self, frame: int) -> int:
+        with reading(self.path):
+            return int(self._frames[frame]["timestamp"])
 
     def location(self, frame: int) -> str:
-        with self._reading():
+        with reading(self.path):
             return str(self._frames[frame]["map_location"])
 
     def route(self, frame: int) -> list[str]:
-        with self._reading():
-            return [str(block) for block in self._frames[frame]["roadblock_ids"]]
+        """OpenScene writes "None" where it knew no route."""
+        with reading(self.path):
+            return [str(block) for block in self._frames[frame]["roadblock_ids"] if str(block) not in ("None", "")]
 
     def red_lanes(self, frame: int) -> list[str]:
-        with self._reading():
+        with reading(self.path):
             return [str(lane) for lane, is_red in self._frames[frame]["traffic_lights"] if is_red]
 
     def status(self, frame: int) -> Array:
         """float32 [8]: one-hot command, velocity, acceleration."""
-        with self._reading():
+        with reading(self.path):
             parts = [self._frames[frame][key] for key in ("driving_command", "ego_dynamic_state")]
-            return _finite(np.concatenate(parts), "the ego state").reshape(8).astype(np.float32)
+            return finite(np.concatenate(parts), "the ego state").reshape(8).astype(np.float32)
 
     def human(self, frame: int) -> Array:
         """The [8, 3] trajectory that was driven next, in the ego frame."""
         return to_local(self.poses[frame], self.poses[frame + 1 : frame + 1 + WAYPOINTS])
 
     def track_ids(self, frame: int) -> list[str]:
-        with self._reading():
+        with reading(self.path):
             return list(self._frames[frame]["anns"]["track_tokens"])
 
     def boxes(self, frame: int) -> Boxes:
         if frame not in self._boxes:
-            with self._reading():
+            with reading(self.path):
                 seen, pose = self._frames[frame]["anns"], self.poses[frame]
                 count = len(seen["track_tokens"])
-                numbers = _finite(seen["gt_boxes"], "a box").reshape(count, 7)
+                numbers = finite(seen["gt_boxes"], "a box").reshape(count, 7)
                 kinds = np.array([_KINDS[name].value for name in seen["gt_names"]], int).reshape(count)
                 velocities = rotate(np.reshape(seen["gt_velocity_3d"], (count, 3)).astype(float), pose[2])
             self._boxes[frame] = Boxes(to_world(pose, numbers[:, [0, 1, 6]]), numbers[:, 3:5], kinds, velocities)
@@ -75,23 +79,46 @@ class Log:
 
     def images(self, frame: int) -> list[str]:
         """Of CAMERAS, relative to the split's sensor folder."""
-        with self._reading():
+        with reading(self.path):
             return [str(self._frames[frame]["cams"][name]["data_path"]) for name in CAMERAS]
 
     def cameras(self, frame: int) -> list[Camera]:
-        with self._reading():
+        with reading(self.path):
             return [_camera(name, self._frames[frame]["cams"][name]) for name in CAMERAS]
 
-    @contextmanager
-    def _reading(self) -> Iterator[None]:
-        try:
-            yield
-        except (KeyError, TypeError, ValueError, IndexError, ZeroDivisionError) as error:
-            cause = f"no {error}" if isinstance(error, KeyError) else error
-            raise InputError(f"{self.path} is not a whole NAVSIM log ({cause}). Download it again.") from error
+
+class Moment(NamedTuple):
+    """The current frame of a scene."""
+
+    log: Log
+    frame: int
+    history: int = 4  # frames, this one included
+    is_follow_up: bool = False
+
+    @property
+    def token(self) -> str:
+        return self.log.tokens[self.frame]
+
+    @property
+    def has_route(self) -> bool:
+        return bool(self.log.route(self.frame))
+
+    @property
+    def origin(self) -> Array:
+        """The car's x, y and heading in the map, and the time in seconds."""
+        return np.append(self.log.poses[self.frame], self.log.time_us(self.frame) / 1e6)
 
 
-def _finite(values: Any, what: str) -> Array:
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (KeyError, TypeError, ValueError, IndexError, AttributeError, ZeroDivisionError) as error:
+        cause = f"no {error}" if isinstance(error, KeyError) else error
+        raise InputError(f"{path} is not a whole NAVSIM log ({cause}). Download it again.") from error
+
+
+def finite(values: Any, what: str) -> Array:
     array = np.asarray(values, dtype=float)
     if not np.isfinite(array).all():
         raise ValueError(f"{what} is not finite")

@@ -2,8 +2,7 @@
 
 import codecs
 import pickle
-from collections.abc import Mapping
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
@@ -22,19 +21,28 @@ _ALLOWED = {
     "numpy.ndarray": np.ndarray,
     "_codecs.encode": codecs.encode,  # how protocol 2 spells bytes
     "__builtin__.bytes": bytes,
+    **{f"{module}.PosixPath": PurePosixPath for module in ("pathlib", "pathlib._local")},
     **{f"numpy.{core}.{name}": function for core in ("core", "_core") for name, function in _NUMPY.items()},
 }
 
 
-def load_plain(path: Path, stand_ins: Mapping[str, type] | None = None) -> Any:
-    """Plain containers and NumPy values. A class is accepted only if it has a stand-in under its full name."""
-    allowed = {**_ALLOWED, **(stand_ins or {})}
+class Inert:
+    """Stands in for a class, an enum or a function, and only keeps its attributes and arguments."""
+
+    def __init__(self, *arguments: object) -> None:
+        self.arguments = arguments
+
+
+def load_plain(path: Path, inert: tuple[str, ...] = ()) -> Any:
+    """Plain containers, paths and NumPy values. Whatever has a name that begins with one of `inert` becomes `Inert`."""
 
     class Unpickler(pickle.Unpickler):
         def find_class(self, module: str, name: str) -> Any:
-            if f"{module}.{name}" not in allowed:
+            if f"{module}.{name}".startswith(inert):
+                return Inert
+            if f"{module}.{name}" not in _ALLOWED:
                 raise InputError(f"{path} names {module}.{name}; only plain containers and NumPy arrays are unpickled.")
-            return allowed[f"{module}.{name}"]
+            return _ALLOWED[f"{module}.{name}"]
 
     with path.open("rb") as file:
         try:

@@ -1,22 +1,18 @@
 """Which scenes a split's name stands for, and where a download keeps them."""
 
-import gzip
-import os
-import statistics
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import NamedTuple
 
 import msgspec
-import yaml
 
 from emplan_ros.core.errors import InputError
-from emplan_ros.core.settings import require_known, typed, unreadable
-from emplan_ros.logs.navsim.log import Log
+from emplan_ros.logs.navsim.filters import SceneFilter, Stages, devkit_file, from_environment, read_yaml
+from emplan_ros.logs.navsim.follow_ups import FUTURE_FRAMES_V2, read_follow_up, read_private
+from emplan_ros.logs.navsim.log import Log, Moment
 from emplan_ros.logs.navsim.maps import INDEX
-
-Schema = TypeVar("Schema")
+from emplan_ros.scoring.aggregation import Group
 
 _LISTED = {
     "navtrain": "trainval",
@@ -26,27 +22,17 @@ _LISTED = {
     "private_test_e2e": "private_test_e2e",
 }
 FOLDERS = {**_LISTED, "mini": "mini", "trainval": "trainval", "test": "test"}
-_CONFIG = "navsim/planning/script/config"
+PRIVATE = "private_test_hard_two_stage"
+TWO_STAGE = ("navhard_two_stage", "warmup_two_stage", PRIVATE)
+_FILES_A_PART = 32
 
 
-class SceneFilter(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """The devkit's, with its defaults."""
+class Part(NamedTuple):
+    """What one process reads at a time: a log, or some files of the second stage."""
 
-    num_history_frames: Annotated[int, msgspec.Meta(ge=1)] = 4
-    num_future_frames: Annotated[int, msgspec.Meta(ge=0)] = 10
-    frame_interval: Annotated[int, msgspec.Meta(ge=1)] | None = None
-    has_route: bool = True
-    max_scenes: Annotated[int, msgspec.Meta(ge=1)] | None = None
-    log_names: frozenset[str] | None = None
-    tokens: frozenset[str] | None = None
-
-    def frames(self, log: Log) -> Iterator[int]:
-        """The current frame of each scene. A listed token is found wherever in its log it lies."""
-        window = self.num_history_frames + self.num_future_frames
-        interval = (self.frame_interval or window) if self.tokens is None else 1
-        for frame in range(self.num_history_frames - 1, len(log.tokens) - self.num_future_frames, interval):
-            if (self.tokens is None or log.tokens[frame] in self.tokens) and (log.route(frame) or not self.has_route):
-                yield frame
+    name: str
+    files: tuple[Path, ...]
+    second_stage: bool = False
 
 
 @dataclass(frozen=True)
@@ -56,63 +42,127 @@ class Split:
     sensors: Path
     maps: Path
     filter: SceneFilter
+    follow_ups: tuple[Path, ...] = ()
+    follow_up_sensors: Path = Path()
+    groups: tuple[Group, ...] = ()
+
+    @property
+    def is_two_stage(self) -> bool:
+        return self.name in TWO_STAGE
+
+    @property
+    def is_test(self) -> bool:
+        return self.is_two_stage or FOLDERS[self.name] in ("test", "private_test_e2e")
+
+    @property
+    def future_frames(self) -> int:
+        """How many labelled frames follow each scene."""
+        return 0 if self.name == PRIVATE else self.filter.num_future_frames
+
+    @property
+    def tokens(self) -> frozenset[str]:
+        """Of both stages. Empty where the split lists none."""
+        return frozenset(self.filter.tokens or ()) | self.second_stage_tokens
+
+    @property
+    def second_stage_tokens(self) -> frozenset[str]:
+        return frozenset((self.is_two_stage and self.filter.reactive_synthetic_initial_tokens) or ())
+
+    def parts(self) -> list[Part]:
+        return [Part(log.stem, (log,)) for log in self.logs] + [
+            Part(f"follow-ups from {self.follow_ups[first].stem}", self.follow_ups[first : first + _FILES_A_PART], True)
+            for first in range(0, len(self.follow_ups), _FILES_A_PART)
+        ]
+
+    def for_worker(self) -> "Split":
+        """Without the long lists that `moments` does not need."""
+        return replace(self, logs=(), follow_ups=(), groups=())
+
+    def moments(self, part: Part) -> Iterator[Moment]:
+        """The part's scenes. Those of a log come in order of time."""
+        history = self.filter.num_history_frames
+        wanted = self.second_stage_tokens if part.second_stage else self.filter.tokens
+        for path in part.files:
+            if self.name == PRIVATE:
+                runs = read_private(path, grouped=not part.second_stage)
+                found = [Moment(log, frame, history, part.second_stage) for log in runs for frame in (3, 4)]
+            elif part.second_stage:
+                log, frame = read_follow_up(path)
+                found = [Moment(log, frame, frame + 1, True)]
+            else:
+                log = Log(path)
+                found = [Moment(log, frame, history) for frame in self.filter.frames(log)]
+            yield from (moment for moment in found if wanted is None or moment.token in wanted)
+
+    def images(self, moment: Moment) -> list[Path]:
+        folder = self.follow_up_sensors if moment.is_follow_up else self.sensors
+        return [folder / name for name in moment.log.images(moment.frame)]
 
     def require_all(self, found: Collection[str]) -> None:
         """Fail unless these tokens are all the scenes that were asked for."""
-        if missing := set(self.filter.tokens or ()).difference(found):
-            raise InputError(
-                f"{self.logs[0].parent} has no whole scene for {listing(missing, 'token')}. "
-                "Check --split, and that the download is complete."
-            )
+        for tokens, files in ((self.filter.tokens, self.logs), (self.second_stage_tokens, self.follow_ups)):
+            if missing := set(tokens or ()).difference(found):
+                raise InputError(
+                    f"{files[0].parent} has no whole scene for {listing(missing, 'token')}. "
+                    "Check --split, and that the download is complete."
+                )
         if not found:
             raise InputError(f"{self.logs[0].parent} has no scene that passes the filter of {self.name}.")
 
 
 def find_split(root: Path | None, name: str, filter_file: Path | None = None) -> Split:
-    """`root` is by default OPENSCENE_DATA_ROOT, and an official split's filter that in NAVSIM_DEVKIT_ROOT."""
-    root = root or _from_environment("OPENSCENE_DATA_ROOT")
+    """`root` is by default OPENSCENE_DATA_ROOT, and an official split's lists are those in NAVSIM_DEVKIT_ROOT."""
+    root = root or from_environment("OPENSCENE_DATA_ROOT")
     if root is None:
         raise InputError("Where is the NAVSIM download? Pass --navsim, or set OPENSCENE_DATA_ROOT.")
-    if name not in FOLDERS:
-        raise InputError(f"There is no split {name!r}. Choose from {', '.join(FOLDERS)}.")
-    if filter_file is None and name in _LISTED:
-        filter_file = _devkit_file(f"common/train_test_split/scene_filter/{name}.yaml", "pass it as --filter")
-    scenes = _read_yaml(filter_file, SceneFilter) if filter_file else SceneFilter()
+    if name not in (*FOLDERS, *TWO_STAGE):
+        raise InputError(f"There is no split {name!r}. Choose from {', '.join([*FOLDERS, *TWO_STAGE])}.")
+    if name in TWO_STAGE:
+        stages = read_yaml(devkit_file(f"common/train_test_split/{name}.yaml", ", v2.2 or later"), Stages)
+    else:
+        stages = Stages(FOLDERS[name])
+    narrowed = filter_file is not None
+    if filter_file is None and name in (*_LISTED, *TWO_STAGE):
+        filter_file = devkit_file(f"common/train_test_split/scene_filter/{name}.yaml", ", or pass it as --filter")
+    scenes = read_yaml(filter_file, SceneFilter) if filter_file else SceneFilter()
 
-    root, folder = root.absolute(), FOLDERS[name]
-    places = _places(root, folder, "navsim_logs", "meta_datas")
-    logs = next((found for place in places if (found := sorted(place.glob("[!.]*.pkl")))), None)
-    if logs is None:
+    root, folder = root.absolute(), stages.data_split
+    logs = find_logs(root, folder)
+    if not logs:
         raise InputError(f"{root} has no logs in navsim_logs/{folder} or {folder}_navsim_logs. Check --navsim.")
-    if scenes.log_names is not None:
+    if scenes.log_names is not None and name != PRIVATE:
         if missing := scenes.log_names - {log.stem for log in logs}:
             raise InputError(f"{logs[0].parent} lacks {listing(missing, 'log')}. Download the {folder} logs again.")
         logs = [log for log in logs if log.stem in scenes.log_names]
     if not logs or scenes.tokens == frozenset():
         raise InputError(f"{filter_file} selects no scene: its list of logs or of tokens is empty.")
-    if scenes.max_scenes is not None:
-        logs, scenes = _first_scenes(logs, scenes, scenes.max_scenes)
 
-    sensors = [place for place in _places(root, folder, "sensor_blobs", "sensor_blobs") if place.is_dir()]
+    places = [*_places(root, folder, "sensor_blobs", "sensor_blobs"), *_private_places(root, folder, "sensor")]
+    sensors = next((place for place in places if place.is_dir()), root / "sensor_blobs" / folder)
+    split = Split(name, tuple(logs), sensors, find_maps(root), scenes)
+    if name in TWO_STAGE:
+        return _with_second_stage(split, root, stages.reactive_all_mapping or [], narrowed)
+    return split if scenes.max_scenes is None else _first_scenes(split, scenes.max_scenes)
+
+
+def find_logs(root: Path, folder: str) -> list[Path]:
+    places = [*_places(root, folder, "navsim_logs", "meta_datas"), *_private_places(root, folder, "log")]
+    return next((found for place in places if (found := _pickles(place))), [])
+
+
+def find_maps(root: Path) -> Path:
     maps = next((place for place in [root / "nuplan-maps-v1.0"] if (place / INDEX).is_file()), root / "maps")
-    maps = _from_environment("NUPLAN_MAPS_ROOT") or maps
-    return Split(name, tuple(logs), sensors[0] if sensors else root / "sensor_blobs" / folder, maps.absolute(), scenes)
-
-
-def official_validation_logs() -> frozenset[str]:
-    """The logs that the devkit holds out of navtrain."""
-
-    class Lists(msgspec.Struct):
-        val_logs: frozenset[str]
-
-    path = _devkit_file("training/default_train_val_test_log_split.yaml", "pass --validation-fraction")
-    return _read_yaml(path, Lists).val_logs
+    return (from_environment("NUPLAN_MAPS_ROOT") or maps).absolute()
 
 
 def listing(names: Collection[str], noun: str) -> str:
     """Count them all and name the first few."""
     shown = ", ".join(sorted(names)[:3]) + (", ..." if len(names) > 3 else "")
     return f"{len(names)} {noun}{'' if len(names) == 1 else 's'} ({shown})"
+
+
+def _pickles(folder: Path) -> list[Path]:
+    return sorted(folder.glob("[!.]*.pkl"))
 
 
 def _places(root: Path, folder: str, kind: str, name_in_archive: str) -> list[Path]:
@@ -124,48 +174,39 @@ def _places(root: Path, folder: str, kind: str, name_in_archive: str) -> list[Pa
     ]
 
 
-def _first_scenes(logs: list[Path], scenes: SceneFilter, most: int) -> tuple[list[Path], SceneFilter]:
+def _private_places(root: Path, folder: str, kind: str) -> list[Path]:
+    """The script for the private split has names of its own."""
+    return [root / f"{folder}_navsim_{kind}" / inner for inner in (folder, "")]
+
+
+def _first_scenes(split: Split, most: int) -> Split:
     tokens: list[str] = []
-    for count, path in enumerate(logs, 1):
-        log = Log(path)
-        tokens += [log.tokens[frame] for frame in scenes.frames(log)]
+    for count, part in enumerate(split.parts(), 1):
+        tokens += [moment.token for moment in split.moments(part)]
         if len(tokens) >= most:
-            return logs[:count], msgspec.structs.replace(scenes, tokens=frozenset(tokens[:most]))
-    return logs, scenes
+            scenes = msgspec.structs.replace(split.filter, tokens=frozenset(tokens[:most]))
+            return replace(split, logs=split.logs[:count], filter=scenes)
+    return split
 
 
-def _from_environment(variable: str) -> Path | None:
-    return Path(os.environ[variable]) if os.environ.get(variable) else None
-
-
-def _devkit_file(relative: str, other_way: str) -> Path:
-    devkit = _from_environment("NAVSIM_DEVKIT_ROOT")
-    if devkit is None or not (devkit / _CONFIG / relative).is_file():
-        raise InputError(
-            f"This split needs the devkit's list {_CONFIG}/{relative}.\n"
-            f"Set NAVSIM_DEVKIT_ROOT to a checkout of the devkit's v1.1 (it need not be installed), or {other_way}."
-        )
-    return devkit / _CONFIG / relative
-
-
-def _read_yaml(path: Path, schema: type[Schema]) -> Schema:
-    try:
-        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
-            document = yaml.load(file, _TextLoader)
-    except (yaml.YAMLError, gzip.BadGzipFile, EOFError) as error:
-        raise unreadable(str(path), error) from error
-    if isinstance(document, dict):
-        document = {key: None if value in ("", "~") else value for key, value in document.items() if key[:1] != "_"}
-        if schema is SceneFilter:
-            require_known(document, msgspec.structs.asdict(SceneFilter()), str(path))
-    return typed(document, schema, str(path), "Give a list in the devkit's form.")
-
-
-class _TextLoader(getattr(yaml, "CBaseLoader", yaml.BaseLoader)):  # type: ignore[misc]
-    """Leaves every value as text, so that a token such as 0123456789012345 is not taken for a number."""
-
-    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
-        mapping = super().construct_mapping(node, deep)
-        if len(mapping) < len(node.value):  # PyYAML would keep the second list of tokens, and drop the first
-            raise yaml.YAMLError(f"found duplicate key {statistics.mode(key.value for key, _ in node.value)}")
-        return mapping
+def _with_second_stage(split: Split, root: Path, groups: list[Group], narrowed: bool) -> Split:
+    """A filter of the user's selects whole groups."""
+    scenes = split.filter
+    folder = root / split.name / ("openscene_meta_datas" if split.name == PRIVATE else "synthetic_scene_pickles")
+    if not (files := _pickles(folder)):
+        raise InputError(f"{folder} holds no scene of the second stage. Download {split.name}, and check --navsim.")
+    if split.name != PRIVATE:
+        if narrowed:
+            scenes = msgspec.structs.replace(scenes, frame_interval=1, num_future_frames=FUTURE_FRAMES_V2)
+            listed = scenes.tokens or {
+                each.token for part in split.parts() for each in replace(split, filter=scenes).moments(part)
+            }
+            groups = [group for group in groups if group.now in listed or group.before in listed]
+        groups = groups[: scenes.max_scenes and -(-scenes.max_scenes // 2)]
+        if not groups:
+            raise InputError(f"No group of {split.name} is selected. Check its `reactive_all_mapping`, and --filter.")
+        first = frozenset(token for group in groups for token in group[:2])
+        second = frozenset(token for group in groups for pair in group.follow_ups for token in pair)
+        scenes = msgspec.structs.replace(scenes, tokens=first, reactive_synthetic_initial_tokens=second)
+    sensors = folder.with_name("sensor_blobs")
+    return replace(split, filter=scenes, follow_ups=tuple(files), follow_up_sensors=sensors, groups=tuple(groups))

@@ -1,7 +1,7 @@
 """The leaderboard's `submission.pkl`, read and written without the devkit."""
 
 import pickle
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, astuple, dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from emplan_ros.logs.navsim.pickles import load_plain
 _TRAJECTORY = "navsim.common.dataclasses.Trajectory"
 _SAMPLING = "nuplan.planning.simulation.trajectory.trajectory_sampling.TrajectorySampling"
 _TIMING = {"num_poses": WAYPOINTS, "time_horizon": 4.0, "interval_length": 0.5}
+_STAGES = ("first_stage_predictions", "second_stage_predictions")
 _TEAM_KEYS = ("team_name", "authors", "email", "institution", "country / region")
 
 
@@ -35,33 +36,34 @@ class Team:
             raise InputError(f"A submission needs the team's details. Missing: {', '.join(blank)}.")
 
 
-class _Record:
-    """Stands in for the devkit's dataclasses."""
-
-
 def read_submission(path: Path) -> dict[str, Any]:
-    """Each token's poses: [8, 3], or a list of them where the submission has several seeds."""
-    submission = load_plain(path, {_TRAJECTORY: _Record, _SAMPLING: _Record})
+    """Each token's poses, of v1's or of both of v2's stages; a list of them where the submission has several seeds."""
+    submission = load_plain(path, inert=(_TRAJECTORY, _SAMPLING))
     try:
-        seeds = submission["predictions"]
+        stages = [submission[key] for key in (_STAGES if _STAGES[0] in submission else ["predictions"])]
+        seeds = [{token: each for stage in seed for token, each in stage.items()} for seed in zip(*stages, strict=True)]
         timings = {
-            token: vars(getattr(trajectory, "trajectory_sampling", _Record())).get("interval_length", 0.5)
+            (token, getattr(getattr(each, "trajectory_sampling", None), "interval_length", 0.5), len(each.poses))
             for seed in seeds
-            for token, trajectory in seed.items()
+            for token, each in seed.items()
         }
-        poses = {token: [seed[token].poses for seed in seeds] for token in timings if all(token in s for s in seeds)}
-    except (KeyError, TypeError, AttributeError, IndexError) as error:
-        raise InputError(f"{path} is not a NAVSIM v1 submission: it needs `predictions` of Trajectory.") from error
-    for token, interval in timings.items():
-        if interval != _TIMING["interval_length"]:
-            raise InputError(f"{path}: the poses of {token} are {interval} s apart. Resample them at 0.5 s.")
-        if token not in poses:
+        poses = {token: [seed[token].poses for seed in seeds if token in seed] for token, _, _ in timings}
+    except (KeyError, TypeError, AttributeError, IndexError, ValueError) as error:
+        needs = f"`predictions`, or `{_STAGES[0]}` and `{_STAGES[1]}`"
+        raise InputError(f"{path} is not a NAVSIM submission: it needs {needs}, of Trajectory.") from error
+    for token, interval, count in timings:
+        if (count, interval) not in ((WAYPOINTS, 0.5), (40, 0.1)):
+            cure = "Resample them to 8 poses at 0.5 s, or 40 at 0.1 s."
+            raise InputError(f"{path}: the {count} poses of {token} are {interval} s apart. {cure}")
+        if len(poses[token]) < len(seeds):
             raise InputError(f"{path}: token {token} is in only some of the {len(seeds)} seeds.")
     return {token: each if len(seeds) > 1 else each[0] for token, each in poses.items()}
 
 
-def write_submission(path: Path, trajectories: Mapping[str, Array], team: Team) -> None:
-    """Write each token's [8, 3] poses.
+def write_submission(
+    path: Path, trajectories: Mapping[str, Array], team: Team, second_stage: Collection[str] = ()
+) -> None:
+    """Write each token's [8, 3] poses: in v1's form, or in v2's if some tokens are of a `second_stage`.
 
     The opcodes are put together here because `pickle` only names classes that it can import, and names modules
     for NumPy 2's arrays that the devkit's NumPy 1.23 lacks.
@@ -74,7 +76,10 @@ def write_submission(path: Path, trajectories: Mapping[str, Array], team: Team) 
         array = _name("numpy.array") + _plain((np.asarray(poses).tolist(), "float32")) + pickle.REDUCE
         predictions[str(token)] = _instance(_TRAJECTORY, _dict({"poses": array, "trajectory_sampling": sampling}))
     fields = dict(zip(_TEAM_KEYS, map(_plain, astuple(team)), strict=True))
-    document = _dict({**fields, "predictions": pickle.EMPTY_LIST + _dict(predictions) + pickle.APPEND})
+    stages = {"predictions": predictions}
+    if later := {token: predictions.pop(token) for token in sorted(second_stage)}:
+        stages = dict(zip(_STAGES, (predictions, later), strict=True))
+    document = _dict(fields | {key: pickle.EMPTY_LIST + _dict(each) + pickle.APPEND for key, each in stages.items()})
     with atomic_path(path) as partial:
         partial.write_bytes(pickle.PROTO + b"\x02" + document + pickle.STOP)
 
