@@ -84,7 +84,7 @@ def measure(
         values, causes = {name: np.full(paths.shape[:2], np.nan, np.float32) for name in SCORES}, [""] * len(samples)
         if scenes := {row: sample.scene for row, sample in enumerate(samples) if sample.scene is not None}:
             scores = score(list(scenes.values()), torch.from_numpy(paths[list(scenes)]).to(device), vehicle)
-            for name, known in known_scores(list(scenes.values()), scores, vehicle)._asdict().items():
+            for name, known in known_scores(list(scenes.values()), scores)._asdict().items():
                 values[name][list(scenes)] = 100 * getattr(scores, name).where(known, np.nan).cpu().numpy()
             for index, (row, scene) in enumerate(scenes.items()):
                 causes[row] = " ".join(explain(scene, scores[index, int(drivers["planner"][row])]))

@@ -60,7 +60,7 @@ def _v1_labels(
 ) -> Tensor:
     """[scenes, poses, 11] of the fields of `Labels`. The last of the poses is the expert's."""
     scores = score_unchecked(scenes, poses, vehicle)
-    known = known_scores(scenes, scores, vehicle)
+    known = known_scores(scenes, scores)
     strict = simulated | upload(np.array([scene.sight is not None for scene in scenes]), poses.device)
 
     def obeyed(compliance: Tensor, enabled: bool) -> Tensor:

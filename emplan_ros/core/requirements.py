@@ -10,11 +10,13 @@ import sys
 BASE = [
     "av>=16",  # before it, H.265 that has lost a packet decodes to a smear without a word
     "huggingface_hub>=0.30",
+    "filelock>=3.6",
     "jinja2>=3.1",
     "joblib>=1.4",
     "matplotlib>=3.8",
     "mcap>=1.2",
     "msgspec>=0.19",
+    "numba>=0.57",  # the last release for Ubuntu 22.04's NumPy
     "numpy>=1.21.5",
     "onnx>=1.17",
     "onnxruntime>=1.12",  # the last release for Ubuntu 22.04's NumPy

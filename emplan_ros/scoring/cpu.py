@@ -1,27 +1,20 @@
-"""The rules, compiled for the CPU. Numba keeps the machine code, so only the first use takes some seconds."""
+"""The rules on the CPU's threads."""
 
-import hashlib
-import inspect
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
-from typing import Any
 
-import numba
 import numpy as np
 import torch
-from numba.extending import overload
 
 from emplan_ros.core.geometry import Array
 from emplan_ros.scoring import areas, contacts, lines
 from emplan_ros.scoring.batch import OBJECTS, SceneBatch
-from emplan_ros.scoring.compiled import FUNCTIONS, Function
+from emplan_ros.scoring.compiler import entry_point
 from emplan_ros.scoring.reactive import Fleet, new_street, react
 from emplan_ros.scoring.rules import Verdicts, collisions, judge, judge_cars, simulate, work_shape
-from emplan_ros.scoring.scene import STEPS, Scene
+from emplan_ros.scoring.scene import STEPS
 
 _CARS_A_THREAD = 512  # fewer do not pay for starting it
-_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def judge_all(batch: SceneBatch, plans: Array, out: Verdicts) -> None:
@@ -65,29 +58,5 @@ def _react_to_cars(
             out.numbers[-1, scene, car] = collisions(batch, scene, reference).nc
 
 
-def register(function: Callable[..., Any], overload: Callable[..., Any], **options: Any) -> None:
-    """Let compiled code call a plain function."""
-    overload(function, strict=False, **options)(lambda *arguments, **named: function)
-
-
-def _entry(function: Function) -> Function:
-    """A function that Python calls. Numba would notice a change only in its own file, so its name covers them all."""
-    function.__qualname__ = f"{function.__name__}_{_SOURCES}"
-    try:
-        return numba.njit(function, cache=True, nogil=True, **_OPTIONS)  # type: ignore[no-any-return]
-    except RuntimeError:  # no folder can be written to
-        return numba.njit(function, nogil=True, **_OPTIONS)  # type: ignore[no-any-return]
-
-
-_FILES = sorted({inspect.getfile(each) for each in (*FUNCTIONS, Scene, register)})
-_SOURCES = hashlib.sha256(b"".join(Path(file).read_bytes() for file in _FILES)).hexdigest()[:12]
-index_areas, index_lines, index_tracks = (
-    _entry(areas.index_areas),
-    _entry(lines.index_lines),
-    _entry(contacts.index_tracks),
-)
-_judge_range, _react_range = _entry(judge_cars), _entry(_react_to_cars)
-for _function, _options in FUNCTIONS.items():
-    # Without Numba's runtime, passing an array costs no counting of references.
-    _options = {"_nrt": False, "no_cpython_wrapper": True, **_OPTIONS, **_options}
-    register(_function, overload, target="cpu", jit_options=_options)
+index_areas, index_lines, index_tracks = map(entry_point, (areas.index_areas, lines.index_lines, contacts.index_tracks))
+_judge_range, _react_range = entry_point(judge_cars, "rules"), entry_point(_react_to_cars, "reactive traffic")

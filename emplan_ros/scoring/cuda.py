@@ -11,7 +11,7 @@ from torch import Tensor
 
 from emplan_ros.scoring.batch import SceneBatch
 from emplan_ros.scoring.compiled import FUNCTIONS
-from emplan_ros.scoring.cpu import register
+from emplan_ros.scoring.compiler import register
 from emplan_ros.scoring.rules import Verdicts, judge_cars, work_shape
 from emplan_ros.scoring.transfer import upload
 

@@ -13,7 +13,6 @@ import torch
 from torch import Tensor
 
 from emplan_ros.core.geometry import Array
-from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.scoring.bicycle import Body
 from emplan_ros.scoring.boxes import corner
 from emplan_ros.scoring.compiled import compiled
@@ -40,7 +39,7 @@ class Known(NamedTuple):
     red_light: Tensor
 
 
-def known_scores(scenes: Sequence[Scene], scores: Scores, vehicle: Vehicle = Vehicle()) -> Known:
+def known_scores(scenes: Sequence[Scene], scores: Scores) -> Known:
     """All scores are known in a scene without a `sight`."""
     always = torch.ones_like(scores.nc, dtype=torch.bool)
     if all(scene.sight is None for scene in scenes):

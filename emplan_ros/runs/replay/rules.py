@@ -54,7 +54,7 @@ class RuleScorer:
         every = {**paths, "driven": moment["driven"], "constant_velocity": constant_velocity(moment[None])[0]}
         poses = np.array([[every.get(name, moment["driven"])[1:] for name in self._names]])
         scores = score([scene], poses, self._vehicle)
-        known = known_scores([scene], scores, self._vehicle)
+        known = known_scores([scene], scores)
         judged = np.array([getattr(known, rule)[0].numpy() for rule in RULES]) & [each in every for each in self._names]
         self._sums += judged * np.array([getattr(scores, rule)[0].numpy() for rule in RULES])
         self._counts += judged
