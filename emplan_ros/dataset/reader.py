@@ -68,7 +68,9 @@ class Dataset:
 
     def statuses(self) -> Array:
         """[n, 8 or 9] each sample's `status`, without decoding any image."""
-        return np.array(self._columns["status"].take(self._rows).combine_chunks().flatten()).reshape(len(self), -1 if len(self) else 8)
+        return np.array(self._columns["status"].take(self._rows).combine_chunks().flatten()).reshape(
+            len(self), -1 if len(self) else 8
+        )
 
     def lessons(self) -> list[Lesson]:
         """Each sample's, without its pictures and cloud."""
