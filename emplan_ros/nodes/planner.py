@@ -38,7 +38,6 @@ from emplan_ros.nodes.latest_worker import LatestWorker
 from emplan_ros.nodes.process import declare_settings, run, wall_timer
 from emplan_ros.nodes.reporter import Reporter
 from emplan_ros.nodes.sensor_topics import SensorTopics, resolve
-from emplan_ros.planning.backends import backends
 from emplan_ros.planning.inputs import Handler
 from emplan_ros.planning.pilot import Health, Pilot, PlanJob
 from emplan_ros.planning.planner import Planner
@@ -271,7 +270,7 @@ class PlannerNode(LifecycleNode):  # type: ignore[misc]
 
     def _values(self) -> dict[str, str]:
         with self._state_lock:
-            return {} if self._idle or not self._pilot else self._status.values() | backends(self._pilot)
+            return {} if self._idle else self._status.values()
 
 
 if __name__ == "__main__":

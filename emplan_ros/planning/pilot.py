@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeAlias
@@ -28,6 +28,7 @@ from emplan_ros.sensors.observer import FrameSet, Observer
 
 STOP_PERIOD_NS = SECOND // 10
 MAX_LATENCY_NS = SECOND
+MAX_PERIOD_NS = 220_000_000  # under `control`: 5 Hz, and some jitter
 EXCUSED_BY_A_JUMP = (Code.STALE, Code.CLOCK, Code.LATE, Code.UNSYNCHRONISED)
 TOO_SLOW = Fault(Code.SLOW, "inference", "it takes over a second; use a faster device or a smaller model")
 
@@ -87,7 +88,7 @@ class Pilot(PlanningInputs[PlanJob]):
         super().__init__(Observer(checkpoint.rig, size, cameras, calibration, device, max_rate_hz), raise_errors)
         self.handlers.update(Decision=self.on_decision, LaserScan=self.on_points)
         self.lidar: LidarInput | None = None
-        self._vehicle = calibration.vehicle
+        self._vehicle, self._control = calibration.vehicle, control
         self.planner, self.navigator.needs_guidance = planner, control
         self.guard = Guard(checkpoint.unsafe_threshold, calibration.vehicle, control, checkpoint.top_speed_mps)
         self._decisions, self._arbiter = DecisionBuffer(), DecisionArbiter(planner, lane_width_m)
@@ -125,7 +126,7 @@ class Pilot(PlanningInputs[PlanJob]):
 
     def input_faults(self, now_ns: int) -> list[Fault]:
         own = self._decisions.fault, self.lidar.fault(now_ns) if self.lidar else None
-        return [*super().input_faults(now_ns), *filter(None, own)]
+        return [*super().input_faults(now_ns), *filter(None, own), *(self._slow_sensors() if self._control else ())]
 
     def health(self, now_ns: int, running: PlanJob | None = None, also: Fault | None = None) -> Health:
         """`running` is the job that another thread is working on. `also` is a fault that only the caller knows."""
@@ -220,6 +221,13 @@ class Pilot(PlanningInputs[PlanJob]):
         for veto in job.vetoes:
             candidates = candidates.without(veto(observation, candidates))
         return candidates
+
+    def _slow_sensors(self) -> Iterator[Fault]:
+        """A sensor is stale only after 2.5 of its periods, which for a slow one is a long way to drive blind."""
+        for monitor in self.observer.monitors:
+            if monitor.period_ns and monitor.period_ns > MAX_PERIOD_NS:
+                text = f"it comes at {SECOND / monitor.period_ns:.1f} Hz, too slow to drive on; `control` needs 5 Hz"
+                yield Fault(Code.SLOW, monitor.topic, text)
 
     def _after_jump(self, faults: list[Fault], now_ns: int) -> list[Fault]:
         """The sensors have their usual time to be heard again, and no more however often it jumps."""

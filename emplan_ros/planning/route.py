@@ -14,6 +14,7 @@ OFF_ROUTE_M = 25.0  # a coarse route cuts corners by less
 _OPPOSITE_RAD = np.radians(120)  # at a corner, the two differ by a right angle
 MAX_LENGTH_M = MAX_POINTS = 1_000_000
 MAX_ROOM_M = 100
+_NEAR_M = np.array([-1.0, 0.0, 1.0, LOOKAHEAD_M])
 _KINK_M, _KINK_RAD = 8, 0.35  # a turn or a step into another lane; a bend in the road is gentler
 
 
@@ -41,6 +42,7 @@ class Route:
         self.points = np.asfortranarray(interpolate(self._arcs, arcs, line[:, :2]))
         self._place: float | None = None
         self._pose: list[float] = []  # that the place is for
+        self._near: list[complex] = []  # the points at _NEAR_M from the place, in that pose's frame
 
     def locate(self, pose: Array) -> float:
         """The distance along the route of the rear axle's pose."""
@@ -51,11 +53,14 @@ class Route:
             place, distance = self._project(pose, self._place)
         if distance > LOST_M:
             place, _ = self._project(pose, self._best_pass(pose))
-        self._place = place
+        self._place, car, turn = place, complex(*self._pose[:2]), cmath.rect(1, -self._pose[2])
+        points = interpolate(place + _NEAR_M, self._arcs, self.points).tolist()
+        self._near = [(complex(*point) - car) * turn for point in points]
         return place
 
     def command(self, pose: Array) -> Command:
-        return command_towards(self.ahead(pose, LOOKAHEAD_M)[1])
+        self.locate(pose)
+        return command_towards(self._near[-1].imag)
 
     def ahead(self, pose: Array, metres: float | Array) -> Array:
         """[..., 2] points of the route, so far beyond the car's place, in the ego frame."""
@@ -67,10 +72,8 @@ class Route:
 
     def astray(self, pose: Array) -> str | None:
         """Why the car cannot be said to follow the route, if so."""
-        metres = self.locate(pose) + np.array([-1.0, 0.0, 1.0, LOOKAHEAD_M])
-        car, turn = complex(*pose[:2]), cmath.rect(1, -pose[2])
-        points = interpolate(metres, self._arcs, self.points).tolist()
-        before, here, after, ahead = ((complex(*point) - car) * turn for point in points)
+        self.locate(pose)
+        before, here, after, ahead = self._near
         if abs(here) > OFF_ROUTE_M:
             return f"the route is {abs(here):.0f} m away"
         if abs(cmath.phase(after - before)) > _OPPOSITE_RAD and ahead.real <= here.real:

@@ -11,6 +11,7 @@ import numpy as np
 
 from emplan_ros.core.device import WORKERS_A_GPU, choose_device
 from emplan_ros.core.errors import InputError
+from emplan_ros.core.faults import Code
 from emplan_ros.core.geometry import to_local
 from emplan_ros.core.pace import speeds_along
 from emplan_ros.core.rig import Rig
@@ -136,6 +137,8 @@ def _job(
     try:
         recording = Recording.survey(bag, inputs, new_observer)
         yield from _samples(recording, recording.connect(new_observer()), labelling)
+    except FrameError as error:  # Some of its samples are made, so it cannot just be left out.
+        raise InputError(f"{bag.path}: {error}.") from None
     except InputError as error:
         if named:
             raise
@@ -168,7 +171,9 @@ def _samples(recording: Recording, observer: Observer, labelling: _Labelling) ->
         parked_ns = frames.stamp_ns if future.waiting else None
         try:
             seen = observer.observe(frames, recording.driven.command(frames.stamp_ns, arrival_ns, frames.ego.pose))
-        except FrameError:
+        except FrameError as error:
+            if error.fault.code == Code.MIRRORED:  # So were the samples before the bend that showed it.
+                raise
             continue  # the observer counts it
         token = f"{identity.digest}-{identity.end_ns}-{number:06d}"
         expert = to_local(frames.ego.pose, future.poses[1:])
@@ -193,6 +198,7 @@ def _samples(recording: Recording, observer: Observer, labelling: _Labelling) ->
         yield Problem(where, f"the TTC labels of {sweeps.disputed} of its samples: {cause}")
     skipped = {cause: count for cause, count in observer.skipped.items() if count and cause not in BY_DESIGN}
     yield from (Problem(where, f"{count} of its frames: {cause}") for cause, count in skipped.items())
+    yield from (Problem(where, f"{row['code']}: {row['source']}: {row['text']}") for row in observer.refusals.rows)
 
 
 def _problem(bag: Bag, error: InputError) -> Problem:

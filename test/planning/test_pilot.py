@@ -96,3 +96,13 @@ def test_an_exception_on_an_input_is_a_logged_stop_until_that_input_is_taken(pil
 def test_a_route_in_a_frame_of_the_car_is_refused(pilot):
     route = to_path(bag_factory(typestore()), 0, "base_link", np.array([[0, 0, 0], [9, 0, 0.0]]))
     assert "moves with the car" in plans(pilot, [*arrivals(0, 50), ("/route", route, 10**9)])[-1][1].stop
+
+
+def test_under_control_a_slow_camera_is_a_stop(pilot):
+    driver = Pilot(pilot.planner, TOPICS, control=True)
+    for camera in CAMERAS:
+        driver.add(camera.name, camera_info(camera), 0)
+        driver.add("/tf_static", mount(camera), 0)
+    driver.navigator.set_command("/command", 1)
+    last = plans(driver, arrivals(0, 110, dead=lambda tick: tick % 25 != 2))[-1][1]
+    assert [(fault.code, fault.source) for fault in last.faults] == [("slow", TOPICS[0])]

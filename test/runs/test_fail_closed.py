@@ -7,9 +7,9 @@ from emplan_ros.messages.basic import to_path
 from test.logs.bags.drives import FRONT, ORIGIN, START_NS, drive, new, write_bag
 
 
-def black_with_noise(topic, _, message):
+def black_with_noise(topic, arrival_ns, message):
     if topic.endswith("/image"):
-        message.data[:] = np.random.default_rng(0).integers(0, 6, len(message.data))
+        message.data[:] = np.random.default_rng(arrival_ns).integers(0, 6, len(message.data))
 
 
 def unit_focal_length(topic, _, message):

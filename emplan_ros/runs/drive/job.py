@@ -1,6 +1,7 @@
 """`emplan drive`: many routes, in parallel, resumable."""
 
 import hashlib
+import json
 import math
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass
@@ -16,8 +17,8 @@ import torch
 from emplan_ros.behavior.prompt import check_instruction
 from emplan_ros.core.device import WORKERS_A_GPU, choose_device
 from emplan_ros.core.errors import InputError
-from emplan_ros.core.files import remove_partials
-from emplan_ros.core.folder import claim_folder, keep_settings
+from emplan_ros.core.files import read_json, remove_partials
+from emplan_ros.core.folder import claim_folder, keep_settings, require_same_settings
 from emplan_ros.core.progress import progress
 from emplan_ros.dataset.sample import Split
 from emplan_ros.planning.planner import Planner
@@ -115,7 +116,7 @@ def drive_routes(
     films = [folder / f"{name}.mp4" if number < videos else None for number, name in enumerate(names)]
     bags = [folder / "bags" / name if record and not (folder / "bags" / name).exists() else None for name in names]
     tasks = [
-        joblib.delayed(_drive)(course, settings, str(identity), device, result, film, bag)
+        joblib.delayed(_drive)(course, settings, json.dumps(identity), device, result, film, bag)
         for course, result, film, bag in zip(chosen, results, films, bags, strict=True)
         if not result.exists() or (film and not film.exists()) or bag
     ]
@@ -195,4 +196,6 @@ def _drive(
         else:
             driver = expert_driver(trial, settings.intent if extra or settings.say else None)
         follow(trial, driver, record)
+    # A worker outlives a command that is killed, and another may have taken the folder since.
+    require_same_settings(result.parent, read_json(result.with_name("settings.json")), json.loads(version))
     trial.outcome().save(result)
