@@ -18,6 +18,7 @@ def doctor(
     output: Annotated[Path, Option("--output", "-o", help="The folder for the picture.")] = Path("out/doctor"),
     cameras: Cameras = None,
     odometry: Odometry = None,
+    route: Annotated[str | None, Option(help="The route's nav_msgs/Path topic, where its name does not tell.")] = None,
     calibration: CalibrationFile = None,
     seconds: Annotated[float | None, Option(min=0.1, help="How long to listen: 5, or the whole bag.")] = None,
     navsim: Annotated[Path | None, Option(help="Check this NAVSIM download instead, and score a fixed driver.")] = None,
@@ -47,12 +48,12 @@ def doctor(
         checkpoint = Checkpoint.load(weights)
         rig, size = checkpoint.rig, checkpoint.policy.config.strip_size
         segment, caveat = tuned_segmenter(checkpoint.policy, choose_device("cpu")), checkpoint.caveat
-    choices = Choices(cameras or (), odometry)
+    choices = Choices(cameras or (), odometry, route)
     new_examination = partial(Examination, rig=rig, strip_size=size, calibration=Calibration.load(calibration))
     claim_folder(output, "doctor", writes=["strip.png"])
     if bag:
         opened = Bag.open(bag)
-        examination = new_examination(find_inputs(opened, choices, guided=False))
+        examination = new_examination(find_inputs(opened, choices))
         examination.read(opened, seconds or math.inf)
     elif importlib.util.find_spec("rclpy"):
         from emplan_ros.nodes.doctor import examine
