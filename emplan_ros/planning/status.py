@@ -46,7 +46,8 @@ class PilotStatus:
             return Status(WARN, "not planning yet", faults or (waiting,))
         warnings = (last.guidance.warning, last.decisions.warning if last.decisions else None)
         faults = tuple(filter(None, warnings))
-        return Status(WARN if faults else OK, f"planning; command: {last.guidance.source}", faults)
+        state = "planning" if last.guidance.warning else f"planning; command: {last.guidance.source}"
+        return Status(WARN if faults else OK, state, faults)
 
     def values(self) -> dict[str, str]:
         observer = self._pilot.observer

@@ -3,7 +3,6 @@
 import cmath
 import math
 from collections import deque
-from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -104,8 +103,11 @@ class Motion:
 
         The acceleration is what an IMU feels on level ground: the velocity's slope plus the centripetal part.
         """
-        recent = list(takewhile(lambda each: each.stamp_ns > stamp_ns - _KEPT // 4, reversed(self.samples)))
-        recent += [] if len(recent) == len(self.samples) else [self.samples[-len(recent) - 1]]
+        recent: list[Sample] = []  # newest first, to two beyond the window, since slow odometry has none inside it
+        for each in reversed(self.samples):
+            recent.append(each)
+            if len(recent) > 1 and recent[-2].stamp_ns < stamp_ns - _ACCELERATION_WINDOW:
+                break
         index = next(index for index, each in enumerate(recent) if each.stamp_ns <= stamp_ns)
         last = recent[index]
         following = recent[index - 1] if index and last.stamp_ns < stamp_ns else None
