@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeAlias, TypeVar
 
 from emplan_ros.core.faults import Fault, FaultError, internal_fault
 from emplan_ros.planning.navigator import Navigator
-from emplan_ros.sensors.message_type import message_type
+from emplan_ros.sensors.message_type import message_type, sensor_handlers
 from emplan_ros.sensors.observer import FrameSet, Observer
 from emplan_ros.sensors.scanner import Scanner
 
@@ -27,14 +27,7 @@ class PlanningInputs(ABC, Generic[Job]):
         self.navigator = Navigator()
         self.scanner: Scanner | None = None  # where a LiDAR is wanted
         self.handlers: dict[str, Handler[Job]] = {
-            "Image": self.on_image,
-            "CompressedImage": self.on_image,
-            "FFMPEGPacket": self.on_image,
-            "CompressedVideo": self.on_image,
-            "CameraInfo": self.on_camera_info,
-            "Odometry": self.on_odometry,
-            "PoseStamped": self.on_pose,
-            "PoseWithCovarianceStamped": self.on_pose,
+            **sensor_handlers(self),
             "TFMessage": self._on_any_tf,
             "PointCloud2": self.on_points,
             "Path": self.on_route,

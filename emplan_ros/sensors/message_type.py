@@ -1,5 +1,6 @@
 """Telling ROS messages apart."""
 
+from collections.abc import Callable
 from typing import Any
 
 FFMPEG_PACKET, COMPRESSED_VIDEO = "ffmpeg_image_transport_msgs/msg/FFMPEGPacket", "foxglove_msgs/msg/CompressedVideo"
@@ -14,3 +15,10 @@ ODOMETRY_TYPES = (
 def message_type(message: Any) -> str:
     """Such as "Image", for rclpy's classes and for rosbags', which are named like sensor_msgs__msg__Image."""
     return type(message).__name__.rpartition("__")[2]
+
+
+def sensor_handlers(listener: Any) -> dict[str, Callable[[str, Any, int], Any]]:
+    """By `message_type`, its `on_image`, `on_camera_info`, `on_odometry` or `on_pose`."""
+    handlers = dict.fromkeys(CAMERA_TYPES, listener.on_image) | dict.fromkeys(ODOMETRY_TYPES, listener.on_pose)
+    handlers |= {"nav_msgs/msg/Odometry": listener.on_odometry, "sensor_msgs/msg/CameraInfo": listener.on_camera_info}
+    return {name.rpartition("/")[2]: handler for name, handler in handlers.items()}

@@ -17,7 +17,7 @@ from emplan_ros.sensors.calibration import Calibration
 from emplan_ros.sensors.coverage import Coverage
 from emplan_ros.sensors.feed import Feed
 from emplan_ros.sensors.lens import CameraInfo, camera_info_topic
-from emplan_ros.sensors.message_type import message_type
+from emplan_ros.sensors.message_type import message_type, sensor_handlers
 from emplan_ros.sensors.motion import Motion
 from emplan_ros.sensors.mounting import Mounting, alike
 from emplan_ros.sensors.odometry import Odometry
@@ -88,17 +88,7 @@ class Observer:
         self._unmatched_since_ns: int | None = None
         self._poses = PoseOdometry(self.mounting)
         self._videos: dict[str, VideoStream] = {}
-        self._handlers = {
-            "Image": self.on_image,
-            "CompressedImage": self.on_image,
-            "FFMPEGPacket": self.on_image,
-            "CompressedVideo": self.on_image,
-            "CameraInfo": self.on_camera_info,
-            "Odometry": self.on_odometry,
-            "PoseStamped": self.on_pose,
-            "PoseWithCovarianceStamped": self.on_pose,
-            "TFMessage": self._on_any_tf,
-        }
+        self._handlers = sensor_handlers(self) | {"TFMessage": self._on_any_tf}
         strip_rays(rig, strip_size)  # now, and not while messages queue up
         self._calibrate()
 
