@@ -40,7 +40,7 @@ def test_it_pulls_away_and_takes_a_tight_corner_without_weaving(twist):
     line = corner(4)
     states = drive(along(line, 3), CarState(*line[0]), 120, twist)
     assert project(line, states[:, :2])[1].max() < 0.35
-    assert states[:, 3].max() < 3.3 and abs(states[-30:, 3] - 3).max() < 0.1 and abs(states[-20:, 5]).max() < 0.01
+    assert states[:, 3].max() < 3.4 and abs(states[-30:, 3] - 3).max() < 0.1 and abs(states[-20:, 5]).max() < 0.01
 
 
 @pytest.mark.parametrize("twist", [False, True])

@@ -28,5 +28,5 @@ def test_hindsight_invents_little_traffic_and_no_label_condemns_the_driver(share
         moving = scene.objects.sizes[scene.objects.sizes[:, 1] > 0]
         assert 3 <= len(moving) <= 20 and moving.max() < 6
     scores = score(scenes, np.array([[sample.expert] for sample in samples]), PASSAT)
-    assert scores.nc.all() and scores.dac.all() and scores.ttc[known_scores(scenes, scores, PASSAT).ttc].all()
+    assert scores.nc.all() and scores.dac.all() and scores.ttc[known_scores(scenes, scores).ttc].all()
     assert scores.pdms.mean() > 0.85

@@ -94,7 +94,7 @@ def test_against_exact_outlines_no_touch_is_missed_and_no_wide_berth_is_vetoed(v
         obstacles = Obstacles(0, np.array([complex(x, y)]), none, none, none, np.zeros((0, 2)))
         room = ObstacleCheck(obstacles, 0, EgoState(np.zeros(3), np.array([3.0, 0]), np.zeros(2)), vehicle).room(paths)
         gaps = shapely.distance(swept, shapely.Point(x, y))
-        assert np.isfinite(room[gaps == 0]).all() and np.isinf(room[gaps > 0.3 + vehicle.width / 4]).all()
+        assert np.isfinite(room[gaps == 0]).all() and np.isinf(room[gaps > 0.4 + 3 * vehicle.width / 8]).all()
         counts += np.array([(gaps == 0).sum(), (gaps > 1).sum()])
     assert min(counts) > 25
 

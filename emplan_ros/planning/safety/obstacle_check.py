@@ -85,14 +85,17 @@ class ObstacleCheck:
         return np.asarray(np.minimum.reduce(rooms))
 
     def _standing_room(self, points: Array, lines: "_Lines", reach: Array, radii: Array) -> Array:
-        """The car sweeps what three discs on its axis do, and one distance map answers for all of them."""
+        """The car sweeps what three discs on its axis do, and one distance map answers for all of them.
+
+        The first lies so far forward that it covers the outer corner in a tight turn.
+        """
         vehicle, room = self._vehicle, np.full(len(reach), np.inf)
         ends = np.minimum(reach, _FAR_M / 10)
         counts = np.ceil(ends / (0.6 * radii)).astype(np.intp) + 1
         rows = np.repeat(np.arange(len(ends)), counts)
         along = (np.arange(len(rows)) - (counts.cumsum() - counts)[rows]) * (ends / (counts - 1))[rows]
         places, directions = lines.at(rows, along)
-        offsets = np.linspace(0, max(vehicle.front - vehicle.width / 4, 0), 3)[:, None]
+        offsets = np.linspace(0, max(vehicle.front - vehicle.width / 8, 0), 3)[:, None]
         hit = np.flatnonzero(_within(points, places + offsets * directions, radii[rows]).any(0))
         first = hit[np.diff(rows[hit], prepend=-1) > 0]
         room[rows[first]] = np.maximum(along[first] - self._margin_m, 0)
