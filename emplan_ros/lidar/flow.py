@@ -163,13 +163,14 @@ def _guesses(now: Look, before: Look, among: Array, expected: Array, top_speed: 
     """[P] clusters and [P, 5] velocities: those expected, and those that bring an earlier cluster of their size."""
     span_s = now.second - before.second
     new, old = among[now.counts[among] > 1], np.flatnonzero(before.counts > 1)
-    gaps = now.marks[new, :1] - before.marks[old, 0]
-    first, second = np.nonzero(gaps.real**2 + gaps.imag**2 < (top_speed * span_s) ** 2)
-    arrived = before.sees_through(now.samples[new, ::2]).mean(1)
-    left = now.sees_through(before.samples[old, ::2]).mean(1)
+    arrived = before.sees_through(now.samples[new, ::2]).mean(1) > SHOWN
+    left = now.sees_through(before.samples[old, ::2]).mean(1) > SHOWN
+    first, second = np.nonzero(arrived[:, None] | left)
     new, old = new[first], old[second]
-    shown = np.maximum(arrived[first], left[second]) > SHOWN
-    alike = np.flatnonzero(shown & (abs(np.log(now.counts[new] / before.counts[old])) < 1.1))
+    gaps, ratios = now.marks[new, 0] - before.marks[old, 0], now.counts[new] / before.counts[old]
+    alike = np.flatnonzero(
+        (gaps.real**2 + gaps.imag**2 < (top_speed * span_s) ** 2) & (ratios <= 3) & (ratios >= 1 / 3)
+    )
     nearest = alike[np.argsort(abs(now.marks[new[alike], 0] - complex(*now.sweep.pose[:2])))[:MOST_PAIRS]]
     known = among[abs(expected[among]) < top_speed]
     brought = (now.marks[new[nearest]] - before.marks[old[nearest]]) / span_s

@@ -71,13 +71,12 @@ def _clustered(pose: Array, x: Array, y: Array, clear_m: Array) -> Sweep:
     """With one point to each square of POINT_M."""
     side = int(2 * RANGE_M / POINT_M) + 1
     squares = ((x + RANGE_M) / POINT_M).astype(np.intp) * side + ((y + RANGE_M) / POINT_M).astype(np.intp)
-    owner, index = np.empty(side * side, np.int32), np.arange(len(x), dtype=np.int32)
-    owner[squares] = index
-    kept = np.flatnonzero(owner[squares] == index)
+    square, index = np.divmod(np.sort(squares * len(x) + np.arange(len(x))), max(len(x), 1))  # argsort is far slower
+    kept = np.sort(index[np.diff(square, append=-1) != 0])
     points = np.stack([x[kept], y[kept]], -1)
     column, row = ((points + RANGE_M) / CLUSTER_M).astype(np.intp).T
     grid = np.zeros((int(2 * RANGE_M / CLUSTER_M) + 1,) * 2, np.uint8)
     grid[column, row] = 1
-    clusters = cv2.connectedComponents(grid)[1][column, row] - 1
-    order = np.argsort(clusters.astype(np.uint16), kind="stable")
-    return Sweep(pose, to_world(pose, points[order]), clusters[order], clear_m)
+    clusters = cv2.connectedComponents(grid, ltype=cv2.CV_16U)[1][column, row] - 1
+    order = np.argsort(clusters, kind="stable")
+    return Sweep(pose, to_world(pose, points[order]), clusters[order].astype(np.intp), clear_m)
