@@ -77,7 +77,7 @@ class Follower:
         if np.shape(poses) != (len(PLAN_TIMES), 3) or not np.isfinite(poses).all():
             return
         course = self._course
-        if course and not stop and course.stamp_ns - stamp_ns > 0 and self.has_plan(self._stamp_ns or 0):
+        if course and not stop and stamp_ns < course.stamp_ns and self.has_plan(self._stamp_ns or 0):
             return
         if course and self._stamp_ns is not None:
             lifetime = (max(stamp_ns, self._stamp_ns) - self._heard_ns) / 1e9
@@ -119,9 +119,8 @@ class Follower:
             return self.brake()
         pose, speed = self._when_answered(stamp_ns, pose, speed)
         age, covered = max((stamp_ns - course.stamp_ns) / 1e9, 0) + self._vehicle.actuator_delay, course.locate(pose)
-        acceleration = min(
-            course.acceleration(age, covered, speed), ((limits.max_speed or math.inf) - speed) / LOOK_AHEAD_S
-        )
+        below_top = (limits.max_speed or math.inf) - speed
+        acceleration = min(course.acceleration(age, covered, speed), below_top / LOOK_AHEAD_S)
         if stop or not self.has_plan(stamp_ns):
             acceleration = min(acceleration, -HARD_BRAKING)
         elif course.is_stop:

@@ -9,7 +9,7 @@ from emplan_ros.core.faults import Code, Fault, FaultError
 from emplan_ros.core.geometry import Array, to_world
 from emplan_ros.core.stamps import SECOND, stamp_ns
 from emplan_ros.core.vehicle import Vehicle
-from emplan_ros.lidar.body import Body
+from emplan_ros.lidar.body import BUMPER_M, Body
 from emplan_ros.lidar.ground import Relief
 from emplan_ros.lidar.returns import read_returns
 from emplan_ros.lidar.sweep import OBSTACLE_M, Sweep, around, cloud_sweep, scan_sweep
@@ -97,10 +97,10 @@ class LidarInput:
         self._require_change(points)
         pose, blind = to_world(pose, np.array([*origin[:2], 0])), "it sees nothing ahead; clean it, and check its mount"
         if reach_m is not None:
-            self._require(reach_m[AHEAD].any(), Code.BLANK, blind)
-            raised = (
-                z > min(0.1, origin[2] / 2) if origin[2] > 0 else np.ones(len(z), bool)
-            )  # a tilted one hits the road
+            # Beams that end on the vehicle, or on a leaf on the scanner's window, show nothing.
+            beams_m = reach_m[AHEAD][reach_m[AHEAD] > 0]
+            self._require(2 * (beams_m > vehicle.front + BUMPER_M - origin[0]).sum() > len(beams_m), Code.BLANK, blind)
+            raised = z > min(0.1, origin[2] - 0.05)  # a tilted scanner hits the road
             return scan_sweep(x[raised], y[raised], pose, reach_m), 0.0
 
         relief = Relief.of(x, y, z)

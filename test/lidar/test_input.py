@@ -62,6 +62,10 @@ BROKEN = {
     "covered": ("blank", lambda x, time: cloud(GROUND / 200, time)),
     "blind ahead": ("blank", lambda x, time: cloud((seen := returns([], x, time))[seen[:, 0] < 0], time)),
     "a scan with no return": ("blank", lambda x, time: laser_scan([], x, time, ROOF)),
+    "a scanner under a leaf": (
+        "blank",
+        lambda x, time: laser_scan([Thing(x + 1.4, 0, (0.02, 0.1, 3)), Thing(0, 9, (50, 1, 3))], x, time, ROOF),
+    ),
     "one sweep with new stamps": ("frozen", lambda x, time: cloud(GROUND, time)),
     "one stamp": ("stale", lambda x, time: cloud(GROUND, -1.0)),
     "on another clock": ("clock", lambda x, time: cloud(GROUND, time + 37)),
