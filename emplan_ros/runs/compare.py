@@ -28,6 +28,7 @@ class _Table:
     scores: dict[str, dict[str, float]]  # by token, then by name, from 0 to 100; NaN where there is none
     logs: dict[str, str]  # by token, where known
     record: Record | None
+    two_stages: bool
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ def compare(first_path: Path, second_path: Path) -> Comparison:
         name: row(*({token: each.scores[token][name] for token in tokens} for each in (first, second)))
         for name in names
     }
-    if any(", stage" in name for name in names):
+    if first.two_stages:
         notes.append("These means weigh all scenes alike, and the benchmark does not.")
         if first.record and second.record:
             rows["Combined EPDMS"] = row(*(_percent(each.combined) for each in (first.record, second.record)))
@@ -125,4 +126,4 @@ def _read(path: Path) -> _Table:
         raise InputError(f"{path}: line {reader.line_num} cannot be read ({error}). {advice}") from error
     if record := read_record(path):
         logs = {token: log for log, tokens in record.logs.items() for token in tokens}
-    return _Table(scores, logs, record)
+    return _Table(scores, logs, record, any("stage" in heading for heading in reader.fieldnames or ()))

@@ -80,7 +80,6 @@ def test_labels_never_wait_for_the_device_and_take_few_operations(batch, monkeyp
     poses, chosen = torch.empty(18, 256, 8, 3, device=device), torch.empty(18, 64, dtype=torch.long, device=device)
     with Counting() as operations:
         labels = label(poses, chosen, tensors, scenes, Labelling(epdms=epdms), Vehicle())
-    print(operations.count)
     assert labels.rules.shape == (18, 256, 5) and len(launches) == 1 and operations.count <= 200
 
 

@@ -1,5 +1,6 @@
 """Which scenes a split's name stands for, and where a download keeps them."""
 
+import math
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -121,7 +122,6 @@ def find_split(root: Path | None, name: str, filter_file: Path | None = None) ->
         stages = read_yaml(devkit_file(f"common/train_test_split/{name}.yaml", ", v2.2 or later"), Stages)
     else:
         stages = Stages(FOLDERS[name])
-    narrowed = filter_file is not None
     if filter_file is None and name in (*_LISTED, *TWO_STAGE):
         filter_file = devkit_file(f"common/train_test_split/scene_filter/{name}.yaml", ", or pass it as --filter")
     scenes = read_yaml(filter_file, SceneFilter) if filter_file else SceneFilter()
@@ -141,7 +141,8 @@ def find_split(root: Path | None, name: str, filter_file: Path | None = None) ->
     sensors = next((place for place in places if place.is_dir()), root / "sensor_blobs" / folder)
     split = Split(name, tuple(logs), sensors, find_maps(root), scenes)
     if name in TWO_STAGE:
-        return _with_second_stage(split, root, stages.reactive_all_mapping or [], narrowed)
+        split = split if name == PRIVATE else _whole_groups(split, stages.reactive_all_mapping or [])
+        return _with_second_stage(split, root)
     return split if scenes.max_scenes is None else _first_scenes(split, scenes.max_scenes)
 
 
@@ -189,24 +190,26 @@ def _first_scenes(split: Split, most: int) -> Split:
     return split
 
 
-def _with_second_stage(split: Split, root: Path, groups: list[Group], narrowed: bool) -> Split:
-    """A filter of the user's selects whole groups."""
-    scenes = split.filter
+def _with_second_stage(split: Split, root: Path) -> Split:
     folder = root / split.name / ("openscene_meta_datas" if split.name == PRIVATE else "synthetic_scene_pickles")
     if not (files := _pickles(folder)):
         raise InputError(f"{folder} holds no scene of the second stage. Download {split.name}, and check --navsim.")
-    if split.name != PRIVATE:
-        if narrowed:
-            scenes = msgspec.structs.replace(scenes, frame_interval=1, num_future_frames=FUTURE_FRAMES_V2)
-            listed = scenes.tokens or {
-                each.token for part in split.parts() for each in replace(split, filter=scenes).moments(part)
-            }
-            groups = [group for group in groups if group.now in listed or group.before in listed]
-        groups = groups[: scenes.max_scenes and -(-scenes.max_scenes // 2)]
-        if not groups:
-            raise InputError(f"No group of {split.name} is selected. Check its `reactive_all_mapping`, and --filter.")
-        first = frozenset(token for group in groups for token in group[:2])
-        second = frozenset(token for group in groups for pair in group.follow_ups for token in pair)
-        scenes = msgspec.structs.replace(scenes, tokens=first, reactive_synthetic_initial_tokens=second)
-    sensors = folder.with_name("sensor_blobs")
-    return replace(split, filter=scenes, follow_ups=tuple(files), follow_up_sensors=sensors, groups=tuple(groups))
+    return replace(split, follow_ups=tuple(files), follow_up_sensors=folder.with_name("sensor_blobs"))
+
+
+def _whole_groups(split: Split, groups: list[Group]) -> Split:
+    """Those whose logged scenes the filter selects, with all their follow-ups."""
+    scenes = msgspec.structs.replace(split.filter, frame_interval=1, num_future_frames=FUTURE_FRAMES_V2)
+    listed = scenes.tokens
+    if listed is None and scenes.log_names is not None:
+        listed = frozenset(token for log in split.logs for token in Log(log).tokens)
+    if listed is not None:
+        groups = [group for group in groups if group.now in listed or group.before in listed]
+    if scenes.max_scenes is not None:
+        groups = groups[: math.ceil(scenes.max_scenes / 2)]
+    if not groups:
+        raise InputError(f"No group of {split.name} is selected. Check its `reactive_all_mapping`, and --filter.")
+    first = frozenset(token for group in groups for token in (group.now, group.before))
+    second = frozenset(token for group in groups for pair in group.follow_ups for token in pair)
+    scenes = msgspec.structs.replace(scenes, tokens=first, reactive_synthetic_initial_tokens=second)
+    return replace(split, filter=scenes, groups=tuple(groups))

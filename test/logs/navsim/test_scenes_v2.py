@@ -81,5 +81,4 @@ def test_every_vehicle_is_where_the_devkit_drives_it(built):
         ours = rotate(batch.tracks.poses[traffic.vehicles & traffic.present, :41:10, :2].swapaxes(0, 1), pose[2])
         np.testing.assert_array_equal(np.isnan(ours[..., 0]), np.isnan(golden["idm_track"][..., 0]))
         errors += np.nanmax(np.linalg.norm(ours - golden["idm_track"][..., :2], axis=-1), 0).tolist()
-    print(len(errors), np.percentile(errors, [50, 99, 100]))
-    assert np.percentile(errors, 99) < 0.01
+    assert max(errors) < 1e-3
