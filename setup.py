@@ -9,6 +9,7 @@ from emplan_ros import __version__
 from emplan_ros.core.requirements import BASE, EXTRAS
 
 DEV = ["hypothesis>=6.100", "import-linter>=2.5", "mypy>=2", "pytest>=8", "pytest-xdist>=3", "ruff", "types-PyYAML"]
+DEV += ["selenium>=4.20"]
 
 setup(
     name="emplan_ros",
