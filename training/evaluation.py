@@ -8,7 +8,6 @@ from typing import Any, cast, get_args
 
 import numpy as np
 
-from emplan_ros.core.device import choose_device
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.files import atomic_path, read_json, write_summary
 from emplan_ros.core.folder import claim_folder
@@ -18,10 +17,10 @@ from emplan_ros.dataset.sample import NO_ROUTE, Split
 from emplan_ros.logs.navsim.submission import Team, write_submission
 from emplan_ros.policy.checkpoint import Checkpoint
 from emplan_ros.policy.fitness import objection_to_control
-from emplan_ros.policy.model import digest
-from emplan_ros.policy.proposer import Proposer
+from emplan_ros.policy.onnx_policy import OnnxPolicy, PlanningWeights, load_weights
 from emplan_ros.scoring.metric import Metric
 from emplan_ros.training.batches import same_view
+from emplan_ros.training.evaluated_policy import EvaluatedPolicy
 from emplan_ros.training.evaluation_measures import Measures, finish_epdms, measure
 from emplan_ros.training.evaluation_report import Evaluation
 from emplan_ros.training.fitness import Judged, seen_in_training, tested_fitness
@@ -43,8 +42,9 @@ def evaluate(
 ) -> Evaluation:
     """Write summary.json, scenes.csv and report.html; with a `team`, submission.pkl too."""
     dataset = open_split(folder, split or ("all" if team else None))
-    checkpoint = Checkpoint.load(weights)
-    dataset.require_strip_size(checkpoint.policy.config.input_size)
+    checkpoint = load_weights(weights)
+    own = checkpoint if isinstance(checkpoint, Checkpoint) else None  # only one of ours can be given a record
+    dataset.require_strip_size(own.policy.config.input_size if own else checkpoint.strip_size)
     if dataset.manifest.kind == "bag" and not same_view(dataset.manifest.rig, checkpoint.rig):
         raise InputError(f"{folder} holds the view of other cameras. Prepare it again with --weights {weights}.")
     second_stage = dataset.manifest.settings.get("second_stage", ())
@@ -59,8 +59,8 @@ def evaluate(
     notes = left_out(dataset, must_be_whole=team is not None) + _caveats(dataset, checkpoint, int(seen.sum()))
 
     claim_folder(output, "evaluate", ("scenes.csv", "report.html", "submission.pkl", TESTED))
-    proposer = Proposer(checkpoint).fold().to(choose_device(device))
-    measures = _measure_all(proposer, dataset, baselines, rules, output / UNFINISHED)
+    policy = EvaluatedPolicy(checkpoint, device)
+    measures = _measure_all(policy, dataset, baselines, rules, output / UNFINISHED)
     stages = finish_epdms(measures, dataset)
     if rules and rules.is_reactive:
         notes.append("The report draws other vehicles as they were logged, not as they reacted.")
@@ -70,12 +70,12 @@ def evaluate(
             "score is a mean over the plans for which it is known, and a fault is more often known than a pass."
         )
     judged = [Judged(dataset, np.arange(len(dataset)), measures["planner.ade_m"])] if "expert" in baselines else []
-    fitness = tested_fitness(checkpoint, judged)
-    if tested := bool(fitness.held_out and fitness.held_out.real):
+    fitness = tested_fitness(own, judged) if own else None
+    if tested := bool(fitness and fitness.held_out and fitness.held_out.real):
         objection = objection_to_control(fitness)
         verdict = f"They cannot control a vehicle: {objection}" if objection else "`control:=true` accepts them"
         notes.append(f"{output / TESTED} holds the weights with a record of this test. {verdict}.")
-    evaluation = Evaluation(dataset, weights, checkpoint.policy.config.anchors, measures, seen, notes, rules, stages)
+    evaluation = Evaluation(dataset, weights, policy.candidates, measures, seen, notes, rules, stages)
     (output / "summary.json").unlink(missing_ok=True)  # an earlier one must not vouch for a part of these files
     if labelled:
         evaluation.write_scenes(output / "scenes.csv")
@@ -88,7 +88,7 @@ def evaluate(
     notes += earlier_files(
         output, ["scenes.csv", "report.html"] * bool(labelled) + ["submission.pkl"] * bool(team) + [TESTED] * tested
     )
-    write_summary(output, evaluation.summary() | {"fitness": asdict(fitness)})
+    write_summary(output, evaluation.summary() | {"fitness": fitness and asdict(fitness)})
     shutil.rmtree(output / UNFINISHED)
     return evaluation
 
@@ -159,7 +159,7 @@ def left_out(dataset: Dataset, must_be_whole: bool) -> list[str]:
     return [f"Some input was left out of the dataset, and so of these figures: see {path}."] * bool(problems)
 
 
-def _caveats(dataset: Dataset, checkpoint: Checkpoint, seen: int) -> list[str]:
+def _caveats(dataset: Dataset, checkpoint: PlanningWeights, seen: int) -> list[str]:
     kind, sources = dataset.manifest.kind, {run.source for run in checkpoint.trained_on}
     notes = []
     if seen:
@@ -167,6 +167,8 @@ def _caveats(dataset: Dataset, checkpoint: Checkpoint, seen: int) -> list[str]:
             f"The weights were trained on the logs of {seen} of these {len(dataset)} scenes, "
             "so the figures are better than they would be on new data."
         )
+    if isinstance(checkpoint, OnnxPolicy) and checkpoint.inputs.keys() & {"earlier_strip", "set_speed"}:
+        notes.append("A dataset has no earlier strips or set speeds, so the model got black ones and the default.")
     if kind == "sim":
         notes.append("These are the simulator's scenes. Their scores cannot be compared with NAVSIM's.")
     if sources and kind not in sources:
@@ -179,18 +181,18 @@ def _caveats(dataset: Dataset, checkpoint: Checkpoint, seen: int) -> list[str]:
 
 
 def _measure_all(
-    proposer: Proposer, dataset: Dataset, baselines: list[str], metric: Metric | None, unfinished: Path
+    policy: EvaluatedPolicy, dataset: Dataset, baselines: list[str], metric: Metric | None, unfinished: Path
 ) -> Measures:
     manifest = dataset.manifest
-    identity = hashlib.sha256(manifest.to_json() + repr((dataset.tokens, proposer.heads, proposer.weights)).encode())
-    identity.update(f"{digest(proposer)} {metric}".encode())
+    identity = hashlib.sha256(manifest.to_json() + repr(dataset.tokens).encode())
+    identity.update(f"{policy.identity} {metric}".encode())
     batches = []
     for start in progress(range(0, len(dataset), BATCH), "Evaluating"):
         path = unfinished / f"{identity.hexdigest()[:16]}-{start}.npz"
         if not path.exists():
             samples = [dataset[index] for index in range(start, min(start + BATCH, len(dataset)))]
             with atomic_path(path) as partial:
-                np.savez(partial, **cast(Any, measure(proposer, samples, baselines, manifest.vehicle, metric)))
+                np.savez(partial, **cast(Any, measure(policy, samples, baselines, manifest.vehicle, metric)))
         with np.load(path) as saved:
             batches.append(dict(saved))
     return {key: np.concatenate([batch[key] for batch in batches]) for key in batches[0]}

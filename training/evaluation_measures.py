@@ -11,9 +11,9 @@ from emplan_ros.core.geometry import Array
 from emplan_ros.core.plan import WAYPOINT_TIMES
 from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.dataset import Dataset, Sample
-from emplan_ros.policy.proposer import Proposer
 from emplan_ros.scoring import aggregation, explain, known_scores, score
 from emplan_ros.scoring.metric import Metric
+from emplan_ros.training.evaluated_policy import EvaluatedPolicy
 
 Measures: TypeAlias = dict[str, Array]  # by "driver.measure", with a row for each scene
 
@@ -33,18 +33,20 @@ ERRORS = {**{f"error_{seconds}s_m": f"{seconds} s" for seconds in HORIZONS_S}, "
 
 
 def measure(
-    proposer: Proposer, samples: Sequence[Sample], baselines: Sequence[str], vehicle: Vehicle, metric: Metric | None
+    policy: EvaluatedPolicy,
+    samples: Sequence[Sample],
+    baselines: Sequence[str],
+    vehicle: Vehicle,
+    metric: Metric | None,
 ) -> Measures:
     """Scores from 0 to 100, NaN where a sample's scene does not tell, and errors where they have an expert.
 
     The drivers are `planner`, `best` (of its candidates, in hindsight), `constant_velocity`, and the `baselines`,
     which are fields of a sample. EPDMS depends on other scenes too, so it is left as an `outcome` for `finish_epdms`.
     """
-    device, every = proposer.policy.anchors.device, np.arange(len(samples))
+    device, every = policy.device, np.arange(len(samples))
     strips, status = (np.stack([getattr(sample, part) for sample in samples]) for part in ("strip", "status"))
-    with torch.no_grad():
-        poses, _, rewards = proposer(torch.from_numpy(strips).to(device), torch.from_numpy(status).to(device))
-    candidates, rewards = poses.cpu().numpy(), rewards.cpu().numpy()
+    candidates, rewards = policy(strips, status)
     finite = np.isfinite(candidates).all((1, 2, 3)) & np.isfinite(rewards).all(1)
     if not finite.all():
         raise InputError(f"The policy's output for {samples[finite.argmin()].token} is not finite. Train it again.")

@@ -11,6 +11,7 @@ from emplan_ros.core.stamps import SECOND
 from emplan_ros.dataset import Dataset
 from emplan_ros.policy.checkpoint import Checkpoint, TrainingRun
 from emplan_ros.policy.fitness import Fitness, HeldOutError
+from emplan_ros.policy.onnx_policy import PlanningWeights
 
 if TYPE_CHECKING:
     from emplan_ros.logs.bags.identity import Identity
@@ -51,7 +52,7 @@ def tested_fitness(checkpoint: Checkpoint, parts: Iterable[Judged]) -> Fitness:
     return Fitness(round(top_speed, 2), real_s, HeldOutError(real, *(round(float(each), 3) for each in figures)))
 
 
-def seen_in_training(dataset: Dataset, checkpoint: Checkpoint) -> Array:
+def seen_in_training(dataset: Dataset, checkpoint: PlanningWeights) -> Array:
     """For each sample, whether the weights were trained on its log."""
     trained = {log for run in checkpoint.trained_on for log in run.logs}
     if dataset.manifest.kind == "bag":  # which may have been renamed or cut since

@@ -44,10 +44,12 @@ def doctor(
         from emplan_ros.core.device import choose_device
         from emplan_ros.planning.planner import tuned_segmenter
         from emplan_ros.policy.checkpoint import Checkpoint
+        from emplan_ros.policy.onnx_policy import load_weights
 
-        checkpoint = Checkpoint.load(weights)
-        rig, size = checkpoint.rig, checkpoint.policy.config.strip_size
-        segment, caveat = tuned_segmenter(checkpoint.policy, choose_device("cpu")), checkpoint.caveat
+        checkpoint = load_weights(weights)
+        rig, size, caveat = checkpoint.rig, checkpoint.strip_size, checkpoint.caveat
+        if isinstance(checkpoint, Checkpoint):
+            segment = tuned_segmenter(checkpoint.policy, choose_device("cpu"))
     choices = Choices(cameras or (), odometry, route)
     new_examination = partial(Examination, rig=rig, strip_size=size, calibration=Calibration.load(calibration))
     claim_folder(output, "doctor", writes=["strip.png"])

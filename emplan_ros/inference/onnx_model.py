@@ -10,6 +10,7 @@ import numpy as np
 import onnxruntime
 import torch
 
+from emplan_ros.core.device import choose_device
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.geometry import Array
 from emplan_ros.core.pace import TOWN_SPEED
@@ -32,7 +33,8 @@ class OnnxInference:
         try:
             self._session = onnxruntime.InferenceSession(str(policy.path), session_options(threads), providers)
             self._session.disable_fallback()  # or an error in a run would move it to the CPU without a word
-            self(np.zeros((*policy.strip_size[::-1], 3), np.uint8), np.eye(8, dtype=np.float32)[1])
+            black, forward = np.zeros((*policy.strip_size[::-1], 3), np.uint8), np.eye(8, dtype=np.float32)[1]
+            self.candidates = len(self(black, forward).poses)
         except InputError:
             raise
         except Exception as error:  # ONNX Runtime's errors have no common class
@@ -47,6 +49,8 @@ class OnnxInference:
             raise InputError(f"{self._passed_over}. Check its CUDA and cuDNN libraries, or use the device cpu.")
         if self._passed_over:
             say(f"{self._passed_over}, so {self.provider} runs the policy. Check its libraries.")
+        # For decoding and scoring. ONNX Runtime may have a GPU that torch has not.
+        self.device = choose_device(device if self.on_gpu and torch.cuda.is_available() else "cpu")
 
     def __str__(self) -> str:
         return "; ".join(filter(None, [f"ONNX Runtime {onnxruntime.__version__}, {self.provider}", self._passed_over]))

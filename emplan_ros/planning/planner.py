@@ -81,8 +81,7 @@ class Planner:
         self.segment: Segment | None = None
         if isinstance(checkpoint, OnnxPolicy):
             self.infer = OnnxInference(checkpoint, str(device), threads, say)
-            # ONNX Runtime may have a GPU that torch has not. Only the decoding is then left to the CPU.
-            self.device = choose_device(device if self.infer.on_gpu and torch.cuda.is_available() else "cpu")
+            self.device = self.infer.device
             self._told_speed = "set_speed" in checkpoint.inputs
         else:
             self.device = choose_device(device)

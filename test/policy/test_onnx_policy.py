@@ -113,7 +113,7 @@ def test_a_model_of_ltfs_shape_gets_the_papers_strip_from_0_to_1(ltf):
     assert plan.poses[-1] == pytest.approx([20, 0.8, 0], abs=1e-3)
 
 
-def test_it_is_replayed_examined_evaluated_and_driven_but_not_trained(ltf, emplan, tmp_path, capsys):
+def test_it_is_replayed_examined_and_evaluated_but_not_trained(ltf, emplan, tmp_path, capsys):
     def summary(folder):
         return json.loads((tmp_path / folder / "summary.json").read_text())
 
@@ -121,7 +121,11 @@ def test_it_is_replayed_examined_evaluated_and_driven_but_not_trained(ltf, empla
     assert emplan("replay", bag, "--weights", ltf, "--no-video", "-o", tmp_path / "replay") == 0
     [found] = summary("replay")["checkpoints"]
     assert (found["plans"], found["stops"], found["errors"]["at_4s"]["along_m"]) == (11, {}, pytest.approx(0, abs=1e-3))
+    assert emplan("doctor", bag, "--weights", ltf, "-o", tmp_path / "doctor") == 0
     assert emplan("prepare", "bag", bag, "--weights", ltf, "--rate", 1, "-o", tmp_path / "set") == 0
+    assert emplan("evaluate", tmp_path / "set", "--weights", ltf, "-o", tmp_path / "evaluate") == 0
+    error_m = summary("evaluate")["error_4s_m"]
+    assert error_m == pytest.approx(found["errors"]["at_4s"]["displacement_m"], rel=0.2)
     assert emplan("train", tmp_path / "set", "--recipe", "adapt", "--weights", ltf, "-o", tmp_path / "run") == 2
     assert "only plans" in capsys.readouterr().err
 
