@@ -15,6 +15,7 @@ from emplan_ros.core.files import atomic_path
 from emplan_ros.core.geometry import Array
 from emplan_ros.core.intervals import Estimate, estimate
 from emplan_ros.core.observation import Command
+from emplan_ros.core.tables import as_cell
 from emplan_ros.dataset import Dataset
 from emplan_ros.reports.overlay import COMPARED, DRIVEN, PLANNED, draw_paths
 from emplan_ros.reports.page import write_page
@@ -247,5 +248,4 @@ def write_csv(path: Path, columns: Mapping[str, Sequence[object]]) -> None:
 def _cell(value: object) -> object:
     if isinstance(value, float):
         return "" if np.isnan(value) else f"{value:.6g}"
-    # A spreadsheet would run such a name as a formula.
-    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
+    return as_cell(value)

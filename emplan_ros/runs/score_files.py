@@ -16,6 +16,7 @@ import numpy as np
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.files import atomic_path
 from emplan_ros.core.geometry import Array
+from emplan_ros.core.tables import as_cell
 from emplan_ros.scoring.aggregation import STAGES
 
 HEADINGS = {
@@ -114,7 +115,7 @@ def csv_rows(token: str, table: Array, several: bool = False) -> str:
     """Without the running index. NaN is an empty cell."""
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(
-        [token, *[number if token not in SUMMARY_ROWS else ""] * several, True, *map(_cell, values)]
+        [as_cell(token), *[number if token not in SUMMARY_ROWS else ""] * several, True, *map(_cell, values)]
         for number, values in enumerate(table.tolist())
     )
     return text.getvalue()

@@ -4,7 +4,7 @@ import re
 import statistics
 from collections import deque
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
 import cv2
@@ -157,6 +157,7 @@ class VideoStream:
         return missing >= _NUMBERS_REPEAT or 0 < (number or 0) <= missing
 
 
+@lru_cache(maxsize=32)  # as every image's format is asked about
 def _codec(description: str) -> str | None:
     """FFmpeg's name for it."""
     if re.search(r"[hx]\.?264", description, re.IGNORECASE):
