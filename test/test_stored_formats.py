@@ -1,7 +1,7 @@
 """Datasets and checkpoints of format 1 open whole.
 
 The code of commit 1f9cdab wrote format_1/dataset (`emplan prepare sim --split val --samples 3`), and gave the values
-in format_1/expected.json for it and for the bundled weights. Never make either again with later code.
+in format_1/expected.json for it and for checkpoint.safetensors. Never make any of them again with later code.
 """
 
 import json
@@ -61,6 +61,6 @@ def test_a_dataset_opens_whole(expected):
 
 
 def test_a_checkpoint_opens_whole_and_gives_the_same_outputs(expected):
-    checkpoint = Checkpoint.load("sim")
+    checkpoint = Checkpoint.load(FOLDER / "checkpoint.safetensors")
     assert_holds(checkpoint, expected["checkpoint"])
     np.testing.assert_allclose(outputs(checkpoint, Dataset(FOLDER / "dataset")), expected["outputs"], atol=2e-3)
