@@ -90,3 +90,15 @@ def tiny_behavior(emplan, tiny_behavior_recipe, sim_lessons, tmp_path_factory):
     run = tmp_path_factory.mktemp("behavior") / "run"
     assert emplan("train", *sim_lessons.values(), "--recipe", tiny_behavior_recipe, "-o", run) == 0
     return run / "weights.safetensors"
+
+
+@pytest.fixture(scope="session")
+def dinov2():
+    """The pretrained part of the `road` weights. It downloads on the first run."""
+    from emplan_ros.core.errors import InputError
+    from emplan_ros.policy.segmenter import download
+
+    try:
+        return download()
+    except InputError:
+        pytest.skip("needs Hugging Face, or its cache")

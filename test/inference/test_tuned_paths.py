@@ -6,7 +6,7 @@ import torch
 
 from emplan_ros.core.device import capturing
 from emplan_ros.dataset import Dataset
-from emplan_ros.inference import cuda
+from emplan_ros.inference import cuda, graph
 from emplan_ros.planning.planner import Planner
 from emplan_ros.policy.checkpoint import Checkpoint
 from emplan_ros.policy.reward import log_scores, reward
@@ -82,10 +82,10 @@ def test_where_the_fused_convolution_fails_the_network_runs_without_it_and_says_
 @pytest.mark.cuda
 def test_an_old_graph_in_a_reference_cycle_does_not_break_a_capture():
     def graph_of(work):
-        graph = torch.cuda.CUDAGraph()
-        with capturing(graph):
+        captured = torch.cuda.CUDAGraph()
+        with capturing(captured):
             work()
-        return graph
+        return captured
 
     count = torch.zeros(1, device="cuda")
     cycle = [graph_of(lambda: count.add_(1))]
@@ -98,7 +98,7 @@ def test_an_old_graph_in_a_reference_cycle_does_not_break_a_capture():
 @pytest.mark.cuda
 def test_without_triton_it_is_a_plain_graph_and_says_so(untrained_weights, monkeypatch):
     checkpoint, said = Checkpoint.load(untrained_weights), []
-    monkeypatch.setattr(cuda, "find_spec", lambda name: None)
+    monkeypatch.setattr(graph, "find_spec", lambda name: None)
     inputs = np.full((96, 384, 3), 90, np.uint8), np.ones(8, np.float32)
     poses = Planner(checkpoint, "cuda", say=said.append).infer(*inputs)[0]
     np.testing.assert_allclose(poses, Planner(checkpoint, "cpu").infer(*inputs)[0], atol=0.05)
