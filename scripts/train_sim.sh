@@ -1,20 +1,32 @@
 #!/bin/sh
-# Remake the bundled `sim` weights: about 70 minutes on one CPU core. Run it again to resume.
+# Remake the bundled `sim` weights, on one CPU core. Run it again to resume.
+# Usage: train_sim.sh MAPS [OUTPUT], where MAPS is the folder of training maps that docs/simulation.md lists.
 set -eu
-mkdir -p "${1:-out/sim}"
-cd "${1:-out/sim}"
+maps=$(realpath "${1:?Give the folder of training maps that docs/simulation.md lists.}")
+mkdir -p "${2:-out/sim}"
+cd "${2:-out/sim}"
 export OMP_NUM_THREADS=1
+record() { emplan prepare sim --workers "${WORKERS:-1}" "$@"; }
 
-emplan prepare sim --split val --samples 500 -o val
-emplan prepare sim --seed 1 --samples 12000 -o expert1
-emplan prepare sim --seed 2 --samples 36000 -o expert2
-emplan train expert1 expert2 val --recipe sim -o first max_steps=2200 validation.every=1100
+record --split val --samples 500 -o val
+record --seed 1 --samples 28000 -o towns
+record --seed 2 --samples 14000 --map "$maps" -o cities
+emplan train towns cities val --recipe sim -o first max_steps=2000 validation.every=1000
 
 # The policy drives and the expert labels. These samples count twice.
-emplan prepare sim --seed 3 --samples 8000 --weights first/weights.safetensors -o corrections
-set -- expert1 expert2 corrections corrections val
+record --seed 3 --samples 5000 --weights first/weights.safetensors -o town_corrections
+record --seed 4 --samples 3500 --weights first/weights.safetensors --map "$maps" -o city_corrections
+set -- towns cities town_corrections town_corrections city_corrections city_corrections val
 emplan train "$@" --recipe sim --weights first/weights.safetensors -o stage1 \
-    max_steps=3800 learning_rate=5e-3 seed=1 validation.every=1900
-emplan train "$@" --recipe sim2 --weights stage1/weights.safetensors -o stage2 seed=2
+    max_steps=4400 learning_rate=5e-3 seed=1 validation.every=2200
+
+# Once more. The reward's weights that give the best PDMS make a car that waits too long, so they are set here.
+record --seed 5 --samples 7000 --weights stage1/weights.safetensors -o more_corrections
+set -- "$@" more_corrections more_corrections more_corrections more_corrections
+reward="reward.imitation=0.3 validation.tune_reward=false"
+emplan train "$@" --recipe sim --weights stage1/weights.safetensors -o corrected $reward \
+    max_steps=1800 learning_rate=3e-3 seed=2 validation.every=1800
+emplan train "$@" --recipe sim2 --weights corrected/weights.safetensors -o stage2 $reward \
+    max_steps=200 learning_rate=4e-4 seed=3
 
 echo "To bundle them: cp $PWD/stage2/weights.safetensors emplan_ros/policy/sim.safetensors"

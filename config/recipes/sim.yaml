@@ -8,6 +8,6 @@ weight_decay: 0.05
 losses: {trajectory: 4}
 targets: {nearest_anchors: 3}
 labels: {candidates: 32}
-augment: {drop_acceleration: 0.5, drop_motion: 0.03}
+augment: {drop_acceleration: 0.1, drop_motion: 0.02}
 validation: {samples: 500, tune_reward: true}
 machine: {micro_batch: 32}

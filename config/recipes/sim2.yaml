@@ -8,6 +8,6 @@ freeze_batch_norm: true
 losses: {trajectory: 4, reward: 1, kto: 1}
 targets: {nearest_anchors: 3}
 labels: {candidates: 64}
-augment: {drop_acceleration: 0.5, drop_motion: 0.03}
+augment: {drop_acceleration: 0.1, drop_motion: 0.02}
 validation: {samples: 500, every: 400, tune_reward: true}
 machine: {micro_batch: 32}

@@ -31,6 +31,7 @@ def drive(
     lidar: Annotated[bool, Option("--lidar", help="Fit a LiDAR, for the planner's obstacle check.")] = False,
     speed_limit: Annotated[float | None, Option(min=0.5, help="The planner's, in m/s.")] = None,
     cruise_speed: Annotated[float | None, Option(help="The planner's, in m/s. For `road`, by default 11.1.")] = None,
+    rate: Annotated[float | None, Option(min=2, help="Plans a second, at most. [default: 10, as the cameras]")] = None,
     look: Annotated[str, Option(help="day, or one that `prepare sim` never shows: dusk, haze, night.")] = "day",
     record: Annotated[
         bool, Option("--record", help="Write each route as a bag, with a LiDAR: 2 to 4 MB a second.")
@@ -62,5 +63,6 @@ def drive(
         lidar,
         speed_limit,
         cruise_speed,
+        rate,
     )
     print(closing_words(output, drive_routes(output, settings, routes, videos, device, workers, record)))

@@ -188,7 +188,7 @@ class SimulatorNode(Node):  # type: ignore[misc]
     def _sense(self) -> None:
         trial, self._since = self._trial, time.monotonic()
         self._tick()
-        self._send("/tf", self._messages.tf(trial.stamp_ns, trial.world.state.pose))
+        self._send("/tf", self._messages.tf(trial.stamp_ns, trial.world.odometry.pose))
         for topic, message in trial.readings(self._messages):
             self._send(topic, message)
         if self.count_subscribers("/sim/traffic"):

@@ -6,23 +6,27 @@ from functools import lru_cache, partial
 from pathlib import Path
 
 from emplan_ros.core.errors import InputError
+from emplan_ros.core.rig import Rig
 from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.dataset.manifest import Manifest
 from emplan_ros.dataset.sample import Sample, Split
 from emplan_ros.dataset.writer import Report, write_dataset
 from emplan_ros.planning.planner import Planner
 from emplan_ros.policy.checkpoint import Checkpoint
+from emplan_ros.policy.config import PRESETS
 from emplan_ros.policy.model import digest
 from emplan_ros.sim.course import Course
-from emplan_ros.sim.maps import load_town
+from emplan_ros.sim.maps import load_town, map_files
 from emplan_ros.sim.recording import lessons
-from emplan_ros.sim.recording.recorder import STRIP_SIZE, Recorder
-from emplan_ros.sim.rig import behavior_rig, sim_rig
-from emplan_ros.sim.routes import drive_seeds, seeded_course
+from emplan_ros.sim.recording.recorder import Recorder
+from emplan_ros.sim.recording.road import RoadRecorder
+from emplan_ros.sim.rig import behavior_rig, road_rig, sim_rig
+from emplan_ros.sim.routes import drive_seeds, on_maps, seeded_course
 
 # Training takes many variations of each moment; the other splits take moments a few seconds apart.
 SAMPLES_A_DRIVE: dict[Split, int] = {"train": 500, "val": 50, "test": 50}
 LESSONS_A_DRIVE: dict[Split, int] = {"train": 400, "val": 100, "test": 50}
+_PRESETS: dict[str, tuple[type[Recorder], Rig]] = {"small": (Recorder, sim_rig()), "road": (RoadRecorder, road_rig())}
 
 
 def prepare_sim(
@@ -35,6 +39,7 @@ def prepare_sim(
     workers: int | None = None,
     behavior: bool = False,
     lidar: bool = False,
+    preset: str | None = None,
 ) -> Report:
     """With `weights`, that policy drives and the expert only labels. With `behavior`, the labels are decisions."""
     if behavior and weights:
@@ -45,22 +50,31 @@ def prepare_sim(
         raise InputError(f"The {split} split is the expert's own driving. Leave out --weights, or use --split train.")
     most = (LESSONS_A_DRIVE if behavior else SAMPLES_A_DRIVE)[split]
     counts = [min(most, samples - first) for first in range(0, samples, most)]
-    drives = dict(zip(drive_seeds(split, seed, len(counts)), counts, strict=True))
-    policy = _identity(weights) if weights else None
-    if map_path:
-        load_town(map_path)  # a bad map is refused before anything is written
-    town = hashlib.sha256(map_path.read_bytes()).hexdigest()[:16] if map_path else None
+    drives = on_maps(drive_seeds(split, seed, len(counts)), map_path)
+    if preset and (weights or behavior):
+        raise InputError("--weights and --behavior each say what to record. Leave out --preset.")
+    policy, preset = _identity(weights) if weights else (None, preset or "small")
+    towns = [_map_identity(file) for file in map_files(map_path)] if map_path else []
+    town = " ".join(towns) or None
     settings: dict[str, object] = {"samples": samples, "split": split, "seed": seed, "weights": policy, "map": town}
-    sources = (f"map {town}",) if town else tuple(f"town {each}" for each in drives)
+    sources = tuple(f"map {each}" for each in towns) or tuple(f"town {each}" for each, _ in drives)
     if behavior:
         settings |= {"lidar": lidar, "frame_period_s": lessons.FRAME_PERIOD_S}
         manifest = Manifest("sim", behavior_rig(), lessons.STRIP_SIZE, Vehicle(), sources, settings)
         record = partial(_record_lessons, lidar)
     else:
-        manifest = Manifest("sim", sim_rig(), STRIP_SIZE, Vehicle(), sources, settings)
-        record = partial(_record, weights, policy)
-    jobs = {f"drive {each}": partial(record, each, split, count, map_path) for each, count in drives.items()}
+        manifest = Manifest("sim", _PRESETS[preset][1], PRESETS[preset].input_size, Vehicle(), sources, settings)
+        record = partial(_record, preset, weights, policy)
+    jobs = {
+        f"drive {each}": partial(record, each, split, count, file)
+        for (each, file), count in zip(drives, counts, strict=True)
+    }
     return write_dataset(output, manifest, jobs, workers)
+
+
+def _map_identity(path: Path) -> str:
+    load_town(path)  # a bad map is refused before anything is written
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:16]
 
 
 def _course(seed: int, map_path: Path | None) -> Course:
@@ -72,19 +86,21 @@ def _record_lessons(lidar: bool, seed: int, split: Split, count: int, map_path: 
 
 
 def _record(
-    weights: str | None, identity: str | None, seed: int, split: Split, count: int, map_path: Path | None
+    preset: str, weights: str | None, identity: str | None, seed: int, split: Split, count: int, map_path: Path | None
 ) -> Iterator[Sample]:
-    recorder = Recorder(_course(seed, map_path))
+    recorder = _PRESETS[preset][0](_course(seed, map_path))
     if split != "train":
         return recorder.held_out(split, count)
     return recorder.training(count, _planner(weights, identity) if weights else None)
 
 
-def _identity(weights: str) -> str:
+def _identity(weights: str) -> tuple[str, str]:
+    """Their digest, and the preset whose samples they learn from."""
     checkpoint = Checkpoint.load(weights)
-    if checkpoint.rig != sim_rig() or checkpoint.policy.config.strip_size != STRIP_SIZE:
+    preset = "road" if checkpoint.policy.config.segmenter else "small"
+    if checkpoint.rig != _PRESETS[preset][1] or checkpoint.policy.config.strip_size != PRESETS[preset].strip_size:
         raise InputError(f"{weights} was not trained on the simulator's cameras. Train on `emplan prepare sim` first.")
-    return digest(checkpoint.policy)[:16]
+    return digest(checkpoint.policy)[:16], preset
 
 
 @lru_cache(maxsize=1)

@@ -36,7 +36,7 @@ def cast_extra(stage: Stage) -> dict[Stretch, Script]:
         if stretch.entry is lane and (lane.has_left or lane.has_right) and lane.length > 85 and stretch.place > 0:
             for kind in waiting:
                 scenario, along, needed = kind
-                if scenario is _car_to_overtake and not lane.has_left:
+                if scenario is _car_to_overtake and not (lane.has_left and course.town.inwards > 0):
                     continue
                 if stretch.place + along + needed < course.length and room(stretch.place + along) >= needed:
                     scripts[stretch] = scenario(stage, stretch)
@@ -70,7 +70,7 @@ def _emergency_vehicle(stage: Stage, stretch: Stretch) -> Script:
         libsumo.vehicle.setMaxSpeed(str(ambulance.id), _AMBULANCE_SPEED)
         libsumo.vehicle.setSpeedFactor(str(ambulance.id), _SPEEDING)
         libsumo.vehicle.setPreviousSpeed(str(ambulance.id), _ARRIVING_SPEED)
-        # SUMO would keep it behind an ego that has moved over. `give_way` still heeds the ego's real outline.
+        # SUMO would keep it behind an ego that has moved over. `brake_for_hazards` still heeds the ego's real outline.
         libsumo.vehicle.setParameter(str(ambulance.id), "carFollowModel.ignoreIDs", EGO)
         end = stretch.place + stretch.exit.length + 20
         yield from _clear_lane(stage, stretch, ambulance, lambda car: stage.gap(car) < 0, end)

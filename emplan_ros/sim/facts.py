@@ -44,7 +44,7 @@ class Facts:
         along, left = leg.locate(state)
         arcs = along + np.arange(-_BEHIND_M, _AHEAD_M)
         points, headings = leg.at(arcs), np.interp(arcs, leg.arcs, leg.headings)
-        cars = state.actors[state.actors.kinds != Kind.PEDESTRIAN]
+        cars = state.actors[(state.actors.kinds != Kind.PEDESTRIAN) & state.actors.on_road]
         centres = cars.poses[:, 0] + 1j * cars.poses[:, 1]
         nearest = np.abs(centres[:, None] - points).argmin(1)
         offsets = (centres - points[nearest]) * np.exp(-1j * headings[nearest])

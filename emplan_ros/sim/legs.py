@@ -17,10 +17,10 @@ from emplan_ros.sim.town import Lane, Link, Town, every_metre
 SIGHT_M = 45.0  # lights and give-way lines are heeded from here
 OVERSHOOT_M = 3.0  # a car that stands this far past a line has not run it
 _JUNCTION_SPEED, _GIVE_WAY_SPEED = 7.5, 5.0
-_COMMAND_SHOWS_M = 12  # before a junction. Until then a turn is unknown, so every junction is approached alike
+COMMAND_SHOWS_M = 12  # before a junction. Until then a turn is unknown, so every junction is approached alike
 _LATERAL_ACCELERATION, _SLOWING = 2.2, 1.3  # m/s²
 _BRAKING = {Light.RED: 6.5, Light.YELLOW: 2.1, Light.GREEN: 3.0, Light.NONE: 3.0}  # the most that a stop is worth
-_PAD_M = 80  # of straight line at both ends
+_PAD_M = 120  # of straight line at both ends
 _OFF_THE_KERB_M = 0.2
 _SMOOTHING_M = 3.0  # also cuts bends a little, which makes up for the front's swinging wide
 
@@ -32,6 +32,7 @@ class Gate:
     at: float  # metres along the leg
     stop_line: int | None  # index among the town's
     yields_to: frozenset[str]
+    minor: bool = False  # it has a give-way line
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +44,7 @@ class Leg:
     headings: Array  # [N] unwrapped
     speeds: Array  # [N] for an empty road
     limits: Array  # [N] of the road
+    bends: Array  # [N] the speed that the line's curvature allows
     gates: list[Gate]
 
     @classmethod
@@ -53,7 +55,7 @@ class Leg:
             np.vstack([_beyond(first, -_PAD_M), *(lane.centre for lane in lanes), _beyond(lanes[-1], _PAD_M)])
         )
         points = gaussian_filter1d(points, _SMOOTHING_M, mode="nearest")
-        points += _OFF_THE_KERB_M * 1j * np.gradient(points)
+        points += town.inwards * _OFF_THE_KERB_M * 1j * np.gradient(points)
         arcs = arc_lengths(np.column_stack([points.real, points.imag]))
         headings = np.unwrap(np.angle(np.gradient(points)))
         limits, caps = np.full(len(points), _limit(first)), np.full(len(points), np.inf)
@@ -66,14 +68,14 @@ class Leg:
                 line = next((at for at, line in enumerate(town.stop_lines) if line.lane is lane), None)
                 if line is not None or len(town.exits(lane.edge)) > 1 or (link and link.yields_to):
                     at = float(np.interp(end, np.arange(len(arcs)), arcs))
-                    gates.append(Gate(at, line, frozenset(link.yields_to if link else ())))
-                    caps[int(end) - _COMMAND_SHOWS_M : int(end) - _COMMAND_SHOWS_M // 2] = _JUNCTION_SPEED
-                    if line is not None and not town.stop_lines[line].signal:
-                        caps[int(end) - _COMMAND_SHOWS_M : int(end) - _COMMAND_SHOWS_M // 2] = _GIVE_WAY_SPEED
+                    minor = line is not None and not town.stop_lines[line].signal
+                    gates.append(Gate(at, line, frozenset(link.yields_to if link else ()), minor))
+                    approach = slice(int(end) - COMMAND_SHOWS_M, int(end) - COMMAND_SHOWS_M // 2)
+                    caps[approach] = np.minimum(caps[approach], _GIVE_WAY_SPEED if minor else _JUNCTION_SPEED)
         bends = _LATERAL_ACCELERATION / np.maximum(np.abs(np.gradient(headings, arcs)), 1e-4)
-        squared = np.minimum(np.minimum(limits, caps) ** 2, np.maximum(bends, 4))
-        squared = np.minimum.accumulate((squared + 2 * _SLOWING * arcs)[::-1])[::-1] - 2 * _SLOWING * arcs
-        return cls(begins, place - _PAD_M, points, arcs, headings, np.sqrt(squared), limits, gates)
+        bends = np.sqrt(np.maximum(bends, 4))
+        speeds = slowed_in_time(np.minimum(np.minimum(limits, caps), bends), arcs)
+        return cls(begins, place - _PAD_M, points, arcs, headings, speeds, limits, bends, gates)
 
     def locate(self, state: State) -> tuple[float, float]:
         """The rear axle's metres along the leg, and to its left."""
@@ -96,6 +98,12 @@ class Leg:
                 if closed and state.ego.speed**2 < 2 * _BRAKING[light] * room:
                     return gate
         return None
+
+
+def slowed_in_time(speeds: Array, arcs: Array) -> Array:
+    """The highest speeds that keep under these with gentle braking."""
+    squared = np.minimum.accumulate((speeds**2 + 2 * _SLOWING * arcs)[::-1])[::-1] - 2 * _SLOWING * arcs
+    return np.asarray(np.sqrt(squared))
 
 
 def _limit(lane: Lane) -> float:

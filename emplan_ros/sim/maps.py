@@ -18,21 +18,30 @@ from emplan_ros.core.geometry import Array, rotate
 from emplan_ros.sim.town import Town, read_town
 
 STREET_SPEED, AVENUE_SPEED = 30 / 3.6, 40 / 3.6  # m/s with one lane each way, and with more
+TOP_SPEED = 90 / 3.6
 GRID = 4  # streets each way
 Node: TypeAlias = tuple[int, int]
 
 _COMMON = "--xml-validation never --offset.disable-normalization --no-turnarounds --default.connection.cont-pos 0"
-_PAVEMENTS = "--sidewalks.guess --sidewalks.guess.max-speed 20 --default.sidewalk-width 3 --crossings.guess"
+_PAVEMENTS = "--sidewalks.guess --crossings.guess"
 _TURNS = "--junctions.internal-link-detail 12 --junctions.limit-turn-speed 2.5"
-_GENERATED = f"--default.lanewidth 3.5 --default.junctions.radius 9 {_TURNS}"
+_GENERATED = f"--sidewalks.guess.max-speed {TOP_SPEED + 1} {_TURNS}"
 _OPENDRIVE = f"--geometry.remove --opendrive.curve-resolution 1 {_TURNS}"
+_OPENDRIVE += " --sidewalks.guess.max-speed 20 --default.sidewalk-width 3"
+_SUFFIXES = (".xodr", ".xml", ".xodr.gz", ".xml.gz")
+_LEFT_HAND, _FAST_RING, _TIGHT_CORNER, _PARKING = 0.25, 0.25, 0.5, 0.45  # shares of towns, junctions and roads
+_PARKING_LANE_M = 2.3
 
 
 @lru_cache(maxsize=2)
 def generate_town(seed: int) -> Town:
-    """A warped grid of streets and avenues, about 400 m across, with a few roads missing and round outer corners."""
+    """A warped grid of streets and avenues, with a few roads missing and round outer corners.
+
+    Most are about 400 m across. Some are twice that, inside a fast ring road.
+    """
     random = np.random.default_rng(seed)
-    lines = np.cumsum(random.uniform(115, 160, (2, GRID)), axis=1)
+    ring_speed = random.uniform(50 / 3.6, TOP_SPEED) if random.random() < _FAST_RING else None
+    lines = np.cumsum(random.uniform(115, 160, (2, GRID)), axis=1) * (2 if ring_speed else 1)
     places = {
         (i, j): np.array([lines[0, i], lines[1, j]]) + random.uniform(-14, 14, 2)
         for i, j in itertools.product(range(GRID), repeat=2)
@@ -40,43 +49,65 @@ def generate_town(seed: int) -> Town:
     lanes = random.choice([1, 2], (2, GRID), p=[0.55, 0.45])  # of each road along x, and along y
     lanes[:, [0, -1]] = lanes[0, 0]  # the outer roads are one ring
     roads = _roads(random)
-    kerb_lane_m = random.uniform(3.7, 4.4)  # with its gutter
+    lane_m = random.choice([3.2, 3.5])
+    kerb_lane_m = lane_m + random.choice([0, random.uniform(0.2, 0.9)])  # with its gutter, if it has one
     edges = []
     for chain in roads:
         axis = int(chain[0][0] == chain[1][0])
         count = lanes[axis, chain[0][1 - axis]]
-        speed = STREET_SPEED if count == 1 else AVENUE_SPEED
+        on_ring = chain[0][1 - axis] in (0, GRID - 1)
+        speed = (on_ring and ring_speed) or (STREET_SPEED if count == 1 else AVENUE_SPEED)
         shape = _shape([places[node] for node in chain], random)
         # The ring goes straight through its junctions, so it is always the main road there.
-        priority = 9 if chain[0][1 - axis] in (0, GRID - 1) else 2 * count + axis
+        priority = 9 if on_ring else 2 * count + axis
         for (start, *_, end), points in ((chain, shape), (chain[::-1], shape[::-1])):
+            parking = int(speed <= AVENUE_SPEED and random.random() < _PARKING)
+            shoulder = f'<lane index="0" width="{_PARKING_LANE_M}" disallow="all"/>' * parking
             edges.append(
-                f'<edge id="{_name(start)}{_name(end)}" from="{_name(start)}" to="{_name(end)}" numLanes="{count}" '
-                f'speed="{speed}" priority="{priority}" shape="{" ".join(f"{x:.2f},{y:.2f}" for x, y in points)}">'
-                f'<lane index="0" width="{kerb_lane_m:.2f}"/></edge>'
+                f'<edge id="{_name(start)}{_name(end)}" from="{_name(start)}" to="{_name(end)}" '
+                f'numLanes="{count + parking}" width="{lane_m}" speed="{speed}" priority="{priority}" '
+                f'shape="{" ".join(f"{x:.2f},{y:.2f}" for x, y in points)}">'
+                f'{shoulder}<lane index="{parking}" width="{kerb_lane_m:.2f}"/></edge>'
             )
     nodes = [
         f'<node id="{_name(node)}" x="{places[node][0]:.2f}" y="{places[node][1]:.2f}" '
+        f'radius="{random.uniform(*(0, 1.2) if random.random() < _TIGHT_CORNER else (1.2, 9)):.1f}" '
         f'type="{"traffic_light" if random.random() < 0.6 else "priority"}"/>'
         for node in sorted({chain[end] for chain in roads for end in (0, -1)})
     ]
     inputs = {"node-files": f"<nodes>{''.join(nodes)}</nodes>", "edge-files": f"<edges>{''.join(edges)}</edges>"}
     name = f"town {seed}"
     files = {option: text.encode() for option, text in inputs.items()}
-    return read_town(name, _netconvert(name, files, f"{_GENERATED} {_PAVEMENTS}"))
+    side = "--lefthand" if random.random() < _LEFT_HAND else ""
+    pavement = f"--default.sidewalk-width {random.uniform(1.6, 3):.1f}"  # a corner's radius is added to it
+    return read_town(name, _netconvert(name, files, f"{_GENERATED} {_PAVEMENTS} {pavement} {side}"))
+
+
+def map_files(path: Path) -> list[Path]:
+    """A map, or those of a folder by name."""
+    if not path.is_dir():
+        return [path]
+    if files := sorted(file for file in path.iterdir() if file.name.lower().endswith(_SUFFIXES)):
+        return files
+    raise InputError(f"{path}: holds no map. Give OpenDRIVE (.xodr) or SUMO (.net.xml) files, gzipped or not.")
 
 
 def load_town(path: Path) -> Town:
     """From .xodr or .net.xml, gzipped or not. An OpenDRIVE map without signals gets them at its larger junctions."""
     packed = path.suffix.lower() == ".gz"
     name = (path.stem if packed else path.name).lower()
-    if not name.endswith((".xodr", ".xml")):
+    if not name.endswith(_SUFFIXES):
         raise InputError(f"{path}: not a map. Give an OpenDRIVE (.xodr) or SUMO (.net.xml) file, gzipped or not.")
     try:
         data = gzip.decompress(path.read_bytes()) if packed else path.read_bytes()
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path}: cannot be unpacked ({error}). Copy it again.") from error
-    if name.endswith(".xodr"):
+    return _imported(path, data, name.endswith(".xodr"))
+
+
+@lru_cache(maxsize=2)
+def _imported(path: Path, data: bytes, opendrive: bool) -> Town:
+    if opendrive:
         guess = "" if b"<signal " in data else "--tls.guess"
         network = _netconvert(str(path), {"opendrive-files": data}, f"{_OPENDRIVE} {_PAVEMENTS} {guess}")
     else:

@@ -1,4 +1,4 @@
-"""People who stroll along pavements and cross roads. They step out only when the traffic can stop for them."""
+"""People who stroll along pavements and cross roads. Most step out only when the traffic can stop for them."""
 
 import cmath
 from dataclasses import dataclass
@@ -19,6 +19,7 @@ _FIRST_ID = 1_000_000
 _STROLLERS, _USED_CROSSINGS = (4, 14), 0.3
 _PATIENCE_S = 2.0  # before one who is blocked turns round
 _WALK_ON_M = 25
+_CARELESS, _CHILDREN = 0.25, 0.12  # shares of the people
 
 
 @dataclass(eq=False)
@@ -32,6 +33,7 @@ class Walker:
     road: tuple[float, float] = (-1.0, -1.0)  # between these metres of its path it is crossing
     cue_m: float = 0.0  # at the kerb, it waits until the ego is this near
     stop_line: int | None = None  # and until this one is red
+    careless: bool = False  # steps out without waiting for a gap
     speed: float = 0.0
     blocked_s: float = 0.0
 
@@ -93,6 +95,7 @@ class Pedestrians:
                 line += [pavement.pose(along + way * metres)[:2] for metres in range(3, _WALK_ON_M, 4)]
         walker = self._add(every_metre(np.array(line)), 0.0, height)
         walker.road, walker.cue_m, walker.stop_line = (0.0, width + 1.5 * KERB_M), cue_m, stop_line
+        walker.careless = self._random.random() < _CARELESS
         return walker
 
     def populate(self, ego: complex, focus: complex, first: bool = False) -> None:
@@ -122,7 +125,7 @@ class Pedestrians:
             crosses, distance = walker.road[0] <= walker.along < walker.road[1], abs(walker.centre - ego)
             if crosses and walker.along == walker.road[0]:
                 red = walker.stop_line is None or state.lights[walker.stop_line] == Light.RED
-                if not (red and distance < walker.cue_m and bodies.can_stop_for(walker)):
+                if not (red and distance < walker.cue_m and (walker.careless or bodies.can_stop_for(walker))):
                     walker.speed = 0.0
                     continue
             blocked = (crosses or distance < 8) and bodies.cover(walker.centre + 0.6 * walker.step)
@@ -137,7 +140,7 @@ class Pedestrians:
 
     def _add(self, path: Array, along: float, height: float) -> Walker:
         self._added += 1
-        size = 0.45, 0.6, self._random.uniform(1.55, 1.9)
+        size = 0.45, 0.6, self._random.uniform(*(1.1, 1.5) if self._random.random() < _CHILDREN else (1.55, 1.9))
         self.walkers.append(Walker(self._added, path.tolist(), along, self._random.uniform(1.1, 1.7), size, height))
         return self.walkers[-1]
 
@@ -153,7 +156,7 @@ class Pedestrians:
 
 @dataclass(frozen=True)
 class _Bodies:
-    """The vehicles, the ego included."""
+    """The vehicles in traffic, the ego included."""
 
     state: State
     vehicle: Vehicle
@@ -161,7 +164,8 @@ class _Bodies:
     @cached_property
     def _columns(self) -> tuple[Array, Array, Array, Array]:
         """Centres and directions as x + iy, [N, 2] half lengths and widths, and speeds. Most steps need none."""
-        cars, ego = self.state.actors[self.state.actors.kinds != Kind.PEDESTRIAN], self.state.ego
+        actors, ego = self.state.actors, self.state.ego
+        cars = actors[(actors.kinds != Kind.PEDESTRIAN) & actors.on_road]
         forward = cmath.rect(1, ego.heading)
         centre = complex(ego.x, ego.y) + forward * self.vehicle.axle_to_centre
         return (

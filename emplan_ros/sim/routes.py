@@ -1,7 +1,7 @@
 """Which drives there are: seeded routes, or those of a CARLA leaderboard file."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
 from xml.etree import ElementTree
@@ -14,7 +14,7 @@ from emplan_ros.core.errors import InputError
 from emplan_ros.core.geometry import Array, project, wrap
 from emplan_ros.dataset.sample import Split
 from emplan_ros.sim.course import Course
-from emplan_ros.sim.maps import generate_town, load_town
+from emplan_ros.sim.maps import generate_town, load_town, map_files
 from emplan_ros.sim.town import Lane, Town
 
 # One number seeds a drive's town, route, traffic and scenarios. No number belongs to two splits.
@@ -26,7 +26,9 @@ SEEDS: dict[Split, range] = {
 DRIVES_A_SEED = 100_000
 ROUTE_LENGTHS_M = 520.0, 650.0
 MAX_WAYPOINTS = 10_000  # of one route in a file
-_ATTEMPTS = 200
+_ATTEMPTS = 2000
+# What a car can drive: its turning circle, the most that a road may turn within _HAIRPIN_M, and room to change lanes.
+_MIN_RADIUS_M, _HAIRPIN_RAD, _HAIRPIN_M, _MIN_LANE_M, _A_LANE_CHANGE_M = 4.2, math.radians(130), 30, 2.7, 45.0
 _WAYPOINT_TOLERANCE_M = 4.0
 
 
@@ -43,19 +45,25 @@ def drive_seeds(split: Split, seed: int, count: int) -> range:
 def courses(
     split: Split, seed: int, count: int, map_path: Path | None = None, routes_file: Path | None = None
 ) -> list[Course]:
-    """Seeded routes, each in a town of its own or all on the user's map; or the first `count` routes of a file."""
+    """Seeded routes, each in a town of its own or on the user's maps; or the first `count` routes of a file."""
     seeds = drive_seeds(split, seed, count)
-    town = load_town(map_path) if map_path else None
     if routes_file is None:
-        return [seeded_course(each, town) for each in seeds]
-    if town is None:
-        raise InputError(f"{routes_file}: a routes file needs the map that it was made for. Give --map too.")
+        return [seeded_course(each, load_town(file) if file else None) for each, file in on_maps(seeds, map_path)]
+    if map_path is None or map_path.is_dir():
+        raise InputError(f"{routes_file}: a routes file needs the map that it was made for. Give --map with that file.")
+    town = load_town(map_path)
     routes = zip(seeds, _read_routes(routes_file, town), strict=False)
     return [_through(town, waypoints, name, each, routes_file) for each, (name, waypoints) in routes]
 
 
+def on_maps(seeds: range, map_path: Path | None) -> list[tuple[int, Path | None]]:
+    """Each drive with its map. Those of a folder share the drives evenly, and follow each other."""
+    files: Sequence[Path | None] = map_files(map_path) if map_path else [None]
+    return [(seed, files[at * len(files) // len(seeds)]) for at, seed in enumerate(seeds)]
+
+
 def seeded_course(seed: int, town: Town | None = None) -> Course:
-    """A random walk that uses no edge twice."""
+    """A random walk that uses no edge twice, and that a car can drive."""
     town = town or generate_town(seed)
     random = np.random.default_rng([seed, 1])
     length = random.uniform(*ROUTE_LENGTHS_M)
@@ -63,11 +71,35 @@ def seeded_course(seed: int, town: Town | None = None) -> Course:
         edges = [str(random.choice(list(town.edges)))]
         first = town.edges[edges[0]][0].length
         start = random.uniform(10, max(10, first - 40))
-        while first > 20 and (exits := [edge for edge in town.exits(edges[-1]) if edge not in edges]):
+        while first > 20 and (exits := [edge for edge in _onward(town, edges[-1]) if edge not in edges]):
             edges.append(exits[random.integers(len(exits))])
             if sum(min(lane.length for lane in town.edges[edge]) for edge in edges) - start > length + 60:
-                return Course(f"route-{seed}", seed, town, tuple(edges), start, length)
-    raise InputError(f"{town.name}: found no route of {length:.0f} m. Give a larger map, or a routes file.")
+                course = Course(f"route-{seed}", seed, town, tuple(edges), start, length)
+                if _is_drivable(course):
+                    return course
+                break
+    raise InputError(
+        f"{town.name}: found no route of {length:.0f} m that a car can drive. Give a larger map, or a routes file."
+    )
+
+
+def _onward(town: Town, edge: str) -> list[str]:
+    """The edges that follow one, but for U-turns."""
+    heading = town.edges[edge][0].pose(math.inf)[2]
+    return [each for each in town.exits(edge) if abs(wrap(town.edges[each][0].pose(0)[2] - heading)) < _HAIRPIN_RAD]
+
+
+def _is_drivable(course: Course) -> bool:
+    for stretch in course.stretches:
+        lanes = course.town.edges[stretch.entry.edge]
+        changes = abs(lanes.index(stretch.entry) - lanes.index(stretch.exit))
+        if stretch.exit.width < _MIN_LANE_M or changes > 1 or stretch.entry.length < changes * _A_LANE_CHANGE_M:
+            return False
+    return all(
+        np.abs(np.gradient(leg.headings, leg.arcs)).max() < 1 / _MIN_RADIUS_M
+        and np.abs(leg.headings[_HAIRPIN_M:] - leg.headings[:-_HAIRPIN_M]).max() < _HAIRPIN_RAD
+        for leg in course.legs
+    )
 
 
 def _read_routes(path: Path, town: Town) -> list[tuple[str, Array]]:

@@ -9,9 +9,10 @@ import numpy as np
 
 from emplan_ros.core.geometry import rotate, to_local, wrap
 from emplan_ros.sim.course import Course, Stretch
+from emplan_ros.sim.parking import Parking
 from emplan_ros.sim.pedestrians import Pedestrians
 from emplan_ros.sim.state import State
-from emplan_ros.sim.town import LEFT, Lane, Link
+from emplan_ros.sim.town import Lane, Link
 from emplan_ros.sim.traffic import APPEAR_M, Car, Traffic
 
 Script: TypeAlias = Iterator[None]
@@ -26,6 +27,7 @@ class Stage:
     course: Course
     traffic: Traffic
     pedestrians: Pedestrians
+    parking: Parking
     now: Callable[[], State]
     random: np.random.Generator
     played: list[tuple[str, float]]  # the name and the time of each scenario that has come to its point
@@ -45,7 +47,7 @@ class Stage:
 
     def beside(self, lane: Lane) -> Lane:
         lanes = self.course.town.edges[lane.edge]
-        return lanes[lanes.index(lane) + (-1 if lane.has_right else 1)]
+        return lanes[lanes.index(lane) + (1 if lane is lanes[0] else -1)]
 
     def note(self, name: str) -> None:
         self.played.append((name, self.now().time))
@@ -56,7 +58,7 @@ def cast(stage: Stage, taken: Container[Stretch]) -> list[Script]:
     scripts: list[Script] = []
     waiting: list[Callable[[Stage, Stretch], Script]] = []
     for stretch in stage.course.stretches:
-        if stretch.link and stretch.link.turn in LEFT and (oncoming := _oncoming(stage, stretch.link)):
+        if stretch.link and stretch.link.across and (oncoming := _oncoming(stage, stretch.link)):
             scripts.append(_unprotected_turn(stage, stretch, oncoming))
         suitable = stretch.place > 20 and stretch.exit.length > _SHORTEST_ROAD_M and stretch not in taken
         if suitable and stage.random.random() < _CHANCE:
@@ -111,7 +113,9 @@ def _crossing_pedestrian(stage: Stage, stretch: Stretch) -> Script:
     along = stage.random.uniform(0.35, 0.7) * lanes[0].length
     yield from stage.near(stretch.place + along)
     pose, width = lanes[0].pose(along), lanes[0].width
-    kerbs = pose[:2] + rotate(np.array([[0, 0], [0, 2 * sum(lane.width for lane in lanes)]]) - [0, width / 2], pose[2])
+    inwards = np.array([0, 2 * sum(lane.width for lane in lanes)]) - width / 2
+    kerbs = pose[:2] + rotate(np.outer(inwards, [0, stage.course.town.inwards]), pose[2])
+    stage.parking.leave_gaps(kerbs)
     start, end = kerbs[::-1] if len(lanes) == 1 and stage.random.random() < 0.35 else kerbs
     cue_m = 12 + stage.random.uniform(2.6, 3.4) * stage.course.leg(stretch.place).limits.max()
     walker = stage.pedestrians.add_crosser(start, end, stage.course.height(stretch.place + along), cue_m)

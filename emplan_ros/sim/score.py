@@ -15,7 +15,8 @@ from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.sim.state import Kind, Light, State
 from emplan_ros.sim.town import Town
 
-PENALTIES = {"hit a pedestrian": 0.5, "hit a vehicle": 0.6, "hit a static object": 0.65, "ran a red light": 0.7}
+RED_LIGHT = "ran a red light"
+PENALTIES = {"hit a pedestrian": 0.5, "hit a vehicle": 0.6, "hit a static object": 0.65, RED_LIGHT: 0.7}
 OUTSIDE_LANES = "left the lanes"
 BLOCKED_S = 180.0
 METRES_PER_MILE = 1609.344
@@ -44,13 +45,18 @@ class RouteScore:
     def driving_score(self) -> float:
         return self.route_completion * self.infraction_score
 
+    @property
+    def driving_score_but_for_lights(self) -> float:
+        """For weights that cannot see them. A crash that follows from running one still counts."""
+        return self.driving_score / PENALTIES[RED_LIGHT] ** sum(each.kind == RED_LIGHT for each in self.infractions)
+
 
 def summarise(scores: Sequence[RouteScore]) -> dict[str, Any]:
     """Plain means over routes. With no intervention, `miles_per_intervention` is the miles driven: a lower bound."""
     counts = Counter(infraction.kind for score in scores for infraction in score.infractions)
     interventions = sum(counts[kind] for kind in (*PENALTIES, "blocked", "left the route"))
     miles = sum(score.driven_m for score in scores) / METRES_PER_MILE
-    means = ("driving_score", "route_completion", "infraction_score")
+    means = ("driving_score", "driving_score_but_for_lights", "route_completion", "infraction_score")
     return {name: float(np.mean([getattr(score, name) for score in scores])) for name in means} | {
         "miles_per_intervention": miles / max(interventions, 1),
         "miles": miles,
@@ -157,7 +163,7 @@ class Referee:
             off_centre = math.dist(tails[1][index], across[index] / 2)
             if off_centre < (line.lane.width + self._vehicle.width) / 2 and line.lane.edge != self._last_red:
                 self._last_red = line.lane.edge
-                return ["ran a red light"]
+                return [RED_LIGHT]
         return []
 
     def _ending(self, state: State, centre: Array) -> Ending | None:

@@ -1,10 +1,10 @@
-"""Traffic lights. Opposite approaches are green together, so turning left is always unprotected."""
+"""Traffic lights. Opposite approaches are green together, so turning across is always unprotected."""
 
 import numpy as np
 
 from emplan_ros.core.geometry import Array, wrap
 from emplan_ros.sim.state import Light
-from emplan_ros.sim.town import LEFT, Town
+from emplan_ros.sim.town import Town
 
 GREEN_S = 13.0, 21.0
 YELLOW_S, ALL_RED_S = 4.0, 2.0
@@ -36,7 +36,7 @@ class Signals:
     def letters(self, signal: str, lights: Array) -> dict[int, str]:
         """SUMO's state of each of a signal's links."""
         return {
-            link.signal_index: {Light.RED: "r", Light.YELLOW: "y"}.get(lights[index], "Gg"[link.turn in LEFT])
+            link.signal_index: {Light.RED: "r", Light.YELLOW: "y"}.get(lights[index], "Gg"[link.across])
             for index in self._lines[signal]
             for link in self._town.links[self._town.stop_lines[index].lane.id]
         }

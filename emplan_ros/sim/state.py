@@ -23,6 +23,7 @@ class Kind(IntEnum):
     PEDESTRIAN = 4
     WORKS = 5  # a truck that closes its lane
     AMBULANCE = 6
+    CYCLIST = 7
 
 
 class Light(IntEnum):
@@ -42,7 +43,7 @@ class Actors:
     sizes: Array  # [N, 3] length, width, height
     speeds: Array  # [N]
     braking: Array  # [N] whether the brake lights are on
-    on_road: Array = field(default_factory=lambda: np.zeros(0, bool))  # [N] false for people on the pavement
+    on_road: Array = field(default_factory=lambda: np.zeros(0, bool))  # [N] false if parked or on the pavement
 
     def __getitem__(self, index: Array) -> "Actors":
         return Actors(*(column[index] for column in vars(self).values()))

@@ -11,7 +11,7 @@ from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.scoring.bicycle import CarState
 from emplan_ros.scoring.scene import DT
 from emplan_ros.sim.course import Course
-from emplan_ros.sim.maps import AVENUE_SPEED
+from emplan_ros.sim.maps import TOP_SPEED
 from emplan_ros.sim.signals import Signals
 from emplan_ros.sim.state import Kind
 
@@ -22,10 +22,11 @@ __all__ = ["EGO", "SIZES", "Sumo", "libsumo"]
 
 EGO = "ego"
 SIZES = {Kind.CAR: (4.5, 1.85, 1.5), Kind.VAN: (5.2, 2.0, 2.1), Kind.TRUCK: (7.0, 2.3, 3.0), Kind.BUS: (9.5, 2.4, 3.1)}
-SIZES |= {Kind.WORKS: (6.0, 2.3, 3.0), Kind.AMBULANCE: (6.0, 2.2, 2.7)}
+SIZES |= {Kind.WORKS: (6.0, 2.3, 3.0), Kind.AMBULANCE: (6.0, 2.2, 2.7), Kind.CYCLIST: (1.8, 0.6, 1.75)}
+_TURN_SHOWS_M = 3.0  # before a junction
 _DRIVER = (
     'carFollowModel="IDM" accel="1.8" decel="2.5" emergencyDecel="8" tau="1.2" minGap="2.5" '
-    f'maxSpeed="{1.1 * AVENUE_SPEED}" speedFactor="normc(0.95,0.1,0.7,1.1)" '
+    f'maxSpeed="{TOP_SPEED}" speedFactor="normc(0.95,0.1,0.7,1.1)" '
     'lcKeepRight="0" lcSpeedGain="0.3" lcOvertakeRight="1"'
 )
 _OPTIONS = (
@@ -40,7 +41,8 @@ class Sumo:
     def __init__(self, course: Course, signals: Signals, vehicle: Vehicle) -> None:
         if libsumo.isLoaded():
             raise RuntimeError("A process can hold one World at a time: close the other first.")
-        self._town, self._signals, self._vehicle = course.town, signals, vehicle
+        self._course, self._town, self._signals, self._vehicle = course, course.town, signals, vehicle
+        self._shown = -1  # the last stretch of the route that the traffic knows the ego to take
         self._lights: Array | int = -1
         sizes = {EGO: (vehicle.length, vehicle.width)} | {kind.name: size[:2] for kind, size in SIZES.items()}
         types = [f'<vType id="{name}" length="{size[0]}" width="{size[1]}" {_DRIVER}/>' for name, size in sizes.items()]
@@ -53,7 +55,7 @@ class Sumo:
         libsumo.route.add(EGO, list(course.edges))
         libsumo.vehicle.add(EGO, EGO, EGO)
 
-    def step(self, ego: CarState, lights: Array) -> None:
+    def step(self, ego: CarState, place: float, lights: Array) -> None:
         for signal in {self._town.stop_lines[index].signal for index in (lights != self._lights).nonzero()[0]} - {""}:
             letters = self._signals.letters(signal, lights)
             count = len(libsumo.trafficlight.getRedYellowGreenState(signal))
@@ -61,8 +63,23 @@ class Sumo:
         self._lights = lights
         x, y = ego.x + self._vehicle.front * math.cos(ego.heading), ego.y + self._vehicle.front * math.sin(ego.heading)
         with suppress(libsumo.TraCIException):  # far from its route, or beyond its end, SUMO has no place for it
+            self._show_way(place + self._vehicle.front)
             libsumo.vehicle.moveToXY(EGO, "", -1, x, y, 90 - math.degrees(ego.heading), keepRoute=3)
         libsumo.simulationStep()
+
+    def _show_way(self, bumper: float) -> None:
+        """SUMO's drivers read each other's routes. The ego's goes straight on at each junction still to come."""
+        stretches = self._course.stretches
+        shown = sum(each.place + each.exit.length < bumper + _TURN_SHOWS_M for each in stretches[:-1])
+        if shown != self._shown and libsumo.vehicle.getRoadID(EGO):
+            edges = list(self._course.edges[: shown + 1])
+            on = libsumo.vehicle.getRoute(EGO)[libsumo.vehicle.getRouteIndex(EGO)]
+            edges = edges[max((at for at, edge in enumerate(edges) if edge == on), default=0) :]
+            for _ in range(2):
+                links = [link for lane in self._town.edges[edges[-1]] for link in self._town.links[lane.id]]
+                edges += [link.target.edge for link in sorted(links, key=lambda link: link.turn != "s")[:1]]
+            libsumo.vehicle.setRoute(EGO, edges)
+            self._shown = shown
 
     def close(self) -> None:
         libsumo.close()

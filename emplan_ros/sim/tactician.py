@@ -19,10 +19,11 @@ from emplan_ros.core.geometry import Array
 from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.planning.route import Route
 from emplan_ros.sim.course import Course
-from emplan_ros.sim.expert import Expert, Obstacle
+from emplan_ros.sim.expert import Expert
 from emplan_ros.sim.explanations import Cause
 from emplan_ros.sim.facts import Facts, Neighbour
 from emplan_ros.sim.instructions import Intent
+from emplan_ros.sim.pacing import Obstacle
 from emplan_ros.sim.state import Kind, Light, State
 
 BLOCKAGE_SEEN_M, SIREN_HEARD_M, LEADER_SEEN_M = 40.0, 35.0, 30.0

@@ -1,6 +1,7 @@
 """A town as plain arrays in the map frame, read from a SUMO network."""
 
 import io
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -12,14 +13,14 @@ import sumolib
 
 from emplan_ros.core.geometry import Array, arc_lengths, interpolate, rotate
 
-LEFT = "lLt"  # the turns that cross oncoming traffic
+_ACROSS = {1: "lLt", -1: "rRT"}  # SUMO's letters for the turns that cross oncoming traffic, by `Town.inwards`
 
 
 @dataclass(frozen=True, eq=False)
 class Lane:
     id: str
     edge: str  # the lanes of an edge lie side by side and go one way
-    kind: Literal["driving", "pavement", "crossing"]
+    kind: Literal["driving", "shoulder", "pavement", "crossing"]  # a shoulder is road that cars do not drive on
     centre: Array  # [N, 2]
     heights: Array  # [N]. The world is flat; these only keep a bridge's traffic apart from the road below
     width: float
@@ -51,7 +52,8 @@ class Link:
     source: Lane
     via: tuple[Lane, ...]
     target: Lane
-    turn: str  # SUMO's letter: s, l, r, L, R (partly) or t (back)
+    turn: str  # SUMO's letter: s, l, r, L, R (partly), t or T (back)
+    across: bool  # whether it turns across the oncoming traffic
     signal: str  # the traffic light's name, or empty
     signal_index: int
     yields_to: tuple[str, ...]  # the first `via` lanes of the links that have priority over this one
@@ -75,20 +77,21 @@ class Town:
     junctions: list[Array]  # [N, 2] outlines of the roadway inside junctions
     corners: list[Array]  # [N, 2] outlines of the pavement around junctions
     stop_lines: list[StopLine]
+    inwards: int = 1  # the way from the kerb to the middle of the road: 1 is left, and -1 is for left-hand traffic
 
     @cached_property
     def edges(self) -> dict[str, list[Lane]]:
-        """The driving lanes of each edge outside junctions, from right to left."""
+        """The driving lanes of each edge outside junctions, from the kerb inwards."""
         edges: dict[str, list[Lane]] = {}
         for lane_id in self.links:
             edges.setdefault(self.lanes[lane_id].edge, []).append(self.lanes[lane_id])
         return edges
 
     def link(self, lane: Lane, edge: str) -> Link | None:
-        """The way from a lane to an edge: into its left lane after a left turn, and otherwise as far right as leads."""
+        """The way from a lane to an edge: into its inner lane after a turn across, and otherwise nearest the kerb."""
         ways = [link for link in self.links[lane.id] if link.target.edge == edge]
         ways.sort(key=lambda link: self.edges[edge].index(link.target))
-        return ways[-(ways[0].turn in LEFT)] if ways else None
+        return ways[-ways[0].across] if ways else None
 
     def exits(self, edge: str) -> list[str]:
         """The edges that follow one."""
@@ -98,16 +101,16 @@ class Town:
 def read_town(name: str, network: bytes) -> Town:
     reader = sumolib.net.NetReader(withInternal=True)
     parse(io.BytesIO(network), reader)
-    net = reader.getNet()
+    net, inwards = reader.getNet(), -1 if re.search(rb'<net [^>]*lefthand="(true|1)"', network) else 1
     lanes: dict[str, Lane] = {}
     corners = []
     for edge in net.getEdges():
         if edge.getFunction() == "walkingarea":
             corners.append(np.array(edge.getLane(0).getShape()))
         else:
-            lanes |= {lane.getID(): _lane(lane) for lane in edge.getLanes() if _drives(lane) or _walks(lane)}
+            lanes |= {lane.getID(): _lane(lane, inwards) for lane in edge.getLanes() if _is_part(lane)}
     links = {
-        lane.id: [_link(way, net, lanes) for way in net.getLane(lane.id).getOutgoing() if _is_road(way)]
+        lane.id: [_link(way, net, lanes, inwards) for way in net.getLane(lane.id).getOutgoing() if _is_road(way)]
         for lane in lanes.values()
         if lane.kind == "driving" and not lane.internal
     }
@@ -119,15 +122,18 @@ def read_town(name: str, network: bytes) -> Town:
     roadways = shapely.get_parts(shapely.buffer(shapely.buffer(roadways, -0.1), 0.1, join_style="mitre"))
     driven = shapely.STRtree([shapely.LineString(lane.centre) for lane in lanes.values() if lane.kind == "driving"])
     junctions = [np.array(part.exterior.coords) for part in roadways if len(driven.query(part, "intersects"))]
-    return Town(name, network, lanes, links, junctions, corners, _stop_lines(links))
+    return Town(name, network, lanes, links, junctions, corners, _stop_lines(links), inwards)
 
 
 def _drives(lane: Any) -> bool:
     return bool(lane.allows("passenger"))
 
 
-def _walks(lane: Any) -> bool:
-    return bool(lane.allows("pedestrian")) and lane.getEdge().getFunction() != "internal"
+def _is_part(lane: Any) -> bool:
+    """Of the town. Railways and cycle paths of their own are not."""
+    edge = lane.getEdge()
+    beside_cars = any(map(_drives, edge.getLanes()))
+    return _drives(lane) or (edge.getFunction() != "internal" and (beside_cars or lane.allows("pedestrian")))
 
 
 def _is_road(connection: Any) -> bool:
@@ -135,24 +141,25 @@ def _is_road(connection: Any) -> bool:
     return all(_drives(lane) and not lane.getEdge().getFunction() for lane in ends)
 
 
-def _lane(lane: Any) -> Lane:
+def _lane(lane: Any, inwards: int) -> Lane:
     edge, shape = lane.getEdge(), np.array(lane.getShape3D())
     driving = [other.getIndex() for other in edge.getLanes() if _drives(other)] if _drives(lane) else []
+    walkway: Literal["crossing", "pavement"] = "crossing" if edge.getFunction() == "crossing" else "pavement"
     return Lane(
         id=lane.getID(),
         edge=edge.getID(),
-        kind="driving" if driving else "crossing" if edge.getFunction() == "crossing" else "pavement",
+        kind="driving" if driving else walkway if lane.allows("pedestrian") else "shoulder",
         centre=shape[:, :2],
         heights=shape[:, 2],
         width=lane.getWidth(),
         speed_limit=lane.getSpeed(),
         internal=bool(edge.getFunction()),
-        has_left=lane.getIndex() + 1 in driving,
-        has_right=lane.getIndex() - 1 in driving,
+        has_left=lane.getIndex() + inwards in driving,
+        has_right=lane.getIndex() - inwards in driving,
     )
 
 
-def _link(connection: Any, net: Any, lanes: dict[str, Lane]) -> Link:
+def _link(connection: Any, net: Any, lanes: dict[str, Lane], inwards: int) -> Link:
     via, step = [], connection
     while step.getViaLaneID() in lanes:
         via.append(lanes[step.getViaLaneID()])
@@ -164,6 +171,7 @@ def _link(connection: Any, net: Any, lanes: dict[str, Lane]) -> Link:
         via=tuple(via),
         target=lanes[connection.getToLane().getID()],
         turn=connection.getDirection(),
+        across=connection.getDirection() in _ACROSS[inwards],
         signal=connection.getTLSID(),
         signal_index=connection.getTLLinkIndex(),
         yields_to=tuple(other.getViaLaneID() for other in rivals if node.hasFoes() and node.forbids(other, connection)),
@@ -174,8 +182,8 @@ def _stop_lines(links: dict[str, list[Link]]) -> list[StopLine]:
     lines = []
     for ways in filter(None, links.values()):
         lane, signal = ways[0].source, ways[0].signal
-        # On a main road only those who turn left give way, and no line is painted for them.
-        if signal or any(way.yields_to and way.turn not in LEFT for way in ways):
+        # On a main road only those who turn across give way, and no line is painted for them.
+        if signal or any(way.yields_to and not way.across for way in ways):
             end = lane.pose(lane.length)
             across = rotate(np.array([[0, 0.5], [0, -0.5]]) * lane.width, end[2])
             lines.append(StopLine(lane, signal, end[:2] + across))

@@ -13,13 +13,14 @@ from emplan_ros.sim.state import Kind, Light, Row
 from emplan_ros.sim.sumo import EGO, SIZES, libsumo
 from emplan_ros.sim.town import Lane, Town, every_metre
 
-PATH_M = 36  # of road ahead that a driver watches
+PATH_M = 56  # of road ahead that a driver watches
 APPEAR_M, APPEAR_BEHIND_M = 90.0, 35.0  # from the ego, at the least
 RADIUS_M = 100.0  # of the busy area, whose middle is a little ahead of the ego
 _DENSITIES = 0.006, 0.018  # vehicles a metre of lane; each drive draws one
 _SPACING_M = 10
-_SHARES = {Kind.CAR: 0.72, Kind.VAN: 0.15, Kind.TRUCK: 0.08, Kind.BUS: 0.05}
-_APPROACH_M = 13.0  # a vehicle this near a junction has to be given way to
+_SHARES = {Kind.CAR: 0.67, Kind.VAN: 0.14, Kind.TRUCK: 0.07, Kind.BUS: 0.04, Kind.CYCLIST: 0.08}
+_CYCLING_SPEEDS, _CYCLING_ROAD_SPEED, _TOWARDS_THE_KERB_M = (3.5, 6.5), 14.0, 0.7
+_APPROACH_M, _APPROACH_S = 8.0, 2.6  # a vehicle this near a junction has to be given way to
 _STALLED_S = 1.5  # unless it has stood so long
 _HARD_BRAKING = 7.0
 _OWN_BRAKING = 0b11011  # SUMO's speed mode: all its checks but the limit on deceleration
@@ -42,7 +43,7 @@ class Car:
     speed: float = 0.0
     braking: bool = False
     standing_s: float = 0.0
-    blocked_s: float = 0.0  # for which the ego's body has held it up
+    blocked: bool = False  # by the ego's body
     limited: bool = False
     path: Array = field(default_factory=lambda: np.zeros(PATH_M, complex))  # from the front bumper, a metre apart
 
@@ -93,11 +94,16 @@ class Traffic:
         self._added += 1
         if kind is None:
             kind = Kind(self._random.choice(list(_SHARES), p=list(_SHARES.values())))
+            by_the_kerb = lane is self._town.edges[lane.edge][0] and lane.speed_limit < _CYCLING_ROAD_SPEED
+            if kind == Kind.CYCLIST and not by_the_kerb:
+                kind = Kind.CAR
         car, name = Car(self._added, kind, tuple(route), 0.0 if standing else math.inf), str(self._added)
         place = str(along / lane.length * libsumo.lane.getLength(lane.id))
         libsumo.route.add(name, route)
         libsumo.vehicle.add(name, name, kind.name, "now", lane.id.rpartition("_")[2], place, "0" if standing else "max")
         libsumo.vehicle.setSpeedMode(name, _OWN_BRAKING)
+        if kind == Kind.CYCLIST:
+            libsumo.vehicle.setMaxSpeed(name, self._random.uniform(*_CYCLING_SPEEDS))
         self.cars.append(car)
         return car
 
@@ -136,6 +142,8 @@ class Traffic:
             x, y, car.height = vehicle.getPosition3D(name)
             car.heading = math.remainder(math.radians(90 - vehicle.getAngle(name)), math.tau)
             car.centre = complex(x, y) - cmath.rect(SIZES[car.kind][0] / 2, car.heading)
+            if car.kind == Kind.CYCLIST:
+                car.centre -= cmath.rect(_TOWARDS_THE_KERB_M * self._town.inwards, car.heading + math.pi / 2)
             car.lane, car.speed = vehicle.getLaneID(name), vehicle.getSpeed(name)
             car.braking = car.speed < 0.1 or vehicle.getAcceleration(name) < -0.7
             car.standing_s = car.standing_s + DT if car.speed < 0.3 else 0.0
@@ -151,9 +159,10 @@ class Traffic:
         for car in self.cars:
             if car.standing_s < _STALLED_S:
                 lane, line = self._town.lanes[car.lane], self._stop_lines.get(car.lane)
+                arriving = lane.length - car.along < _APPROACH_M + _APPROACH_S * car.speed
                 if lane.internal:
                     busy += [self._links[car.lane]] * (car.along < 0.6 * lane.length)
-                elif lane.length - car.along < _APPROACH_M and (line is None or lights[line] != Light.RED):
+                elif arriving and (line is None or lights[line] != Light.RED):
                     busy += self._town.links[car.lane]
         return frozenset(link.via[0].id for link in busy if link.via)
 

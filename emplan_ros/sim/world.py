@@ -8,9 +8,11 @@ from emplan_ros.planning.route import Route
 from emplan_ros.scoring.bicycle import CarState, advance
 from emplan_ros.scoring.scene import DT
 from emplan_ros.sim.actuators import Actuators
+from emplan_ros.sim.braking import brake_for_hazards
 from emplan_ros.sim.course import Course
-from emplan_ros.sim.courtesy import give_way
 from emplan_ros.sim.extra_scenarios import cast_extra
+from emplan_ros.sim.odometry import NoisyOdometry
+from emplan_ros.sim.parking import Parking
 from emplan_ros.sim.pedestrians import Pedestrians, Walker
 from emplan_ros.sim.scenarios import Stage, cast
 from emplan_ros.sim.signals import Signals
@@ -22,7 +24,7 @@ MAX_ACCELERATION, MAX_BRAKING = 3.0, 8.0  # m/s²
 MAX_STEERING_RATE = 1.5  # rad/s
 _FOCUS_AHEAD_M = 45.0
 _POPULATE_EVERY = 4  # steps
-_DEADLOCK_S, _GRIDLOCK_S = 8.0, 90.0  # after which a vehicle that the ego blocks, or any that stands, is taken away
+_GRIDLOCK_S = 90.0  # after which a standing vehicle is taken away, unless it is the ego that holds it up
 _BRIDGE_M, _STEEPEST = 3.0, 0.08
 
 
@@ -35,19 +37,21 @@ class World:
     def __init__(self, course: Course, vehicle: Vehicle = Vehicle(), extra_scenarios: bool = False) -> None:
         self.course, self.vehicle = course, vehicle
         self.scenarios: list[tuple[str, float]] = []  # the name and time of each that has happened
-        lights, cars, people, events = (np.random.default_rng([course.seed, 2, part]) for part in range(4))
+        lights, cars, people, events, kerbs, noise = (np.random.default_rng([course.seed, 2, n]) for n in range(6))
         self._route, self._steps = Route(course.line), 0
         self._ego, self._place, self._height = 0j, 0.0, 0.0
         self._actuators = Actuators(vehicle.actuator_delay)
+        self._odometry = NoisyOdometry(vehicle, noise)
         self._signals = Signals(course.town, lights)
         self.traffic, self.pedestrians = Traffic(course.town, cars), Pedestrians(course.town, people, vehicle)
-        stage = Stage(course, self.traffic, self.pedestrians, lambda: self.state, events, self.scenarios)
+        self.parking = Parking(course, kerbs)
+        stage = Stage(course, self.traffic, self.pedestrians, self.parking, lambda: self.state, events, self.scenarios)
         extra = cast_extra(stage) if extra_scenarios else {}
         self._scripts = [*cast(stage, taken=extra), *extra.values()]
         self._sumo = Sumo(course, self._signals, vehicle)
         (x, y), (dx, dy) = course.line[0], course.line[1] - course.line[0]
         ego = CarState(float(x), float(y), float(np.arctan2(dy, dx)))
-        self._sumo.step(ego, self._signals.lights(0.0))
+        self._sumo.step(ego, 0.0, self._signals.lights(0.0))
         self._populate(ego, 0.0, first=True)
         self.state = self._move(ego)
 
@@ -73,10 +77,10 @@ class World:
         """Let 0.1 s pass, at the end of which the ego is in this state."""
         state = self.state
         self._steps += 1
-        for car in [car for car in self.traffic.cars if car.blocked_s > _DEADLOCK_S or car.standing_s > _GRIDLOCK_S]:
+        for car in [car for car in self.traffic.cars if car.standing_s > _GRIDLOCK_S and not car.blocked]:
             if car.kind != Kind.WORKS:
                 self.traffic.remove(car)
-        give_way([car for car in self.traffic.cars if self._on_our_level(car)], state, self.course, self.vehicle)
+        brake_for_hazards([car for car in self.traffic.cars if self._on_our_level(car)], state, self.vehicle)
         self.pedestrians.step(state)
         if self._steps % _POPULATE_EVERY == 0:
             self._populate(state.ego, state.place)
@@ -93,11 +97,13 @@ class World:
         lights = self._signals.lights(time)
         if complex(ego.x, ego.y) != self._ego:
             self._place = self._route.locate(np.array(ego[:3]))
-        self._sumo.step(ego, lights)
+        self._sumo.step(ego, self._place, lights)
         self.traffic.read()
+        self.odometry = self._odometry.read(ego)
         self._ego, self._height = complex(ego.x, ego.y), self.course.height(self._place)
         everyone: list[Car | Walker] = [*self.traffic.cars, *self.pedestrians.walkers]
-        actors = Actors.from_rows([actor.row for actor in everyone if self._on_our_level(actor)])
+        rows = [actor.row for actor in everyone if self._on_our_level(actor)]
+        actors = Actors.from_rows(rows + self.parking.near(self._ego, self._height))
         return State(time, ego, self._place, actors, lights, self.traffic.busy_links(lights))
 
     def _on_our_level(self, actor: Car | Walker) -> bool:

@@ -1,7 +1,6 @@
 """The judge, on motion that is laid down by hand."""
 
 import cmath
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,7 +8,9 @@ import pytest
 from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.runs.drive.cases import Judge, tally
 from emplan_ros.scoring.bicycle import CarState
-from emplan_ros.sim.routes import courses
+from emplan_ros.sim.course import Course
+from emplan_ros.sim.maps import generate_town
+from emplan_ros.sim.routes import SEEDS
 from emplan_ros.sim.state import Actors, Kind, Light, State
 from emplan_ros.sim.sumo import SIZES
 
@@ -17,7 +18,8 @@ from emplan_ros.sim.sumo import SIZES
 @pytest.fixture(scope="module")
 def course():
     """It begins with 260 m of road that has a second lane on the left."""
-    return replace(courses("val", 0, 2)[1], start=10.0)
+    seed = SEEDS["val"][22]
+    return Course("avenue", seed, generate_town(seed), ("A1B1",), 10.0, np.inf)
 
 
 def judge(course, ego, others, told=False, crash_at=None):

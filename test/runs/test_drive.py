@@ -130,7 +130,7 @@ def test_another_rig_reaches_the_planner_as_it_was_trained():
 
 def test_a_camera_that_dies_at_speed_in_a_bend_ends_in_a_standstill_in_lane(tmp_path):
     """The expert stands in for the network; the messages, the guard and the follower are the real ones."""
-    (course,), checkpoint = courses("val", 0, 1), Checkpoint.load(write_weights(tmp_path / "w.safetensors", 0))
+    (course,), checkpoint = courses("val", 0, 1), Checkpoint.load(write_weights(tmp_path / "w.safetensors", 12))
     after_death = []
     with Trial(course, mounted(checkpoint.rig), blocked_s=3) as trial:
         expert, readings = expert_driver(trial), trial.readings

@@ -15,6 +15,7 @@ from emplan_ros.sim.sumo import SIZES
 FIRST = SEEDS["val"][0]
 WORKS, SLOW_CAR, AMBULANCE = (Kind.WORKS, 38, 0, 0), (Kind.CAR, 25, 0, 3), (Kind.AMBULANCE, -25, 0, 14)
 ALONGSIDE = (Kind.CAR, -3, 3.7, 9)
+PERSON = 0.45, 0.6, 1.75
 
 
 @cache
@@ -32,6 +33,8 @@ def avenue():
 def moment(*actors, left=0.0, along=20.0, light=Light.GREEN):
     """At 8 m/s. Actors are (kind, ahead, left, speed), from the place of the rear axle on its lane's centre."""
     origin = avenue().stretches[0].exit.pose(along)
-    rows = [(1, kind, *to_world(origin, np.array([x, y, 0])), *SIZES[kind], v, 0, 1) for kind, x, y, v in actors]
+    rows = [
+        (1, kind, *to_world(origin, np.array([x, y, 0])), *SIZES.get(kind, PERSON), v, 0, 1) for kind, x, y, v in actors
+    ]
     ego = CarState(*to_world(origin, np.array([0, left, 0])), 8.0)
     return State(0.0, ego, along, Actors.from_rows(rows), np.full(len(avenue().town.stop_lines), light), frozenset())

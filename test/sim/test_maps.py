@@ -5,6 +5,7 @@ import pytest
 import shapely
 
 from emplan_ros.core.errors import InputError
+from emplan_ros.core.geometry import to_local, wrap
 from emplan_ros.sim.maps import generate_town, load_town
 from emplan_ros.sim.routes import SEEDS
 
@@ -24,7 +25,7 @@ def test_a_town_has_bends_both_kinds_of_road_and_both_kinds_of_junction():
     assert {len(lanes) for lanes in town.edges.values()} == {1, 2}
     assert any(lane.length > 1.2 * np.hypot(*(lane.centre[-1] - lane.centre[0])) for lane in roads)
     assert {bool(line.signal) for line in town.stop_lines} == {True, False}
-    assert {lane.kind for lane in town.lanes.values()} == {"driving", "pavement", "crossing"}
+    assert {lane.kind for lane in town.lanes.values()} == {"driving", "shoulder", "pavement", "crossing"}
 
 
 def test_every_way_through_a_junction_is_joined_up_and_on_the_roadway():
@@ -71,3 +72,20 @@ def test_a_bad_map_is_refused_by_name(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(InputError, match=f"{name}: {message}"):
         load_town(tmp_path / name)
+
+
+def test_towns_have_tight_corners_narrow_lanes_fast_roads_and_traffic_on_either_side():
+    towns = [generate_town(SEED + number) for number in range(20)]
+    lanes = [lane for town in towns for lanes in town.edges.values() for lane in lanes]
+    assert min(lane.width for lane in lanes) == 3.2 and max(lane.speed_limit for lane in lanes) > 18
+    assert {town.inwards for town in towns} == {1, -1}
+    radii = []
+    for town in towns:
+        for link in (link for links in town.links.values() for link in links if link.turn in "lr"):
+            turned = wrap(link.target.pose(0)[2] - link.source.pose(np.inf)[2])
+            assert link.across == (turned * town.inwards > 0)
+            radii.append(sum(via.length for via in link.via) / abs(turned))
+        lane = next(iter(town.edges.values()))[-1]
+        oncoming = town.edges[lane.edge[2:] + lane.edge[:2]][-1]
+        assert to_local(lane.pose(0), oncoming.pose(np.inf))[1] * town.inwards > 3
+    assert np.mean((np.array(radii) > 4) & (np.array(radii) < 6)) > 0.05

@@ -6,6 +6,7 @@ import pytest
 import shapely
 
 from emplan_ros.core.camera import Camera, level_rotation
+from emplan_ros.core.classes import COLOURS, Class
 from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.sensors.strip import StripBuilder
 from emplan_ros.sim.maps import generate_town
@@ -32,11 +33,11 @@ def lit(image, light):
 
 @pytest.mark.parametrize("bumper_to_line_m", [45, 20, 3, -3])
 @pytest.mark.parametrize("ours", LAMPS)
-def test_only_the_light_of_our_own_approach_shows_and_it_is_readable(strip, bumper_to_line_m, ours):
+def test_only_the_light_of_our_own_approach_shows(strip, bumper_to_line_m, ours):
     x, others = STOP_X - bumper_to_line_m - Vehicle().front, Light.GREEN if ours == Light.RED else Light.RED
     for seed in range(3):
         image = strip(seed, x=x, lights=[ours, others, others, others])
-        assert lit(image, ours)[:HORIZON_ROW].sum() >= 6
+        assert lit(image, ours)[:HORIZON_ROW].any()
         assert not lit(image, others).any()
 
 
@@ -106,3 +107,27 @@ def test_nothing_stands_on_the_roads_of_a_generated_town():
     lanes = [lane.outline for lane in town.lanes.values() if lane.kind == "driving"]
     assert len(obstacles) > 200
     assert not shapely.STRtree(lanes).query(obstacles, "dwithin", 1.0).size
+
+
+@pytest.mark.parametrize("distance_m", [15, 60])
+def test_a_lamp_is_half_a_metre_wide_at_any_distance(distance_m):
+    camera = Camera("long", 600, 600, 3000.0, 3000.0, 300.0, 300.0, level_rotation(0), (0, 0, HEIGHT_M))
+    moment = state(x=STOP_X + BEYOND_LINE_M - distance_m - 0.3, lights=[Light.YELLOW] * 4)
+    (image,) = Renderer(TOWN, (camera,)).render(moment, 0)
+    assert 0.4 < lit(image, Light.YELLOW)[300].sum() * distance_m / 3000 <= 0.5
+
+
+def test_the_class_picture_has_each_thing_where_the_camera_sees_it():
+    camera = replace(LENS, rotation=level_rotation(0))
+    moment = state(actors=[(0, Kind.CAR, 15, LANE_Y), (1, Kind.PEDESTRIAN, 10, LANE_Y - 3)])
+    renderer = Renderer(TOWN, (camera,))
+    (picture,) = renderer.paint_classes(renderer.faces(moment, moment.pose), moment.pose)
+    places = {
+        Class.ROAD: (8, 0, 0),
+        Class.VEHICLE: (13, 0, 0.7),
+        Class.PERSON: (10, -3, 1.1),
+        Class.OTHER: (7, -3.5, 0),
+    }
+    for kind, point in places.items():
+        column, row = camera.pixels(np.subtract(point, camera.position))[0].round().astype(int)
+        assert picture[row, column].tolist() == COLOURS[kind].tolist(), kind

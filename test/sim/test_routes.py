@@ -1,8 +1,10 @@
 from itertools import combinations
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+import sumo
 
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.geometry import arc_lengths, project
@@ -83,3 +85,20 @@ def test_town05_long_passes_each_waypoint(shared):
         assert project(course.line, waypoints[1:-1])[1].max() < 7.5  # the lane is ours to choose
         assert np.hypot(*(course.line[[0, -1]] - waypoints[[0, -1]]).T).max() < 25  # some lie inside junctions
         assert course.length < 1.3 * arc_lengths(waypoints)[-1]  # route 24 circles a block between two waypoints
+
+
+def test_routes_on_a_real_map_take_no_u_turn_or_hairpin():
+    for course in courses("val", 0, 25, Path(sumo.SUMO_HOME, "tools/game/bs3d/bs.net.xml")):
+        assert not any(stretch.link.turn in "tT" for stretch in course.stretches[:-1])
+        steps = np.diff(course.line[::5], axis=0)
+        headings = np.unwrap(np.arctan2(steps[:, 1], steps[:, 0]))
+        assert np.abs(headings[4:] - headings[:-4]).max() < np.radians(150)
+
+
+def test_the_maps_of_a_folder_share_the_routes(tmp_path):
+    with pytest.raises(InputError, match="holds no map"):
+        courses("val", 0, 4, tmp_path)
+    for name, seed in (("a.net.xml", SEED), ("B.NET.XML", SEED + 1)):
+        (tmp_path / name).write_bytes(generate_town(seed).network)
+    (tmp_path / "README.md").write_text("Sources and licences")
+    assert sorted(course.town.name for course in courses("val", 0, 4, tmp_path)) == ["B", "B", "a", "a"]

@@ -54,7 +54,7 @@ def test_the_pace_is_the_passengers_unless_a_light_is_red():
 
 
 def test_the_teacher_gets_past_roadworks_and_lets_an_ambulance_by_without_contact():
-    course = seeded_course(FIRST + 4)
+    course = seeded_course(FIRST)
     teacher, causes = Tactician(course), set()
 
     def plan(state):

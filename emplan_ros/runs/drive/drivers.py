@@ -47,8 +47,8 @@ def follow(trial: Trial, driver: Driver, record: Callable[[], None] | None = Non
         if fresh := driver():
             plan = fresh
             follower.accept(plan.stamp_ns, plan.poses, stop=bool(plan.faults))
-        state = trial.world.state
-        trial.step(follower.command(trial.stamp_ns, state.pose, state.ego.speed), plan)
+        pose, speed, _ = trial.world.odometry
+        trial.step(follower.command(trial.stamp_ns, pose, speed), plan)
 
 
 def mounted(rig: Rig) -> tuple[Camera, ...]:
@@ -66,6 +66,7 @@ def policy_driver(
     source: DecisionSource | None = None,
     lidar: bool = False,
     speed_limit: float = math.inf,
+    max_rate_hz: float | None = None,
 ) -> Driver:
     """The planner node's `Pilot`, fed the simulator node's messages, and a source's decisions after a delay.
 
@@ -76,7 +77,13 @@ def policy_driver(
         new, trial.cameras, mount_on(trial.vehicle) if lidar or (source and source.needs_lidar) else None
     )
     fronts = [camera for camera in trial.cameras if camera.name != rear_camera().name]
-    pilot = Pilot(planner, CarMessages(new, fronts).image_topics, Calibration(vehicle=trial.vehicle), raise_errors=True)
+    pilot = Pilot(
+        planner,
+        CarMessages(new, fronts).image_topics,
+        Calibration(vehicle=trial.vehicle),
+        max_rate_hz=max_rate_hz,
+        raise_errors=True,
+    )
     pilot.navigator.speed_limit = speed_limit
     if lidar:
         pilot.require_lidar(POINTS)
@@ -112,7 +119,7 @@ def expert_driver(trial: Trial, intent: Intent | None = None) -> Driver:
     def driver() -> Plan:
         state = trial.world.state
         planned = expert.plan(state) if intent is None else tactician.advise(state, intent).plan
-        poses = to_world(state.pose, np.vstack([np.zeros(3), planned]))
+        poses = to_world(trial.world.odometry.pose, np.vstack([np.zeros(3), planned]))
         ego = EgoState(state.pose, np.array([state.ego.speed, 0]), np.array([state.ego.acceleration, 0]))
         speeds = speeds_along(poses, state.ego.speed)
         return Plan(trial.stamp_ns, ego, route.command(state.pose), poses, speeds, NO_CANDIDATES, 0)

@@ -54,7 +54,7 @@ def recording(trial: Trial, folder: Path, self_driven: bool) -> Iterator[Callabl
             )
 
             def write() -> None:
-                tf = messages.tf(trial.stamp_ns, trial.world.state.pose)
+                tf = messages.tf(trial.stamp_ns, trial.world.odometry.pose)
                 for topic, message in [("/tf", tf), *trial.readings(messages)]:
                     bag.write(topic, trial.stamp_ns, message)
 

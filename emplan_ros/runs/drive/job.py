@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -60,6 +60,7 @@ class Settings:
     lidar: bool = False
     speed_limit: float | None = None
     cruise_speed: float | None = None
+    rate: float | None = None
 
     @property
     def model(self) -> str | None:
@@ -186,16 +187,23 @@ def _drive(
     cameras = cameras or mounted(planner.checkpoint.rig if planner else sim_rig())
     cameras += (rear_camera(),) * bool(settings.behavior)
     extra, vehicle = settings.scenarios == "all", Calibration.load(settings.rig).vehicle
+    conditions = settings.blocked_after_s, settings.look, extra, settings.intent, vehicle
+    intent = settings.intent if extra or settings.say else None
     with (
-        Trial(course, cameras, film, settings.blocked_after_s, settings.look, extra, settings.intent, vehicle) as trial,
+        Trial(course, cameras, film, *conditions) as trial,
         recording(trial, bag, self_driven=planner is not None) if bag else nullcontext() as record,
     ):
         if planner:
             source, limit = _decision_source(trial, settings, version, device), settings.speed_limit or math.inf
-            driver = policy_driver(trial, planner, source, settings.lidar, limit)
+            driver = policy_driver(trial, planner, source, settings.lidar, limit, settings.rate)
         else:
-            driver = expert_driver(trial, settings.intent if extra or settings.say else None)
+            driver = expert_driver(trial, intent)
         follow(trial, driver, record)
+    outcome = trial.outcome()
+    if planner:  # Its score shows what no careful driver could have avoided.
+        with Trial(course, cameras, None, *conditions) as yardstick:
+            follow(yardstick, expert_driver(yardstick, intent))
+        outcome = replace(outcome, expert=yardstick.referee.score())
     # A worker outlives a command that is killed, and another may have taken the folder since.
     require_same_settings(result.parent, read_json(result.with_name("settings.json")), json.loads(version))
-    trial.outcome().save(result)
+    outcome.save(result)

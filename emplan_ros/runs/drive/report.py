@@ -13,7 +13,7 @@ from emplan_ros.reports.drive_charts import chart_drive
 from emplan_ros.reports.page import write_page
 from emplan_ros.runs.drive.cases import tally
 from emplan_ros.runs.drive.trial import Outcome
-from emplan_ros.sim.score import summarise
+from emplan_ros.sim.score import RED_LIGHT, summarise
 
 
 def write_report(folder: Path, settings: Mapping[str, object], outcomes: Sequence[Outcome]) -> dict[str, Any]:
@@ -23,12 +23,14 @@ def write_report(folder: Path, settings: Mapping[str, object], outcomes: Sequenc
         | msgspec.to_builtins(outcome.score)
         | {"stops": outcome.stops, "faults": outcome.faults}
         | {"vetoes": outcome.vetoes, "cases": msgspec.to_builtins(outcome.cases)}
-        | {"video": outcome.video}
+        | {"video": outcome.video, "expert": msgspec.to_builtins(outcome.expert)}
         for outcome in outcomes
     ]
     stops, vetoes = _total(each.stops for each in outcomes), _total(each.vetoes for each in outcomes)
     cases = tally([case for outcome in outcomes for case in outcome.cases])
     scores = summarise([outcome.score for outcome in outcomes])
+    experts = [outcome.expert for outcome in outcomes if outcome.expert]
+    scores["expert"] = summarise(experts) if len(experts) == len(outcomes) else None
     summary = scores | {"stops": stops, "vetoes": vetoes, "cases": cases, "settings": settings, "routes": routes}
     incidents = [
         (outcome.name, infraction, simplejpeg.decode_jpeg(jpeg))
@@ -57,6 +59,9 @@ def closing_words(folder: Path, summary: Mapping[str, Any]) -> str:
         f"infraction score {summary['infraction_score']:.2f}, "
         f"{bound}{summary['miles_per_intervention']:.2f} miles per intervention.",
         *(f"  {kind}: {count}" for kind, count in summary["infractions"].items()),
+        *[f"  but for the red lights: {summary['driving_score_but_for_lights']:.1f}"]
+        * (RED_LIGHT in summary["infractions"]),
+        *(f"  the expert, on the same routes: {each['driving_score']:.1f}" for each in [summary["expert"]] if each),
         *(f"  {steps / 10:.1f} s of safe stop: {cause}" for cause, steps in summary["stops"].items()),
         *(
             "  {}: {done} done of {safe} safe, {refused} refused of {unsafe} not safe".format(demand, **counts)

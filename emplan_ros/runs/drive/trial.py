@@ -55,6 +55,7 @@ class Outcome:
     cases: list[Case] = field(default_factory=list)
     faults: list[dict[str, Any]] = field(default_factory=list)  # of those stops, with their sources
     trace: DriveTrace | None = None
+    expert: RouteScore | None = None  # on the same route, where a policy drove
 
     def save(self, path: Path) -> None:
         with atomic_path(path) as partial:
@@ -104,8 +105,7 @@ class Trial(ExitStack):
 
     def readings(self, messages: CarMessages) -> list[tuple[str, Message]]:
         state = self.world.state
-        yaw_rate = state.ego.speed * math.tan(state.ego.steering) / self.vehicle.wheelbase
-        readings = messages.readings(self.stamp_ns, state.pose, state.ego.speed, yaw_rate, self.images())
+        readings = messages.readings(self.stamp_ns, *self.world.odometry, self.images())
         if messages.lidar and round(state.time / DT) % PERIOD_STEPS == 0:
             readings.append((POINTS, messages.cloud(self.stamp_ns, self._lidar.scan(state))))
         return readings

@@ -29,6 +29,7 @@ class Drive:
     states: Sequence[State]
     usable: int  # the states after these are near the goal, or are only the future of earlier ones
     errors: dict[int, float] = field(default_factory=dict)  # by step: metres between the policy's plan and the expert's
+    classes: dict[int, Array] = field(default_factory=dict)  # by step: what the policy's segmenter saw
 
 
 def measured_motion(states: Sequence[State], vehicle: Vehicle) -> EgoState:
@@ -41,22 +42,25 @@ def measured_motion(states: Sequence[State], vehicle: Vehicle) -> EgoState:
     return motion.state(round(states[-1].time * 1e9))
 
 
-def expert_drive(course: Course, vehicle: Vehicle) -> Drive:
+def expert_drive(course: Course, vehicle: Vehicle, plan: Callable[[State], Array] | None = None) -> Drive:
     states: list[State] = []
-    return Drive(states, _drive(course, vehicle, Expert(course, vehicle).plan, EXPERT_PLANS_EVERY, states))
+    return Drive(states, _drive(course, vehicle, plan or Expert(course, vehicle).plan, EXPERT_PLANS_EVERY, states))
 
 
-def policy_drive(course: Course, vehicle: Vehicle, planner: Planner, see: Callable[[State], Array]) -> Drive:
-    """`see` gives the policy's strip. The expert takes over for a moment when the policy is lost or will not move."""
-    expert, route = Expert(course, vehicle), Route(course.line)
+def policy_drive(
+    course: Course, vehicle: Vehicle, planner: Planner, see: Callable[[State], Array], teach: Callable[[State], Array]
+) -> Drive:
+    """`see` gives the policy's strip. `teach` takes over for a moment when the policy is lost or will not move."""
+    route = Route(course.line)
     states: list[State] = []
     errors: dict[int, float] = {}
+    classes: dict[int, Array] = {}
     moved_at = taken_over_until = 0.0
     planner.reset()
 
     def plan(state: State) -> Array:
         nonlocal moved_at, taken_over_until
-        label = expert.plan(state)
+        label = teach(state)
         if state.ego.speed > 0.5 or label[-1, 0] < 5:
             moved_at = state.time
         if abs(course.leg(state.place).locate(state)[1]) > _ASTRAY_M or state.time - moved_at > _STUCK_S:
@@ -65,11 +69,14 @@ def policy_drive(course: Course, vehicle: Vehicle, planner: Planner, see: Callab
             return label
         motion = measured_motion(states, vehicle)
         observation = Observation(round(state.time * 1e9), see(state), motion, route.command(state.pose))
-        own = to_local(state.pose, planner.plan(observation).poses[1:])
+        planned = planner.plan(observation)
+        if planned.candidates.classes is not None:
+            classes[len(states) - 1] = planned.candidates.classes
+        own = to_local(state.pose, planned.poses[1:])
         errors[len(states) - 1] = float(np.hypot(*((own - label)[:4, :2] * [1, 3]).T).mean())
         return own
 
-    return Drive(states, _drive(course, vehicle, plan, POLICY_PLANS_EVERY, states), errors)
+    return Drive(states, _drive(course, vehicle, plan, POLICY_PLANS_EVERY, states), errors, classes)
 
 
 def _drive(course: Course, vehicle: Vehicle, plan: Callable[[State], Array], every: int, states: list[State]) -> int:

@@ -7,20 +7,19 @@ from functools import lru_cache
 import numpy as np
 import shapely
 
-from emplan_ros.core.geometry import Array, to_local
+from emplan_ros.core.geometry import to_local
 from emplan_ros.core.observation import EgoState
 from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.scenes import roads
 from emplan_ros.scenes.pdm_closed import Situation
-from emplan_ros.scenes.traffic import tracks
+from emplan_ros.scenes.traffic import forecast, tracks
 from emplan_ros.scoring import Objects, Scene
 from emplan_ros.scoring.scene import OBJECT_STEPS, STEPS, StopLines
 from emplan_ros.sim.course import Course
 from emplan_ros.sim.state import Light, State
 from emplan_ros.sim.town import Lane, Town
 
-_REACH_M = 55.0  # further than the car gets in four seconds
-_CENTERLINE = np.arange(-6.0, 100.0, 2.0)
+_REACH_M, _REACH_S = 55.0, 4.5  # further than the car gets in four seconds
 _SEAM_M, _DETAIL_M = 0.08, 0.05  # surfaces overlap by more than simplifying them takes away
 _FRAME_EVERY = 5  # steps, as in NAVSIM's logs
 
@@ -47,6 +46,10 @@ def road_map(town: Town) -> roads.RoadMap:
     return roads.RoadMap(blocks, shapely.get_parts(junctions), walkways)
 
 
+def _reach(state: State) -> float:
+    return max(_REACH_M, _REACH_S * state.ego.speed)
+
+
 def _largest(shape: shapely.Geometry) -> shapely.Polygon:
     return max(shapely.get_parts(shape), key=shapely.area)
 
@@ -71,32 +74,45 @@ class Hindsight:
     def situation(self, state: State, ego: EgoState) -> Situation:
         """As PDM-Closed sees it: a red light closes the way through its junction, and yellow does not."""
         leg = self._course.leg(state.place)
-        line = leg.at(leg.locate(state)[0] + _CENTERLINE)
+        line = leg.at(leg.locate(state)[0] + np.arange(-6.0, _reach(state) + 45, 2.0))
         ahead = [each for each in self._course.stretches if each.place + each.exit.length > state.place - 10][:2]
         red = {self._course.town.stop_lines[index].lane for index in np.flatnonzero(state.lights == Light.RED)}
         return Situation(
             state.pose,
             ego.velocity,
             ego.acceleration,
-            self.roads.polygons(state.pose, self._route_lanes, self._vehicle, _REACH_M),
+            self.roads.polygons(state.pose, self._route_lanes, self._vehicle, _reach(state)),
             roads.with_headings(np.column_stack([line.real, line.imag])),
             (ahead or self._course.stretches[-1:])[0].exit.speed_limit,
             state.actors.boxes,
             [via.outline for each in ahead if each.link and each.exit in red for via in each.link.via],
         )
 
-    def future(self, step: int, pose: Array, followers: bool = True) -> Objects:
-        """Those who come within the reach of a car at `pose`, in its frame.
+    def future(self, step: int, state: State, followers: bool = True) -> Objects:
+        """Those who come within the car's reach, in its frame. `state` is the step's own, or a variation of it.
 
+        Someone who was added to it goes straight on, and someone who was taken from it stays away.
         Without `followers`, for a car that is not the one they followed, and that they would drive through.
         """
         if step not in self._futures:
             frames = [state.actors for state in self._states[step : step + OBJECT_STEPS : _FRAME_EVERY]]
             ids = [frame.ids.tolist() for frame in frames]
             self._futures[step] = tracks([frame.boxes for frame in frames], ids, np.zeros(3), glimpses_stay=False)
-        everyone = self._futures[step]
+        everyone, pose, recorded = self._futures[step], state.pose, self._states[step].actors
+        gone = np.flatnonzero(~np.isin(recorded.ids, state.actors.ids))  # tracks begin with the first frame's
+        added = state.actors[~np.isin(state.actors.ids, recorded.ids)]
+        if len(added.ids):
+            extra = added.boxes.objects(forecast(added.boxes), np.zeros(3))
+            everyone = Objects(
+                np.concatenate([everyone.poses, extra.poses], 1),
+                *(
+                    np.concatenate([getattr(each, name) for each in (everyone, extra)])
+                    for name in ("sizes", "dynamic", "stopped")
+                ),
+            )
         x, y = to_local(pose, everyone.poses[::_FRAME_EVERY, :, :2]).T
-        near = ((x > -12) & (np.hypot(x, 1.5 * y) < _REACH_M + 15)).any(1)
+        near = ((x > -12) & (np.hypot(x, 1.5 * y) < _reach(state) + 15)).any(1)
+        near[gone] = False
         poses = to_local(pose, everyone.poses)
         if not followers:
             x, _, heading = poses[np.isfinite(poses[..., 0]).argmax(0), np.arange(len(near))].T

@@ -12,8 +12,8 @@ from emplan_ros.sim.course import Course
 from emplan_ros.sim.state import Actors, Kind, Row, State
 from emplan_ros.sim.sumo import SIZES
 
-_ORDINARY = (Kind.CAR, Kind.CAR, Kind.CAR, Kind.VAN, Kind.TRUCK, Kind.BUS)
-_FIRST_ID = 10**7  # above any of a drive's
+ORDINARY = (Kind.CAR, Kind.CAR, Kind.CAR, Kind.VAN, Kind.TRUCK, Kind.BUS)
+FIRST_ID = 10**7  # above any of a drive's
 
 
 def other_lane(course: Course, place: float) -> int:
@@ -37,7 +37,7 @@ def stage(state: State, course: Course, vehicle: Vehicle, random: np.random.Gene
         at = along + ahead
         heading = float(np.interp(at, leg.arcs, leg.headings))
         offset = cmath.rect(lane * (LANE_WIDTH_M + 0.2) + random.normal(-0.2, 0.1), heading + math.pi / 2)
-        centre, name = complex(leg.at(np.array(at))) + offset, _FIRST_ID + int(random.integers(_FIRST_ID))
+        centre, name = complex(leg.at(np.array(at))) + offset, FIRST_ID + int(random.integers(FIRST_ID))
         return name, kind, centre.real, centre.imag, heading, *SIZES[kind], speed, speed < 0.1, True
 
     event, rows = random.random(), []
@@ -48,10 +48,10 @@ def stage(state: State, course: Course, vehicle: Vehicle, random: np.random.Gene
             ego = ego._replace(speed=random.uniform(3, 6.5))
         rows.append(car(Kind.AMBULANCE, 0, random.uniform(-52, 22), ego.speed + random.uniform(0, 5)))
     elif event < 0.88:
-        rows.append(car(random.choice(_ORDINARY), 0, random.uniform(2, 48), max(random.uniform(-1, 7), 0)))
+        rows.append(car(random.choice(ORDINARY), 0, random.uniform(2, 48), max(random.uniform(-1, 7), 0)))
     if side and random.random() < 0.4:
-        rows.append(car(random.choice(_ORDINARY), side, random.uniform(-32, 36), random.uniform(3, 11.5)))
-    actors = _joined(state.actors, Actors.from_rows(rows))
+        rows.append(car(random.choice(ORDINARY), side, random.uniform(-32, 36), random.uniform(3, 11.5)))
+    actors = joined(state.actors, Actors.from_rows(rows))
     staged = replace(state, ego=ego, actors=actors)
     touched = staged.contacts(replace(vehicle, front=vehicle.front + 1 + ego.speed**2 / 14, rear=vehicle.rear + 1))
     return replace(staged, actors=actors[~np.isin(np.arange(len(actors.ids)), touched)])
@@ -69,8 +69,8 @@ def before(state: State, seconds: float, vehicle: Vehicle, random: np.random.Gen
     return replace(state, time=state.time - seconds, ego=ego, actors=replace(actors, poses=actors.poses - moves))
 
 
-def _joined(recorded: Actors, added: Actors) -> Actors:
+def joined(recorded: Actors, added: Actors, clear_m: float = 12.0) -> Actors:
     """Both, less the recorded vehicles that would overlap an added one."""
     offsets = (recorded.poses[:, None, :2] - added.poses[:, :2]) @ np.array([1, 1j]) * np.exp(-1j * added.poses[:, 2])
-    kept = recorded[~((np.abs(offsets.real) < 12) & (np.abs(offsets.imag) < 2.6)).any(1)]
+    kept = recorded[~((np.abs(offsets.real) < clear_m) & (np.abs(offsets.imag) < 2.2)).any(1)]
     return Actors(*(np.concatenate(pair) for pair in zip(vars(kept).values(), vars(added).values(), strict=True)))

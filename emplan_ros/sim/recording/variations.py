@@ -16,10 +16,10 @@ from emplan_ros.core.observation import EgoState
 from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.scoring.bicycle import CarState
 from emplan_ros.sim.course import Course
-from emplan_ros.sim.legs import SIGHT_M
+from emplan_ros.sim.legs import SIGHT_M, slowed_in_time
 from emplan_ros.sim.state import Kind, Light, State
 
-_MOVED_FAR, _STILL_WAITING, _SWAPPED_LIGHTS, _WRONG_LANE = 0.35, 0.85, 0.3, 0.04  # shares of the samples
+_MOVED_FAR, _STILL_WAITING, _SWAPPED_LIGHTS, _WRONG_LANE = 0.35, 0.85, 0.3, 0.08  # shares of the samples
 
 
 def interest(state: State, later: State, course: Course) -> float:
@@ -37,8 +37,13 @@ def interest(state: State, later: State, course: Course) -> float:
     return float(weight * min(0.4 + state.ego.speed / 8, 1))  # a crawl covers little new ground
 
 
-def displace(state: State, course: Course, vehicle: Vehicle, random: np.random.Generator) -> State:
-    """The same world around a car with another place, heading and speed, and at times with its light swapped."""
+def displace(
+    state: State, course: Course, vehicle: Vehicle, random: np.random.Generator, usual_speed: float | None = None
+) -> State:
+    """The same world around a car with another place, heading and motion, and at times with its light swapped.
+
+    `usual_speed` replaces the road's.
+    """
     leg = course.leg(state.place)
     along, left = leg.locate(state)
     standing = state.ego.speed < 0.3
@@ -48,7 +53,11 @@ def displace(state: State, course: Course, vehicle: Vehicle, random: np.random.G
     shift = max(shift, -state.place, leg.begins - state.place)
     along += shift
     before, heading, after = np.interp(along + np.array([-1, 0, 1]), leg.arcs, leg.headings)
-    speed = _speed(state.ego.speed, float(np.interp(along, leg.arcs, leg.speeds)), shift, random)
+    allowed = float(np.interp(along, leg.arcs, leg.speeds))
+    if usual_speed is not None:
+        ahead = along + np.arange(50)
+        allowed = min(usual_speed, slowed_in_time(np.interp(ahead, leg.arcs, leg.bends), ahead)[0])
+    speed = _speed(state.ego.speed, allowed, shift, random)
     if standing and shift > near[0] and random.random() < _STILL_WAITING:
         speed = max(random.uniform(-2.5, 2), 0)
 
@@ -56,10 +65,12 @@ def displace(state: State, course: Course, vehicle: Vehicle, random: np.random.G
     left += np.clip(random.normal(0, 0.4 * spread), -1.8, 1.8)
     if abs(left) < 1 and random.random() < _WRONG_LANE:
         left += LANE_WIDTH_M * _other_lane(course, state.place + shift)
-    turned = random.normal(0, spread * (0.03 + 0.1 * math.exp(-speed / 4)))
+    turned = random.normal(0, spread * (0.04 + 0.1 * math.exp(-speed / 4)) * min(1, 14 / max(speed, 1)))
     point = complex(leg.at(np.array(along))) + cmath.rect(left, heading + math.pi / 2)
     steering = math.atan(vehicle.wheelbase * (after - before) / 2)
-    ego = CarState(point.real, point.imag, math.remainder(heading + turned, math.tau), speed, 0.0, steering)
+    # It says nothing of what lies ahead, so that it cannot be copied in place of looking.
+    acceleration = float(np.clip(random.normal(0, random.choice([0.3, 0.8, 1.6])), -4, 2)) * (speed > 0)
+    ego = CarState(point.real, point.imag, math.remainder(heading + turned, math.tau), speed, acceleration, steering)
     moved = replace(state, ego=ego, place=state.place + shift)
     gate = next((gate for gate in leg.gates if 0 < gate.at - along < SIGHT_M + 10), None)
     if gate and gate.stop_line is not None and random.random() < _SWAPPED_LIGHTS:
@@ -68,9 +79,9 @@ def displace(state: State, course: Course, vehicle: Vehicle, random: np.random.G
 
 
 def misleading_motion(state: State, vehicle: Vehicle, random: np.random.Generator) -> EgoState:
-    """The car's true speed, with an acceleration that says nothing of what it should do next."""
+    """The car's true speed, with a sideways acceleration that says little of where it should go next."""
     speed = state.ego.speed
-    forward = np.clip(random.normal(0, 1.1), -3, 2) if speed > 0 or random.random() < 0.3 else 0.0
+    forward = state.ego.acceleration + random.normal(0, 0.1)
     sideways = speed**2 * math.tan(state.ego.steering) / vehicle.wheelbase * random.uniform(0, 1.6)
     sideways += random.normal(0, 0.7) * min(speed / 4, 1) ** 2 * random.choice([0.2, 1, 2])
     acceleration: Array = np.array([forward, np.clip(sideways, -4, 4)])
@@ -89,10 +100,10 @@ def _speed(true: float, allowed: float, shift: float, random: np.random.Generato
 
 
 def _other_lane(course: Course, place: float) -> int:
-    """1 if there is a lane to the left, and room to come back from it; -1 for the right; otherwise 0."""
+    """1 for the lane to the left and -1 for the right, be it the oncoming one; 0 with no room to come back from it."""
     for stretch in course.stretches:
         if 0 < place - stretch.place < stretch.exit.length - 25:
-            return 1 if stretch.exit.has_left else -stretch.exit.has_right
+            return 1 if stretch.exit.has_left else -1 if stretch.exit.has_right else course.town.inwards
     return 0
 
 

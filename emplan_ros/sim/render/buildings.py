@@ -7,7 +7,7 @@ import numpy as np
 import shapely
 
 from emplan_ros.core.geometry import Array, arc_lengths, box_corners, interpolate, rotate
-from emplan_ros.sim.render.faces import BIAS, assembled, box, faces, lathe, patch, thing
+from emplan_ros.sim.render.faces import BIAS, assembled, box, decoration, faces, lathe, patch, thing
 from emplan_ros.sim.render.look import VARIANTS, Material
 from emplan_ros.sim.render.streets import outlines
 
@@ -58,10 +58,10 @@ def _house(bays: int, storeys: int) -> Array:
         piers = [patch(wall, ((n - 0.19) / columns, (n + 0.19) / columns), (0.03, 0.97)) for n in range(1, columns)]
         parts = [
             faces(wall, Material.WALL),
-            faces(np.array(bands), Material.WINDOW, 0.45),
-            faces(np.array(piers), Material.WALL, 0.28),
-            faces(patch(wall, (0, 1), (1 - 0.1 / floors, 1)), Material.KERB, 0.15),
-            faces(patch(wall, (0, 1), (0, 0.12 / floors)), Material.METAL, 0.1),
+            decoration(np.array(bands), Material.WINDOW, 0.45),
+            decoration(np.array(piers), Material.WALL, 0.28),
+            decoration(patch(wall, (0, 1), (1 - 0.1 / floors, 1)), Material.KERB, 0.15),
+            decoration(patch(wall, (0, 1), (0, 0.12 / floors)), Material.METAL, 0.1),
         ]
         sides.append(thing(parts, *wall.mean(0)[:2]))
         # Sorted by nearly its far end, a wall cannot cover someone who walks beside it.

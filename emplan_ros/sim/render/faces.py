@@ -9,10 +9,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from emplan_ros.core.classes import Class
 from emplan_ros.core.geometry import Array
 
 CORNERS, NORMAL, ANCHOR = slice(0, 12), slice(12, 15), slice(15, 18)
-BIAS, RADIUS, DETAIL, MATERIAL, COLUMNS = range(18, 23)
+BIAS, RADIUS, DETAIL, MATERIAL, CLASS, COLUMNS = range(18, 24)
+NO_CLASS = -1  # of what only decorates another face
 GROUND_BIAS = 1e4  # times a layer's depth: what lies on the ground is painted before all that stands on it
 RANGE_M = 130.0
 
@@ -27,7 +29,7 @@ def faces(corners: Array, material: int | Array, detail: float | Array = np.inf,
     rows[:, NORMAL] = normals / np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), 1e-12)
     rows[:, ANCHOR] = corners.mean(1)
     rows[:, RADIUS] = np.linalg.norm(corners - rows[:, None, ANCHOR], axis=-1).max(1)
-    rows[:, BIAS], rows[:, DETAIL], rows[:, MATERIAL] = bias, detail, material
+    rows[:, BIAS], rows[:, DETAIL], rows[:, MATERIAL], rows[:, CLASS] = bias, detail, material, Class.OTHER
     return rows
 
 
@@ -36,6 +38,17 @@ def ground(corners: Array, material: int, depth: int, detail: float = np.inf) ->
     rows = faces(np.concatenate([corners, np.zeros_like(corners[..., :1])], -1), material, detail, depth * GROUND_BIAS)
     rows[:, NORMAL] = (0, 0, 1)
     return rows
+
+
+def classed(rows: Array, kind: int) -> Array:
+    """The same faces, now of this class, but for those that have none."""
+    rows[rows[:, CLASS] != NO_CLASS, CLASS] = kind
+    return rows
+
+
+def decoration(corners: Array, material: int, detail: float = np.inf) -> Array:
+    """Faces that lie on others, and so add nothing to the class picture."""
+    return classed(faces(corners, material, detail), NO_CLASS)
 
 
 def thing(parts: Sequence[Array], x: float = 0.0, y: float = 0.0) -> Array:

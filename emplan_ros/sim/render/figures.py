@@ -4,8 +4,23 @@ from functools import lru_cache
 
 import numpy as np
 
+from emplan_ros.core.classes import Class
 from emplan_ros.core.geometry import Array, box_corners
-from emplan_ros.sim.render.faces import BIAS, RANGE_M, assembled, box, disc, faces, ground, lathe, patch, thing
+from emplan_ros.sim.render.faces import (
+    BIAS,
+    NO_CLASS,
+    RANGE_M,
+    assembled,
+    box,
+    classed,
+    decoration,
+    disc,
+    faces,
+    ground,
+    lathe,
+    patch,
+    thing,
+)
 from emplan_ros.sim.render.look import VARIANTS, Material
 from emplan_ros.sim.render.streets import SHADOW_DEPTH
 from emplan_ros.sim.state import Actors, Kind
@@ -23,6 +38,8 @@ def actor_faces(actors: Actors, time: float, eye: Array) -> Array:
     models = [
         _person(sizes[index][2], strides[index])
         if walks[index]
+        else _cyclist(strides[index])
+        if actors.kinds[index] == Kind.CYCLIST
         else vehicle_faces(int(actors.kinds[index]), *sizes[index], bool(actors.braking[index]))
         for index in near
     ]
@@ -30,11 +47,16 @@ def actor_faces(actors: Actors, time: float, eye: Array) -> Array:
 
 
 def _shadow(length: float, width: float, detail: float) -> Array:
-    return ground(box_corners(np.zeros(3), np.array([length, width])), Material.SHADOW, SHADOW_DEPTH, detail)
+    outline = box_corners(np.zeros(3), np.array([length, width]))
+    return classed(ground(outline, Material.SHADOW, SHADOW_DEPTH, detail), NO_CLASS)
 
 
 @lru_cache(maxsize=512)
 def vehicle_faces(kind: int, length: float, width: float, height: float, braking: bool) -> Array:
+    return classed(_vehicle(kind, length, width, height, braking), Class.VEHICLE)
+
+
+def _vehicle(kind: int, length: float, width: float, height: float, braking: bool) -> Array:
     x, y = length / 2, width / 2
     wheel, waist = (0.34, 0.6 * height) if kind == Kind.CAR else (0.38, 1.1) if kind == Kind.VAN else (0.48, 1.35)
     body = box((-x, x), (-y, y), (0.7 * wheel, waist), (0.04 - x, x - 0.12))
@@ -44,12 +66,14 @@ def vehicle_faces(kind: int, length: float, width: float, height: float, braking
     parts = [
         faces(box((-0.75 * x, 0.75 * x), (0.05 - y, y - 0.05), (0, wheel))[:4], Material.BLACK, 0.4),
         faces(body, Material.PAINT),
-        faces(patch(body[[FRONT, BACK]], (0, 1), (0, 0.2)), Material.SHADOW, 0.12),
-        faces(patch(body[[FRONT, BACK]], (0.39, 0.61), (0.3, 0.48)), Material.KERB, 0.06),
-        faces(lamps[:, FRONT], Material.HEADLIGHT, 0.4),
-        faces(lamps[:, BACK], Material.BRAKE_LIGHT if braking else Material.TAIL_LIGHT, 0.5),
+        decoration(patch(body[[FRONT, BACK]], (0, 1), (0, 0.2)), Material.SHADOW, 0.12),
+        decoration(patch(body[[FRONT, BACK]], (0.39, 0.61), (0.3, 0.48)), Material.KERB, 0.06),
+        decoration(lamps[:, FRONT], Material.HEADLIGHT, 0.4),
+        decoration(lamps[:, BACK], Material.BRAKE_LIGHT if braking else Material.TAIL_LIGHT, 0.5),
         faces(np.array([disc(hub, wheel * right, wheel * up) for hub, right in hubs]), Material.BLACK, 0.17),
-        faces(np.array([disc(hub, wheel * right / 2, wheel * up / 2) for hub, right in hubs]), Material.METAL, 0.06),
+        decoration(
+            np.array([disc(hub, wheel * right / 2, wheel * up / 2) for hub, right in hubs]), Material.METAL, 0.06
+        ),
     ]
     sides, heights = (-y, y), (waist, height)
     if kind in (Kind.WORKS, Kind.AMBULANCE):
@@ -77,8 +101,8 @@ def _livery(kind: Kind, x: float, y: float, waist: float, height: float) -> list
     marks = np.concatenate([patch(shell[:4], (0, 1), band) for band in bands])
     return [
         faces(shell, Material.HAZARD if works else Material.REFLECTIVE),
-        faces(patch(shell[[FRONT]], (0.07, 0.93), (0.2, 0.55)), Material.GLASS, 0.55),
-        faces(marks, Material.WHITE_LINE if works else Material.BEACON),
+        decoration(patch(shell[[FRONT]], (0.07, 0.93), (0.2, 0.55)), Material.GLASS, 0.55),
+        decoration(marks, Material.WHITE_LINE if works else Material.BEACON),
     ]
 
 
@@ -87,8 +111,8 @@ def _cabin(shell: Array, windows: int) -> list[Array]:
     posts = [patch(shell[[LEFT, RIGHT]], (n / windows - 0.015, n / windows + 0.015), glass) for n in range(1, windows)]
     return [
         faces(shell, Material.PAINT),
-        faces(patch(shell[:4], (0.07, 0.93), glass), Material.GLASS, 0.55),
-        faces(np.array(posts), Material.PAINT, 0.08),
+        decoration(patch(shell[:4], (0.07, 0.93), glass), Material.GLASS, 0.55),
+        decoration(np.array(posts), Material.PAINT, 0.08),
     ]
 
 
@@ -107,4 +131,19 @@ def _person(height: float, stride: int) -> Array:
         faces(box((-0.16, 0.16), (-0.24, 0.24), (hip, shoulder)), Material.SHIRT),
         faces(head, Material.SKIN, 0.3),
     ]
-    return np.vstack([_shadow(0.5, 0.55, 0.2), thing(parts)])
+    return classed(np.vstack([_shadow(0.5, 0.55, 0.2), thing(parts)]), Class.PERSON)
+
+
+@lru_cache(maxsize=8)
+def _cyclist(stride: int) -> Array:
+    wheels = [disc((x, 0, 0.34), (0.34 * side, 0, 0), (0, 0, 0.34)) for x in (-0.55, 0.55) for side in (-1, 1)]
+    legs = [
+        box((-0.1, 0.1), (y - 0.08, y + 0.08), (0.35 + y * stride / 3, 1.0), (-0.3, -0.05))[:4] for y in (-0.15, 0.15)
+    ]
+    parts = [
+        faces(np.concatenate([*wheels, box((-0.85, 0.85), (-0.04, 0.04), (0, 0.7))[[FRONT, BACK]]]), Material.BLACK),
+        faces(np.array(legs), Material.TROUSERS),
+        faces(box((-0.35, 0), (-0.25, 0.25), (1.0, 1.5), (-0.15, 0.3)), Material.SHIRT),
+        faces(lathe([(0.07, 1.5), (0.13, 1.63), (0.08, 1.75)], 5), Material.SKIN, 0.3),
+    ]
+    return classed(np.vstack([_shadow(1.6, 0.4, 0.2), thing(parts)]), Class.PERSON)

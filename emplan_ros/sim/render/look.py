@@ -6,6 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from emplan_ros.core.classes import COLOURS, Class
 from emplan_ros.core.geometry import Array
 
 VARIANTS = 16  # colours of one material, for things that should not all look alike
@@ -72,6 +73,15 @@ class Look:
         lit = paint * (self.ambient + np.maximum(normals @ self.sun, 0)[:, None] * self.sunlight)
         lit += (self.haze - lit) * (distances / (distances + self.visibility_m))[:, None]
         return np.where((materials >= Material.BRAKE_LIGHT.value)[:, None], paint, lit)
+
+
+def _class_look() -> Look:
+    """Its materials are the classes, and nothing shades them."""
+    backdrop = np.tile(COLOURS[Class.OTHER], (256, 1, 1))
+    return Look(COLOURS.astype(float), np.zeros(3), np.zeros(3), np.ones(3), np.zeros(3), np.inf, backdrop)
+
+
+CLASS_LOOK = _class_look()
 
 
 def elevation_index(rays: Array) -> Array:

@@ -12,8 +12,9 @@ import numpy as np
 from emplan_ros.core.camera import Camera
 from emplan_ros.core.geometry import Array
 from emplan_ros.sim.render.buildings import roadside
+from emplan_ros.sim.render.faces import CLASS, MATERIAL, NO_CLASS
 from emplan_ros.sim.render.figures import actor_faces
-from emplan_ros.sim.render.look import look
+from emplan_ros.sim.render.look import CLASS_LOOK, Look, look
 from emplan_ros.sim.render.painter import Painter
 from emplan_ros.sim.render.signals import Signals
 from emplan_ros.sim.render.streets import street_faces, surfaces
@@ -55,11 +56,24 @@ class Renderer:
     ) -> list[Array]:
         """One RGB image a camera, from the ego's pose unless another is given. The seed sets light and colours."""
         pose = state.pose if pose is None else pose
+        images = self.paint(np.concatenate([self.faces(state, pose), *extras]), pose, look(look_seed))
+        # As in a real camera, no two frames are the same: the planner takes identical ones for a frozen stream.
+        grain = self._grain[round(10 * state.time) % GRAIN_FRAMES :]
+        return [cv2.add(image, grain[: image.size].reshape(image.shape)) for image in images]
+
+    def faces(self, state: State, pose: Array) -> Array:
+        """All that may show from a pose."""
         eye, town = self._painter.eye(pose), self._scenery
         if math.dist(eye, self._searched_at) > NEARBY_M:
             self._searched_at, self._nearby = eye, town.faces[self._painter.within_sight(town.faces, eye, NEARBY_M)[0]]
         moving = actor_faces(state.actors, state.time, eye), town.signals.lamps(state.lights, eye)
-        images = self._painter.paint(np.concatenate([self._nearby, *moving, *extras]), pose, look(look_seed))
-        # As in a real camera, no two frames are the same: the planner takes identical ones for a frozen stream.
-        grain = self._grain[round(10 * state.time) % GRAIN_FRAMES :]
-        return [cv2.add(image, grain[: image.size].reshape(image.shape)) for image in images]
+        return np.concatenate([self._nearby, *moving])
+
+    def paint(self, faces: Array, pose: Array, look: Look) -> list[Array]:
+        return self._painter.paint(faces, pose, look)
+
+    def paint_classes(self, faces: Array, pose: Array) -> list[Array]:
+        """One true class picture a camera."""
+        faces = faces[faces[:, CLASS] != NO_CLASS]
+        faces[:, MATERIAL] = faces[:, CLASS]
+        return self.paint(faces, pose, CLASS_LOOK)

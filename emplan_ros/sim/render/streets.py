@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 import shapely
 
+from emplan_ros.core.classes import Class
 from emplan_ros.core.geometry import Array, arc_lengths, interpolate, rotate
-from emplan_ros.sim.render.faces import GROUND_BIAS, faces, ground
+from emplan_ros.sim.render.faces import GROUND_BIAS, NO_CLASS, classed, faces, ground
 from emplan_ros.sim.render.look import Material
 from emplan_ros.sim.town import Lane, StopLine, Town
 
@@ -16,7 +17,7 @@ TOLERANCE_M = 0.07  # of simplified outlines: each face costs as much as a few t
 
 def surfaces(town: Town) -> tuple[Any, Any]:
     """Shapely outlines of the road, and of the road with its pavements."""
-    lanes = [lane.outline for lane in town.lanes.values() if lane.kind == "driving"]
+    lanes = [lane.outline for lane in town.lanes.values() if lane.kind in ("driving", "shoulder")]
     road = shapely.union_all([*lanes, *(shapely.Polygon(outline).buffer(0) for outline in town.junctions)])
     for growth_m in (0.3, -0.9, 0.6):  # closes the cracks between lanes, then drops the slivers of junctions
         road = road.buffer(growth_m, join_style="mitre")
@@ -31,13 +32,16 @@ def outlines(area: Any) -> list[Array]:
 
 
 def street_faces(town: Town, road: Any, paved: Any) -> Array:
-    parts = [
-        ground(_triangles(paved), Material.PAVEMENT, PAVEMENT_DEPTH),
-        ground(_triangles(road), Material.ASPHALT, ROAD_DEPTH),
-        *map(_kerb, outlines(road)),
-        *(_lane_line(lane) for lanes in town.edges.values() for lane in lanes if lane.length > 1),
+    paint = [
+        *(_lane_line(lane, town.inwards) for lanes in town.edges.values() for lane in lanes if lane.length > 1),
         *(_zebra(lane) for lane in town.lanes.values() if lane.kind == "crossing"),
         *map(_stop_line, town.stop_lines),
+    ]
+    parts = [
+        classed(ground(_triangles(paved), Material.PAVEMENT, PAVEMENT_DEPTH), NO_CLASS),
+        classed(ground(_triangles(road), Material.ASPHALT, ROAD_DEPTH), Class.ROAD),
+        *(classed(_kerb(ring), NO_CLASS) for ring in outlines(road)),
+        *(classed(rows, Class.LINE) for rows in paint),
     ]
     return np.concatenate(parts)
 
@@ -64,13 +68,14 @@ def _dashes(lane: Lane, length_m: float, period_m: float) -> tuple[Array, Array]
     return interpolate(starts, arcs, lane.centre), interpolate(starts + length_m, arcs, lane.centre)
 
 
-def _lane_line(lane: Lane) -> Array:
-    """On the lane's left: white dashes before another lane, unbroken yellow before oncoming traffic."""
-    edge = lane.width / 2
-    if lane.has_left:
+def _lane_line(lane: Lane, inwards: int) -> Array:
+    """On the lane's inner side: white dashes before another lane, unbroken yellow before oncoming traffic."""
+    edge = inwards * lane.width / 2
+    if lane.has_left if inwards > 0 else lane.has_right:
         return ground(_bands(*_dashes(lane, 3, 7), edge - 0.07, edge + 0.07), Material.WHITE_LINE, PAINT_DEPTH, 0.45)
     line = shapely.get_coordinates(shapely.LineString(lane.centre).simplify(TOLERANCE_M))
-    return ground(_bands(line[:-1], line[1:], edge - 0.18, edge - 0.06), Material.YELLOW_LINE, PAINT_DEPTH, 0.6)
+    middle = edge - 0.12 * inwards
+    return ground(_bands(line[:-1], line[1:], middle - 0.06, middle + 0.06), Material.YELLOW_LINE, PAINT_DEPTH, 0.6)
 
 
 def _zebra(lane: Lane) -> Array:

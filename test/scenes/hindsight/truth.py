@@ -33,7 +33,7 @@ VEHICLE = Vehicle()
 def record(course, bag):
     """The true states of the expert's drive, of which the bag holds only the sensors."""
     states = []
-    with Trial(course, sim_rig().cameras) as trial, recording(trial, bag) as write:
+    with Trial(course, sim_rig().cameras) as trial, recording(trial, bag, self_driven=False) as write:
         follow(trial, expert_driver(trial), lambda: (write(), states.append(trial.world.state)))
     return states
 
@@ -43,7 +43,7 @@ def true_scenes(course, states, steps):
     truth, (poses, sizes) = Hindsight(course, states, VEHICLE), scenery_boxes(course.town)
     for step in steps:
         state = states[step]
-        actors, near = truth.future(step, state.pose), np.hypot(*(poses[:, :2] - state.pose[:2]).T) < 80
+        actors, near = truth.future(step, state), np.hypot(*(poses[:, :2] - state.pose[:2]).T) < 80
         standing, count = np.tile(to_local(state.pose, poses[near]), (51, 1, 1)), near.sum()
         objects = Objects(
             np.hstack([actors.poses, standing]),

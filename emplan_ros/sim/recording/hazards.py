@@ -1,0 +1,44 @@
+"""People and vehicles put in the way of a training sample. A careful driver's own drives hold too few close ones."""
+
+import cmath
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from emplan_ros.core.vehicle import Vehicle
+from emplan_ros.sim.course import Course
+from emplan_ros.sim.recording.staging import FIRST_ID, ORDINARY, joined
+from emplan_ros.sim.state import Actors, Kind, Row, State
+from emplan_ros.sim.sumo import SIZES
+
+_PEOPLE, _VEHICLES = 0.13, 0.12  # shares of the samples
+
+
+def add_hazard(state: State, course: Course, vehicle: Vehicle, random: np.random.Generator) -> State:
+    """At times, someone on or near the car's path: from just within its braking distance to well beyond."""
+    leg, speed, draw = course.leg(state.place), state.ego.speed, random.random()
+    gap = 0.6 + speed**2 / 16 + random.uniform() ** 1.5 * (12 + 2.5 * speed)
+    at = leg.locate(state)[0] + vehicle.front + gap
+    name = FIRST_ID + int(random.integers(FIRST_ID))
+
+    def placed(ahead: float, left: float, turned: float) -> tuple[float, float, float]:
+        heading = float(np.interp(at + ahead, leg.arcs, leg.headings))
+        centre = complex(leg.at(np.array(at + ahead))) + cmath.rect(left, heading + math.pi / 2)
+        return centre.real, centre.imag, heading + turned
+
+    row: Row
+    if draw < _PEOPLE:
+        left = random.uniform(-4.5, 4.5)
+        towards = -math.copysign(math.pi / 2, left) * random.choice([1, -1], p=[0.75, 0.25]) + random.normal(0, 0.3)
+        pace = random.uniform(0.8, 1.8) * (random.random() < 0.75)
+        row = name, Kind.PEDESTRIAN, *placed(0.3, left, towards), 0.45, 0.6, random.uniform(1.1, 1.9), pace, False, True
+    elif draw < _PEOPLE + _VEHICLES:
+        kind = Kind(random.choice([*ORDINARY, Kind.CYCLIST]))
+        pace = random.choice([0, random.uniform(0, speed + 2), max(random.normal(speed, 1), 0)])
+        pose = placed(SIZES[kind][0] / 2, random.normal(0, 0.4), random.normal(0, 0.03))
+        row = name, kind, *pose, *SIZES[kind], pace, pace < 0.1, True
+    else:
+        return state
+    added = Actors.from_rows([row])
+    return replace(state, actors=joined(state.actors, added, clear_m=12 if row[1] != Kind.PEDESTRIAN else 3))

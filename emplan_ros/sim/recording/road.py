@@ -1,0 +1,86 @@
+"""Samples for a policy behind a segmenter: pairs of class pictures, and a cruising speed."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from emplan_ros.core.classes import CELLS, PATCH
+from emplan_ros.core.geometry import Array
+from emplan_ros.core.pace import MAX_CRUISE_SPEED
+from emplan_ros.core.vehicle import Vehicle
+from emplan_ros.planning.history import EARLIER_S, TOLERANCE_S
+from emplan_ros.planning.planner import Planner
+from emplan_ros.policy.config import PRESETS
+from emplan_ros.sensors.table import strip_rays
+from emplan_ros.sim.course import Course
+from emplan_ros.sim.recording.drivers import POLICY_PLANS_EVERY, Drive, expert_drive, policy_drive
+from emplan_ros.sim.recording.recorder import Labelled, Recorder
+from emplan_ros.sim.recording.staging import before
+from emplan_ros.sim.render.misreading import misread
+from emplan_ros.sim.render.mounts import any_mount
+from emplan_ros.sim.render.renderer import Renderer
+from emplan_ros.sim.rig import road_rig
+from emplan_ros.sim.state import Light, State
+
+_ONE_PICTURE, _ANY_CRUISE_SPEED = 0.25, 0.25  # shares of the samples
+_SLOWEST_CRUISE = 2.0  # m/s
+_CAMERA_AHEAD_M = 0.35  # the spread of the cameras' place along the car
+
+
+class RoadRecorder(Recorder):
+    """Where a policy drove, the moments that it saw keep what its own segmenter made of them."""
+
+    def __init__(self, course: Course, vehicle: Vehicle = Vehicle()) -> None:
+        super().__init__(course, vehicle, road_rig())
+        self._rig = road_rig(CELLS / PATCH)
+        self._classes = Renderer(course.town, self._rig.cameras)
+        self._rays = strip_rays(self._rig, PRESETS["road"].input_size)[0]
+        self._haste = self._random.uniform(0.9, 1.35)
+        self._segmented: dict[tuple[float, float], Array] = {}  # by time and place
+
+    def _strip(self, labelled: Labelled, varied: bool) -> Array:
+        state, random = labelled.state, self._random
+        if (seen := self._segmented.get((state.time, state.ego.x))) is not None:
+            return seen
+        mount = any_mount(self._rays, random)
+        ahead = random.normal(0, _CAMERA_AHEAD_M) * np.array([np.cos(state.ego.heading), np.sin(state.ego.heading), 0])
+        moments = [state]
+        if random.random() > _ONE_PICTURE:
+            moments.append(before(state, EARLIER_S + random.normal(0, TOLERANCE_S / 4), self._vehicle, random))
+        pictures = [
+            np.hstack(
+                self._classes.paint_classes(mount.stretched(self._classes.faces(each, each.pose)), each.pose + ahead)
+            )
+            for each in moments
+        ]
+        pictures = misread(pictures, mount, self._rig.cameras[0].fy, random)
+        return np.dstack([*pictures, np.zeros_like(pictures[0])][:2])
+
+    def _cruise_speed(self, state: State, varied: bool) -> float:
+        usual = max(self._course.stretch(state.place).exit.speed_limit, 8) * self._haste
+        if varied and self._random.random() < _ANY_CRUISE_SPEED:
+            return self._random.uniform(_SLOWEST_CRUISE, MAX_CRUISE_SPEED)
+        return min(usual * (self._random.uniform(0.7, 1.3) if varied else 1), MAX_CRUISE_SPEED)
+
+    def _as_seen(self, state: State) -> State:
+        """A class picture shows no lights."""
+        return replace(state, lights=np.minimum(state.lights, Light.GREEN))
+
+    def _drive(self, planner: Planner | None) -> Drive:
+        def teach(state: State) -> Array:
+            return self._expert.plan(
+                self._as_seen(state) if planner else state, self._cruise_speed(state, varied=False)
+            )
+
+        if not planner:
+            return expert_drive(self._course, self._vehicle, teach)
+
+        def see(state: State) -> Array:
+            planner.cruise_speed = self._cruise_speed(state, varied=False)
+            return self.see(state)
+
+        drive = policy_drive(self._course, self._vehicle, planner, see, teach)
+        for step, now in drive.classes.items():
+            earlier = drive.classes.get(step - 2 * POLICY_PLANS_EVERY, np.zeros_like(now))
+            self._segmented[drive.states[step].time, drive.states[step].ego.x] = np.dstack([now, earlier])
+        return drive
