@@ -39,7 +39,7 @@ def doctor(
     from emplan_ros.runs.doctor import Examination, as_text
     from emplan_ros.sensors.calibration import Calibration
 
-    rig, size, segment, caveat = standard_rig(), (1024, 256), None, None
+    rig, size, segment, caveat, top_speed = standard_rig(), (1024, 256), None, None, math.inf
     if weights:
         from emplan_ros.core.device import choose_device
         from emplan_ros.planning.planner import tuned_segmenter
@@ -47,11 +47,18 @@ def doctor(
         from emplan_ros.policy.onnx_policy import load_weights
 
         checkpoint = load_weights(weights)
-        rig, size, caveat = checkpoint.rig, checkpoint.strip_size, checkpoint.caveat
+        rig, size, caveat, top_speed = (
+            checkpoint.rig,
+            checkpoint.strip_size,
+            checkpoint.caveat,
+            checkpoint.top_speed_mps,
+        )
         if isinstance(checkpoint, Checkpoint):
             segment = tuned_segmenter(checkpoint.policy, choose_device("cpu"))
     choices = Choices(cameras or (), odometry, route)
-    new_examination = partial(Examination, rig=rig, strip_size=size, calibration=Calibration.load(calibration))
+    new_examination = partial(
+        Examination, rig=rig, strip_size=size, calibration=Calibration.load(calibration), top_speed_mps=top_speed
+    )
     claim_folder(output, "doctor", writes=["strip.png"])
     if bag:
         opened = Bag.open(bag)

@@ -24,6 +24,7 @@ from emplan_ros.lidar.input import LidarInput
 from emplan_ros.logs.bags.inputs import Inputs, find_lidar
 from emplan_ros.logs.bags.reader import Bag
 from emplan_ros.planning.inputs import Handler, PlanningInputs
+from emplan_ros.planning.safety.guard import too_fast
 from emplan_ros.reports.overlay import PLANNED, draw_paths, tint
 from emplan_ros.runs.doctor_lidar import LidarExamination
 from emplan_ros.sensors.calibration import Calibration
@@ -61,8 +62,15 @@ class Traffic:
 class Examination(PlanningInputs[None]):
     """Feeds messages to the planner's own checks. `qos` is filled in, by topic, for a live graph."""
 
-    def __init__(self, inputs: Inputs, rig: Rig, strip_size: tuple[int, int], calibration: Calibration) -> None:
-        self.inputs = inputs
+    def __init__(
+        self,
+        inputs: Inputs,
+        rig: Rig,
+        strip_size: tuple[int, int],
+        calibration: Calibration,
+        top_speed_mps: float = math.inf,
+    ) -> None:
+        self.inputs, self._top_speed_mps = inputs, top_speed_mps
         self.qos: dict[str, str] = {}
         self.sets = 0
         super().__init__(Observer(rig, strip_size, inputs.cameras, calibration), raise_errors=True)
@@ -187,6 +195,8 @@ class Examination(PlanningInputs[None]):
             self._faults = FaultCounts()  # What went wrong before the first set was start-up.
         self.sets += 1
         self.navigator.guidance(frames.ego)  # which finds out whether the car is on the route
+        if fault := too_fast(frames.ego, self._top_speed_mps):
+            self._faults.add([fault])
         self._decode(frames, now_ns)
 
     def _on_jump(self, now_ns: int) -> None:

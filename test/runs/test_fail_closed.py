@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from emplan_ros.messages.basic import to_path
-from test.logs.bags.drives import FRONT, ORIGIN, START_NS, drive, new, write_bag
+from test.logs.bags.drives import FRONT, ORIGIN, START_NS, drive, new, straight, write_bag
 
 
 def black_with_noise(topic, arrival_ns, message):
@@ -101,3 +101,7 @@ def test_a_route_behind_the_car(statuses):
     routes = [("/route", START_NS + at, to_path(new, 0, "map", line)) for at, line in ((0, ahead), (10**9, behind))]
     messages = sorted([*routes, *drive(2)], key=lambda arrival: arrival[1])
     assert statuses(messages, "/route: the route runs against", ["doctor", "replay"]) == [1, 0]
+
+
+def test_a_speed_that_the_weights_do_not_know(statuses):
+    assert statuses(drive(1, straight(30)), "weights: the car does 30.0 m/s", ["doctor", "replay"]) == [1, 0]

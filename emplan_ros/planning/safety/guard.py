@@ -50,7 +50,8 @@ class Guard:
     def review(self, plan: Plan, now_ns: int) -> bool:
         """Whether to drive a plan that was made from healthy input. Otherwise, drive `stop`."""
         self.started, self._command = True, plan.command
-        if objection := self._too_fast(plan.ego) or undrivable(plan, self._vehicle) or self._unsafe(plan.candidates):
+        impossible = too_fast(plan.ego, self._top_speed_mps) or undrivable(plan, self._vehicle)
+        if objection := impossible or self._unsafe(plan.candidates):
             self.halt([objection], now_ns)
             return False
         self._ready = self._fault_ns is None or not 0 <= now_ns - self._fault_ns < HEALTHY_NS
@@ -104,19 +105,20 @@ class Guard:
         ego = replace(ego, pose=poses[0], velocity=np.array([speeds[0], 0.0]))
         return Plan(stamp_ns, ego, self._command, poses, speeds, NO_CANDIDATES, 0, self.faults)
 
-    def _too_fast(self, ego: EgoState) -> Fault | None:
-        """A policy plans nonsense at speeds that it has never seen, and is sure of it."""
-        speed, top = float(ego.velocity[0]), self._top_speed_mps
-        if speed <= top + max(SHARE_ABOVE_TOP * top, LEAST_ABOVE_TOP):
-            return None
-        cause = f"the car does {speed:.1f} m/s, and they know speeds up to {top:.1f} m/s"
-        return Fault(Code.TOO_FAST, "weights", f"{cause}; drive slower, or train them on faster drives")
-
     def _unsafe(self, candidates: Candidates) -> Fault | None:
         if self._threshold is None or (safest := candidates.safety.max()) >= self._threshold:
             return None
         figures = f"NC x DAC at best {safest:.3f}, below {self._threshold:.3f}"
         return Fault(Code.UNSAFE, "policy", f"every candidate is predicted unsafe ({figures})")
+
+
+def too_fast(ego: EgoState, top_speed_mps: float) -> Fault | None:
+    """A policy plans nonsense at speeds that it has never seen, and is sure of it."""
+    speed = float(ego.velocity[0])
+    if speed <= top_speed_mps + max(SHARE_ABOVE_TOP * top_speed_mps, LEAST_ABOVE_TOP):
+        return None
+    cause = f"the car does {speed:.1f} m/s, and they know speeds up to {top_speed_mps:.1f} m/s"
+    return Fault(Code.TOO_FAST, "weights", f"{cause}; drive slower, or train them on faster drives")
 
 
 def undrivable(plan: Plan, vehicle: Vehicle) -> Fault | None:
