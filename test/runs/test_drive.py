@@ -147,6 +147,7 @@ def test_a_camera_that_dies_at_speed_in_a_bend_ends_in_a_standstill_in_lane(tmp_
         follow(trial, policy_driver(trial, planner))
     outcome, (x, y, _, speeds, *_) = trial.outcome(), np.transpose(after_death)
     assert [infraction.kind for infraction in outcome.score.infractions] == ["blocked"]
+    assert outcome.backends["compiler"].startswith("ONNX Runtime")
     assert list(outcome.stops) == ["stale"] and [row["source"] for row in outcome.faults] == ["/sim/left/image"]
     assert np.argmax(speeds == 0) / 10 < 0.3 + speeds[0] / 4 + 0.5
     assert speeds[-1] == 0

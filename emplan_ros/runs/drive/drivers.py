@@ -21,6 +21,7 @@ from emplan_ros.logs.bags.types import typestore
 from emplan_ros.messages.car import POINTS, CarMessages
 from emplan_ros.messages.decisions import to_decision
 from emplan_ros.messages.factory import bag_factory
+from emplan_ros.planning.backends import backends
 from emplan_ros.planning.pilot import Pilot
 from emplan_ros.planning.planner import Planner
 from emplan_ros.planning.route import Route
@@ -103,6 +104,7 @@ def policy_driver(
             readings.insert(0, ("decision", to_decision(new, under_way.popleft())))
         plans = [pilot.step(topic, message, trial.stamp_ns) for topic, message in readings if lidar or topic != POINTS]
         plan = next(filter(None, reversed(plans)), None)
+        trial.backends = trial.backends or backends(pilot)
         if source and plan:
             heard = plan.verdict.decision if plan.verdict else None
             trial.caption = caption(source.instruction, heard, plan.verdict, explanation)

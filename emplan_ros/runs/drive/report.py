@@ -23,7 +23,7 @@ def write_report(folder: Path, settings: Mapping[str, object], outcomes: Sequenc
         | msgspec.to_builtins(outcome.score)
         | {"stops": outcome.stops, "faults": outcome.faults}
         | {"vetoes": outcome.vetoes, "cases": msgspec.to_builtins(outcome.cases)}
-        | {"video": outcome.video, "expert": msgspec.to_builtins(outcome.expert)}
+        | {"video": outcome.video, "backends": outcome.backends, "expert": msgspec.to_builtins(outcome.expert)}
         for outcome in outcomes
     ]
     stops, vetoes = _total(each.stops for each in outcomes), _total(each.vetoes for each in outcomes)
@@ -52,6 +52,7 @@ def _total(counts: Iterable[dict[str, int]]) -> dict[str, int]:
 
 
 def closing_words(folder: Path, summary: Mapping[str, Any]) -> str:
+    examples = {(row["code"], row["source"]): row["text"] for route in summary["routes"] for row in route["faults"]}
     bound = "" if summary["interventions"] else "at least "
     lines = [
         f"Driving score {summary['driving_score']:.1f} over {len(summary['routes'])} route(s): "
@@ -63,6 +64,7 @@ def closing_words(folder: Path, summary: Mapping[str, Any]) -> str:
         * (RED_LIGHT in summary["infractions"]),
         *(f"  the expert, on the same routes: {each['driving_score']:.1f}" for each in [summary["expert"]] if each),
         *(f"  {steps / 10:.1f} s of safe stop: {cause}" for cause, steps in summary["stops"].items()),
+        *(f"    {code}: {source}: {text}" for (code, source), text in examples.items()),
         *(
             "  {}: {done} done of {safe} safe, {refused} refused of {unsafe} not safe".format(demand, **counts)
             for demand, counts in summary["cases"].items()

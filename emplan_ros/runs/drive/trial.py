@@ -55,6 +55,7 @@ class Outcome:
     cases: list[Case] = field(default_factory=list)
     faults: list[dict[str, Any]] = field(default_factory=list)  # of those stops, with their sources
     trace: DriveTrace | None = None
+    backends: dict[str, str] = field(default_factory=dict)  # what the policy ran on
     expert: RouteScore | None = None  # on the same route, where a policy drove
 
     def save(self, path: Path) -> None:
@@ -81,6 +82,7 @@ class Trial(ExitStack):
         self.referee = Referee(course.town, course.line, self.vehicle, scenery(course.town).obstacles, blocked_s)
         overtaking = intent == Intent.OVERTAKE
         self.judge = Judge(course, self.vehicle, overtaking) if extra_scenarios or overtaking else None
+        self.backends: dict[str, str] = {}  # the driver's
         self.caption: list[str] = []  # lines to show in the picture
         self._renderer, self.video = Renderer(course.town, cameras), video
         self._images: list[Array] = []
@@ -146,6 +148,7 @@ class Trial(ExitStack):
             cases,
             self._stops.rows,
             self._trace(),
+            self.backends,
         )
 
     def _trace(self) -> DriveTrace | None:
