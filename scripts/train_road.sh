@@ -22,6 +22,6 @@ set -- towns cities corrections corrections val
 emplan train "$@" --recipe road --weights first/weights.safetensors -o stage1 \
     max_steps=4000 learning_rate=5e-3 seed=1 validation.every=2000
 emplan train "$@" --recipe sim2 --weights stage1/weights.safetensors -o stage2 seed=2 max_steps=300 \
-    losses.trajectory=6 losses.imitation=2 reward.imitation=0.5 augment.drop_acceleration=0.03 augment.drop_motion=0 validation.tune_reward=false
+    losses.trajectory=6 losses.imitation=2 augment.drop_acceleration=0.03 augment.drop_motion=0 validation.tune_reward=false
 
 echo "To bundle them: cp $PWD/stage2/weights.safetensors emplan_ros/policy/road.safetensors"
