@@ -1,6 +1,7 @@
 """Self-contained HTML reports. Each is a template that extends `templates/page.html`."""
 
 import base64
+from functools import cache
 from pathlib import Path
 
 import cv2
@@ -12,6 +13,12 @@ from emplan_ros.core.geometry import Array
 
 def write_page(path: Path, template: str, **context: object) -> None:
     """Text is escaped. The filter `picture` turns an RGB array into the `src` of an image."""
+    with atomic_path(path) as partial:
+        partial.write_text(_environment().get_template(template).render(context), "utf-8", "replace")
+
+
+@cache
+def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("emplan_ros.reports"),
         autoescape=True,
@@ -20,8 +27,7 @@ def write_page(path: Path, template: str, **context: object) -> None:
         lstrip_blocks=True,
     )
     environment.filters["picture"] = _data_url
-    with atomic_path(path) as partial:
-        partial.write_text(environment.get_template(template).render(context), "utf-8", "replace")
+    return environment
 
 
 def _data_url(rgb: Array) -> str:

@@ -1,5 +1,6 @@
 """A replay of many bags: on every core, and resumed where it stopped."""
 
+import gc
 import hashlib
 import os
 import traceback
@@ -110,6 +111,8 @@ def _run(task: _Task) -> tuple[str, _Failure | None]:
     except Exception as error:
         traceback.print_exc()
         return task.name, _Failure(f"{type(error).__name__}: {error}", True)
+    finally:
+        gc.collect()  # a pilot refers to itself, and would keep its last frames for many bags to come
     if not summary["complete"]:
         raise KeyboardInterrupt
     return task.name, None

@@ -85,7 +85,7 @@ def many_objections(summary: Summary, output: Path, limit_m: float) -> list[str]
 
 
 def many_as_text(summary: Summary) -> str:
-    counts = f"{len(summary['bags'])} bags of {summary['drives']} drives, {summary['replayed_s'] / 60:.1f} minutes"
+    counts = f"{len(summary['bags'])} bags of {summary['drives']} drive(s), {summary['replayed_s'] / 60:.1f} minutes"
     lines = [f"{counts}; {summary['resumed']} were done before. Means over the drives, with 95% intervals:"]
     for name, mean in summary["over_drives"].items():
         interval = "" if mean["low"] is None else f" ({mean['low']:.2f} to {mean['high']:.2f})"
