@@ -95,7 +95,7 @@ def _ribbon(panel: Array, edges: Array, colour: Colour) -> None:
 
 def _line(panel: Array, edges: Array, colour: Colour) -> None:
     """With a dark border, so that it is not taken for a road marking."""
-    width = max(1, len(panel) // 128)
+    width = max(1, round(len(panel) / 128))
     cv2.polylines(panel, [edges[0]], False, (0, 0, 0), width + 2, cv2.LINE_8, _SHIFT)
     cv2.polylines(panel, [edges[0]], False, colour, width, cv2.LINE_AA, _SHIFT)
 

@@ -46,7 +46,7 @@ def video_frame(moment: ShownMoment, rig: Rig, vehicle: Vehicle) -> Array:
         cv2.putText(frame, text, (left, len(frame) - 9), cv2.FONT_HERSHEY_SIMPLEX, 0.5, colour, 1, cv2.LINE_AA)
         left = max(left + cv2.getTextSize(text, cv2.FONT_HERSHEY_SIMPLEX, 0.5, 1)[0][0] + 24, 420)
     for row, (name, colour) in enumerate(TINTS.items() if moment.classes else ()):
-        cv2.putText(frame, name, (8, 18 + 18 * row), cv2.FONT_HERSHEY_SIMPLEX, 0.5, (0, 0, 0), 3, cv2.LINE_AA)
+        frame[18 * row + 4 : 18 * row + 22, 4:80] = 0
         cv2.putText(frame, name, (8, 18 + 18 * row), cv2.FONT_HERSHEY_SIMPLEX, 0.5, colour, 1, cv2.LINE_AA)
     coloured = [(poses, PATH_COLOURS[name]) for name, poses in paths.items()]
     candidates, obstacles = np.array(moment.candidates), np.array(moment.obstacles)

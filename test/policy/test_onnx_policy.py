@@ -1,12 +1,15 @@
 """`--weights policy.onnx`: our own export, and other people's models."""
 
+import base64
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
+import simplejpeg
 import torch
 from torch import nn
 
@@ -128,6 +131,20 @@ def test_it_is_replayed_examined_and_evaluated_but_not_trained(ltf, emplan, tmp_
     assert error_m == pytest.approx(found["errors"]["at_4s"]["displacement_m"], rel=0.2)
     assert emplan("train", tmp_path / "set", "--recipe", "adapt", "--weights", ltf, "-o", tmp_path / "run") == 2
     assert "only plans" in capsys.readouterr().err
+
+
+def test_a_models_classes_are_shown_in_the_report(model, emplan, tmp_path):
+    def with_vehicles_everywhere(strip, status):
+        return fan(strip, status), (0 * strip.float() + torch.tensor([255.0, 0, 0])).byte()
+
+    weights, bag = model(with_vehicles_everywhere, ["poses", "classes"]), write_bag(tmp_path / "bag", drive(0.5))
+    assert emplan("replay", bag, "--weights", weights, "-o", tmp_path / "out") == 0
+    page = (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
+    plain, tinted = (
+        simplejpeg.decode_jpeg(base64.b64decode(re.search(f'"{key}":"(.*?)"', page)[1])).mean((0, 1))
+        for key in ("jpeg", "classes")
+    )
+    assert tinted[0] > plain[0] + 40 and tinted[2] < plain[2] - 40
 
 
 def test_it_drives_in_the_simulator(model, emplan, tmp_path):
