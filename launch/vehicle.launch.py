@@ -11,7 +11,7 @@ from pathlib import Path
 from launch.actions import DeclareLaunchArgument, IncludeLaunchDescription, OpaqueFunction, Shutdown
 from launch.conditions import evaluate_condition_expression
 from launch.launch_description_sources import PythonLaunchDescriptionSource
-from launch.substitutions import LaunchConfiguration
+from launch.substitutions import LaunchConfiguration, TextSubstitution
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
@@ -45,7 +45,7 @@ def simulated(context):
     if named := [name for name in OF_A_REAL_VEHICLE if given.get(name) and given[name] != "none"]:
         raise ValueError(f"With simulator:=true the simulator is the vehicle. Leave out {named[0]}:=.")
     parameters = {
-        name: ParameterValue(LaunchConfiguration(name), value_type=kind)
+        name: ParameterValue(TextSubstitution(text=given[name]), value_type=kind)  # now: `route` becomes a topic
         for name, (kind, _) in SIMULATOR_ARGUMENTS.items()
         if given.get(name)
     }

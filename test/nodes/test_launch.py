@@ -141,7 +141,7 @@ def test_a_cart_waits_for_engage_obeys_the_emergency_stop_and_arrives(launch, gr
     commands = graph.listen(AckermannDriveStamped, "/follower/output/ackermann_cmd")
     odometry, button = graph.listen(Odometry, "/sim/odometry"), graph.publisher(Bool, "/button")
     arguments = f"calibration:={ROOT / 'config/cart.yaml'}", "speed_limit:=3", "emergency_stop:=/button", "output:=out"
-    process = launch("vehicle", "simulator:=true", *arguments, "split:=val", "max_length:=12", "real_time_factor:=9")
+    process = launch("vehicle", "simulator:=true", *arguments, "route:=2", "max_length:=12", "real_time_factor:=9")
 
     def speeds():
         return [each.twist.twist.linear.x for each in odometry]
