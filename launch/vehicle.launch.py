@@ -102,7 +102,8 @@ def nodes(context):
         remappings=list(remappings.items()),
         **ENDING,
     )
-    return [IncludeLaunchDescription(PythonLaunchDescriptionSource(str(HERE / "planner.launch.py"))), follower, *others]
+    # The simulator first: launch leaves running whatever it has started before it meets a bad argument.
+    return [*others, IncludeLaunchDescription(PythonLaunchDescriptionSource(str(HERE / "planner.launch.py"))), follower]
 
 
 def generate_launch_description():

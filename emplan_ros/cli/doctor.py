@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from emplan_ros.cli._bags import CalibrationFile, Cameras, Odometry
+from emplan_ros.cli._bags import CalibrationFile, Cameras, Lidar, Odometry
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.folder import claim_folder
 
@@ -19,6 +19,7 @@ def doctor(
     cameras: Cameras = None,
     odometry: Odometry = None,
     route: Annotated[str | None, Option(help="The route's nav_msgs/Path topic, where its name does not tell.")] = None,
+    lidar: Lidar = None,
     calibration: CalibrationFile = None,
     seconds: Annotated[float | None, Option(min=0.1, help="How long to listen: 5, or the whole bag.")] = None,
     navsim: Annotated[Path | None, Option(help="Check this NAVSIM download instead, and score a fixed driver.")] = None,
@@ -55,15 +56,15 @@ def doctor(
         )
         if isinstance(checkpoint, Checkpoint):
             segment = tuned_segmenter(checkpoint.policy, choose_device("cpu"))
-    choices = Choices(cameras or (), odometry, route)
+    choices = Choices(cameras or (), odometry, route, lidar)
     new_examination = partial(
         Examination, rig=rig, strip_size=size, calibration=Calibration.load(calibration), top_speed_mps=top_speed
     )
-    claim_folder(output, "doctor", writes=["strip.png"])
+    claim_folder(output, "doctor", writes=["strip.png", "lidar.png"])
     if bag:
         opened = Bag.open(bag)
         examination = new_examination(find_inputs(opened, choices))
-        examination.read(opened, seconds or math.inf)
+        examination.read(opened, seconds or math.inf, lidar)
     elif importlib.util.find_spec("rclpy"):
         from emplan_ros.nodes.doctor import examine
 
