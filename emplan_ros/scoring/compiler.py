@@ -6,13 +6,13 @@ import logging
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numba
 from filelock import FileLock
 from numba.extending import overload
 
-from emplan_ros.scoring.compiled import FUNCTIONS, Function
+from emplan_ros.scoring.compiled import FUNCTIONS
 from emplan_ros.scoring.scene import Scene
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
@@ -24,7 +24,7 @@ def register(function: Callable[..., Any], overload: Callable[..., Any], **optio
     overload(function, strict=False, **options)(lambda *arguments, **named: function)
 
 
-def entry_point(function: Function, slow_part: str | None = None) -> Function:
+def entry_point(function: Any, slow_part: str | None = None) -> Any:
     """The function compiled for the CPU, to be called from Python. A `slow_part` is named while it is compiled."""
     # Numba would notice a change only in the function's own file, so its name in the cache covers them all.
     sources = _register_all() + Path(inspect.getfile(function)).read_bytes()
@@ -32,7 +32,7 @@ def entry_point(function: Function, slow_part: str | None = None) -> Function:
     try:
         compiled = numba.njit(function, cache=True, nogil=True, **_OPTIONS)
     except RuntimeError:  # no folder can be written to
-        return cast(Function, numba.njit(function, nogil=True, **_OPTIONS))
+        return numba.njit(function, nogil=True, **_OPTIONS)
     folder = Path(compiled.stats.cache_path)
 
     def call(*arguments: Any) -> Any:
@@ -43,7 +43,7 @@ def entry_point(function: Function, slow_part: str | None = None) -> Function:
                 compiled.compile(tuple(map(numba.typeof, arguments)))
         return compiled(*arguments)
 
-    return cast(Function, call)
+    return call
 
 
 @cache
