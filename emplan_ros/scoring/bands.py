@@ -61,8 +61,7 @@ def gap(table: Array, one: Band, other: Band, limit: float, stack: Array) -> flo
         depth -= 1
         first, last, other_first, other_last = stack[depth, 0], stack[depth, 1], stack[depth, 2], stack[depth, 3]
         box, other_box = outline(table, one, first, last), outline(table, other, other_first, other_last)
-        apart = distance(box, other_box) if separation(box, other_box) < limit else limit
-        if apart >= limit:
+        if separation(box, other_box) >= limit:
             continue
         bent, other_bent = _turns(table, first, last) > _STRAIGHT, _turns(table, other_first, other_last) > _STRAIGHT
         if bent and (not other_bent or box.half_length > other_box.half_length):
@@ -74,7 +73,7 @@ def gap(table: Array, one: Band, other: Band, limit: float, stack: Array) -> flo
             depth = _push(stack, depth, first, last, middle + 1, other_last)
             depth = _push(stack, depth, first, last, other_first, middle)
         else:
-            limit = apart
+            limit = min(limit, distance(box, other_box))
     return limit
 
 

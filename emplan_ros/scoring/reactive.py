@@ -25,7 +25,9 @@ _CLAIM = np.dtype(  # a band, and the box around it
     [(name, int if name in ("first", "last") else float) for name in (*Band._fields, *Box._fields[:-1])]
     + [("outline_half_width", float)]
 )
-_DRIVER = np.dtype([*((name, float) for name in ("arc", "speed", "x", "y", "heading")), ("active", int)])
+_DRIVER = np.dtype(
+    [*((name, float) for name in ("arc", "speed", "x", "y", "heading")), ("active", int), ("leader", int)]
+)
 
 
 class Fleet(NamedTuple):
@@ -80,7 +82,7 @@ def react(
     vertices, car = fleet.first_vertex[first : end + 1], street.drivers[count]
     for number in range(count):
         driver, start, facts = street.drivers[number], starts[number], tracks.facts[first_object + driven[number]]
-        driver.arc, driver.speed, driver.active = start[3], start[4], 1
+        driver.arc, driver.speed, driver.active, driver.leader = start[3], start[4], 1, -1
         _place(street, number, vertices[number] - vertices[0], vertices[number + 1] - vertices[0] - 1)
         _claim_box(street, number, Box(start[0], start[1], math.cos(start[2]), math.sin(start[2]), facts[0], facts[1]))
 
@@ -143,23 +145,31 @@ def _drive(
 @compiled
 def _leader(street: Street, number: int, ahead: Band) -> tuple[int, float]:
     """Of the claims that touch the lane `ahead`, whose is nearest to the vehicle's own, or -1, and how near."""
-    table, stack, claims = street.table, street.stack, street.claims
+    table, stack, claims, before = street.table, street.stack, street.claims, street.drivers[number].leader
     around, leader, least = outline(table, ahead, ahead.first, ahead.last), -1, math.inf
-    for other in range(len(street.drivers)):
-        if other == number or not street.drivers[other].active:
+    own_box, own_lane = _outline_of(claims[number, 0]), _outline_of(claims[number, 1])
+    # The last step's leader comes first, as its distance rules out most of the others.
+    for turn in range(-1, len(street.drivers)):
+        other = before if turn < 0 else turn
+        if other < 0 or other == number or (turn >= 0 and other == before) or not street.drivers[other].active:
+            continue
+        box, lane = _outline_of(claims[other, 0]), _outline_of(claims[other, 1])
+        if min(separation(around, box), separation(around, lane)) > 0:
+            continue
+        at_least = min(separation(own_box, box), separation(own_box, lane))
+        if min(at_least, separation(own_lane, box), separation(own_lane, lane)) > least:
             continue
         touching = False
         for claim in claims[other]:
-            box = Box(claim.x, claim.y, claim.cos, claim.sin, claim.half_length, claim.outline_half_width)
-            if not touching and separation(around, box) <= 0:
-                touching = gap(table, ahead, _band_of(claim), _TOUCHING_M, stack) < _TOUCHING_M
+            touching = touching or gap(table, ahead, _band_of(claim), _TOUCHING_M, stack) < _TOUCHING_M
         if touching:
-            apart = least
+            apart = least + _TOUCHING_M
             for own in (1, 0):
                 for claim in claims[other]:
                     apart = gap(table, _band_of(claims[number, own]), _band_of(claim), apart, stack)
-            if apart < least:
+            if apart < least or (apart == least and other < leader):
                 leader, least = other, apart
+    street.drivers[number].leader = leader
     return leader, least
 
 
@@ -215,6 +225,11 @@ def _claim(street: Street, number: int, part: int, band: Band) -> None:
 @inlined
 def _band_of(claim: Any) -> Band:
     return Band(claim.first, claim.last, claim.start, claim.end, claim.half_width)
+
+
+@inlined
+def _outline_of(claim: Any) -> Box:
+    return Box(claim.x, claim.y, claim.cos, claim.sin, claim.half_length, claim.outline_half_width)
 
 
 @inlined

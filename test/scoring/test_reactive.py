@@ -36,7 +36,7 @@ def test_the_distance_between_bands_is_shapelys():
     ours, truth = [], []
     for _ in range(30):
         headings = random.uniform(-3, 3, (2, 1)) + random.uniform(-0.03, 0.03, (2, 1)) * np.arange(80)
-        lanes = random.uniform(-8, 8, (2, 1, 2)) + 0.25 * np.stack([np.cos(headings), np.sin(headings)], -1).cumsum(1)
+        lanes = random.uniform(-2, 2, (2, 1, 2)) + 0.25 * np.stack([np.cos(headings), np.sin(headings)], -1).cumsum(1)
         table, _ = reactive.rail_table(lanes.reshape(-1, 2), np.array([80, 80]))
         arcs = np.sort(random.uniform(0, 19, (2, 2)))
         one, other = (reactive._band(table, (79 * at, 79 * at + 78), *arcs[at], 1.0) for at in range(2))
