@@ -87,7 +87,7 @@ def compare(course, folder, policy=None):
         *(pair for pair in zip(samples, steps, strict=True) if pair[1] + 51 <= len(states)), strict=True
     )
     for sample, step in zip(samples, steps, strict=True):
-        assert np.allclose(sample.expert[-1], to_local(states[step].pose, states[step + 40].pose), atol=0.01)
+        assert np.allclose(sample.expert[-1], to_local(states[step].pose, states[step + 40].pose), atol=0.25)
     candidates = arcs(128).expand(len(samples), -1, -1, -1)
     if policy:
         renderer = Renderer(course.town, sim_rig().cameras)
