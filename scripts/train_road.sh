@@ -21,7 +21,12 @@ record --seed 13 --samples 4000 --weights first/weights.safetensors -o correctio
 set -- towns cities corrections corrections val
 emplan train "$@" --recipe road --weights first/weights.safetensors -o stage1 \
     max_steps=4000 learning_rate=5e-3 seed=1 validation.every=2000
-emplan train "$@" --recipe sim2 --weights stage1/weights.safetensors -o stage2 seed=2 max_steps=300 \
+
+record --preset road --seed 14 --samples 11000 -o more_towns
+set -- more_towns more_towns more_towns corrections cities val
+emplan train "$@" --recipe road --weights stage1/weights.safetensors -o finished \
+    max_steps=1000 learning_rate=2e-3 seed=2 validation.every=1000
+emplan train "$@" --recipe sim2 --weights finished/weights.safetensors -o stage2 seed=3 max_steps=120 learning_rate=4e-4 \
     losses.trajectory=6 losses.imitation=2 augment.drop_acceleration=0.03 augment.drop_motion=0 validation.tune_reward=false
 
 echo "To bundle them: cp $PWD/stage2/weights.safetensors emplan_ros/policy/road.safetensors"

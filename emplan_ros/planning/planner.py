@@ -15,7 +15,7 @@ from emplan_ros.core.observation import Observation
 from emplan_ros.core.pace import MAX_CRUISE_SPEED, TOWN_SPEED, slow_down, speeds_along
 from emplan_ros.core.plan import HEADS, PLAN_TIMES, WAYPOINT_TIMES, Candidates, Plan
 from emplan_ros.inference.onnx_model import OnnxInference
-from emplan_ros.planning.history import PictureHistory
+from emplan_ros.planning.history import History
 from emplan_ros.policy.checkpoint import Checkpoint
 from emplan_ros.policy.model import Policy
 from emplan_ros.policy.onnx_policy import OnnxPolicy, PlanningWeights
@@ -88,7 +88,7 @@ class Planner:
             self.infer = tuned_inference(checkpoint, self.device, threads, say)
             self.segment = tuned_segmenter(checkpoint.policy, self.device, threads, say)
             self._told_speed = bool(self.segment)
-        self._history = PictureHistory()
+        self._history = History[Array]()
         self._trained = np.isin(HEADS, checkpoint.heads)
         self._previous: Plan | None = None
 
@@ -113,13 +113,17 @@ class Planner:
         strip, status, classes = observation.strip, observation.status, None
         if isinstance(self.infer, OnnxInference):
             pixels = observation.pixels
-            return self.infer(pixels, status, self._history.earlier(observation.stamp_ns, pixels), set_speed)
+            return self.infer(pixels, status, self._earlier(observation, pixels), set_speed)
         if self.segment:
             classes = self.segment(strip)
-            strip = np.dstack([classes, self._history.earlier(observation.stamp_ns, classes)])
+            strip = np.dstack([classes, self._earlier(observation, classes)])
             status = np.append(status, np.float32(set_speed))
         poses, scores, rewards = self.infer(strip, status)
         return Candidates(poses, np.where(self._trained, scores, np.nan), rewards, classes)
+
+    def _earlier(self, observation: Observation, picture: Array) -> Array:
+        earlier = self._history.earlier(observation.stamp_ns, picture)
+        return np.zeros_like(picture) if earlier is None else earlier
 
     def select(
         self, observation: Observation, candidates: Candidates, among: Array | None = None, wanted: Array | None = None

@@ -10,7 +10,7 @@ from emplan_ros.core.observation import Observation
 from emplan_ros.core.pace import TOWN_SPEED
 from emplan_ros.core.rig import Rig
 from emplan_ros.logs.bags.turning import turned
-from emplan_ros.planning.history import EARLIER_S, TOLERANCE_S
+from emplan_ros.planning.history import History
 from emplan_ros.planning.planner import Segment
 from emplan_ros.sensors.observer import FrameSet
 
@@ -34,7 +34,7 @@ class BagClasses:
 
     def __init__(self, rig: Rig, segment: Segment) -> None:
         self._rig, self._segment = rig, segment
-        self._moments: deque[_Moment] = deque()
+        self._moments = History[_Moment]()
         self._speeds: deque[tuple[int, float]] = deque()
 
     def inputs(self, seen: Observation, frames: FrameSet, angle: float, coming_speed: float) -> tuple[Array, Array]:
@@ -42,19 +42,11 @@ class BagClasses:
 
         Nobody told the driver a speed, so it is the fastest of the last half minute and `coming_speed`.
         """
-
-        def age_s(stamp_ns: int) -> float:
-            return abs(seen.stamp_ns - stamp_ns) * 1e-9
-
-        while self._moments and age_s(self._moments[0].seen.stamp_ns) > EARLIER_S + TOLERANCE_S:
-            self._moments.popleft()
-        while self._speeds and age_s(self._speeds[0][0]) > _REMEMBERED_S:
+        while self._speeds and abs(seen.stamp_ns - self._speeds[0][0]) * 1e-9 > _REMEMBERED_S:
             self._speeds.popleft()
-        before = min(self._moments, key=lambda each: abs(age_s(each.seen.stamp_ns) - EARLIER_S), default=None)
-        self._moments.append(_Moment(seen, frames, self._rig, self._segment))
         self._speeds.append((seen.stamp_ns, float(seen.ego.velocity[0])))
-        now = self._moments[-1].classes(angle)
-        usable = before and age_s(before.seen.stamp_ns) >= EARLIER_S - TOLERANCE_S
-        earlier = before.classes(angle) if before and usable else np.zeros_like(now)
+        moment = _Moment(seen, frames, self._rig, self._segment)
+        before, now = self._moments.earlier(seen.stamp_ns, moment), moment.classes(angle)
+        earlier = before.classes(angle) if before else np.zeros_like(now)
         cruise_speed = max(TOWN_SPEED, coming_speed, *(speed for _, speed in self._speeds))
         return np.dstack([now, earlier]), np.append(seen.status, np.float32(cruise_speed))

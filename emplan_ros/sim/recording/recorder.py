@@ -45,6 +45,7 @@ class Labelled:
     scene: Scene
     cruise_speed: float | None
     reference: Array | None = None
+    one_picture: bool = False  # for a policy that usually has two
 
 
 class Recorder:

@@ -5,25 +5,26 @@ from dataclasses import replace
 import numpy as np
 
 from emplan_ros.core.classes import CELLS, PATCH
-from emplan_ros.core.geometry import Array
+from emplan_ros.core.geometry import Array, to_local
 from emplan_ros.core.pace import MAX_CRUISE_SPEED
 from emplan_ros.core.vehicle import Vehicle
-from emplan_ros.planning.history import EARLIER_S, TOLERANCE_S
+from emplan_ros.planning.history import EARLIER_S, OLDEST_S, YOUNGEST_S
 from emplan_ros.planning.planner import Planner
 from emplan_ros.policy.config import PRESETS
 from emplan_ros.sensors.table import strip_rays
 from emplan_ros.sim.course import Course
 from emplan_ros.sim.recording.drivers import POLICY_PLANS_EVERY, Drive, expert_drive, policy_drive
+from emplan_ros.sim.recording.hindsight import Hindsight
 from emplan_ros.sim.recording.recorder import Labelled, Recorder
-from emplan_ros.sim.recording.staging import before
+from emplan_ros.sim.recording.staging import FIRST_ID, before
 from emplan_ros.sim.render.misreading import misread
 from emplan_ros.sim.render.mounts import any_mount
 from emplan_ros.sim.render.renderer import Renderer
 from emplan_ros.sim.rig import road_rig
-from emplan_ros.sim.state import Light, State
+from emplan_ros.sim.state import Kind, Light, State
 
 _ONE_PICTURE, _ANY_CRUISE_SPEED = 0.25, 0.25  # shares of the samples
-_SLOWEST_CRUISE = 2.0  # m/s
+_SLOWEST_CRUISE, _QUEUEING_SPEED = 2.0, 3.0  # m/s
 _CAMERA_AHEAD_M = 0.35  # the spread of the cameras' place along the car
 
 
@@ -45,8 +46,8 @@ class RoadRecorder(Recorder):
         mount = any_mount(self._rays, random)
         ahead = random.normal(0, _CAMERA_AHEAD_M) * np.array([np.cos(state.ego.heading), np.sin(state.ego.heading), 0])
         moments = [state]
-        if random.random() > _ONE_PICTURE:
-            moments.append(before(state, EARLIER_S + random.normal(0, TOLERANCE_S / 4), self._vehicle, random))
+        if not labelled.one_picture:
+            moments.append(before(state, random.triangular(YOUNGEST_S, EARLIER_S, OLDEST_S), self._vehicle, random))
         pictures = [
             np.hstack(
                 self._classes.paint_classes(mount.stretched(self._classes.faces(each, each.pose)), each.pose + ahead)
@@ -55,6 +56,16 @@ class RoadRecorder(Recorder):
         ]
         pictures = misread(pictures, mount, self._rig.cameras[0].fy, random)
         return np.dstack([*pictures, np.zeros_like(pictures[0])][:2])
+
+    def _label(self, step: int, state: State, hindsight: Hindsight) -> Labelled:
+        """One picture does not show whether a queue moves. When in doubt it stands."""
+        one_picture, actors = self._random.random() < _ONE_PICTURE, state.actors
+        if one_picture and state.ego.speed < _QUEUEING_SPEED:
+            x, y = to_local(state.pose, actors.poses[:, :2]).T
+            leads = (actors.kinds != Kind.PEDESTRIAN) & (x > 0) & (np.abs(y) < 2)
+            # Under a new id, a vehicle no longer has the future that was recorded.
+            actors = replace(actors, ids=actors.ids + 2 * FIRST_ID * leads, speeds=actors.speeds * ~leads)
+        return replace(super()._label(step, replace(state, actors=actors), hindsight), one_picture=one_picture)
 
     def _cruise_speed(self, state: State, varied: bool) -> float:
         usual = max(self._course.stretch(state.place).exit.speed_limit, 8) * self._haste
