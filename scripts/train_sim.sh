@@ -20,10 +20,10 @@ set -- towns cities town_corrections town_corrections city_corrections city_corr
 emplan train "$@" --recipe sim --weights first/weights.safetensors -o stage1 \
     max_steps=4400 learning_rate=5e-3 seed=1 validation.every=2200
 
-# Once more. The reward's weights that give the best PDMS make a car that waits too long, so they are set here.
+# Once more. The reward's weights that give the best PDMS make a car that waits too long, so these were chosen by driving.
 record --seed 5 --samples 7000 --weights stage1/weights.safetensors -o more_corrections
 set -- "$@" more_corrections more_corrections more_corrections more_corrections
-reward="reward.imitation=0.3 validation.tune_reward=false"
+reward="reward.imitation=0.1 reward.quality=2 validation.tune_reward=false"
 emplan train "$@" --recipe sim --weights stage1/weights.safetensors -o corrected $reward \
     max_steps=1800 learning_rate=3e-3 seed=2 validation.every=1800
 emplan train "$@" --recipe sim2 --weights corrected/weights.safetensors -o stage2 $reward \
