@@ -129,6 +129,7 @@ class Pedestrians:
                     walker.speed = 0.0
                     continue
             blocked = (crosses or distance < 8) and bodies.cover(walker.centre + 0.6 * walker.step)
+            blocked = blocked and not bodies.cover(walker.centre)  # or one who was touched could never leave
             walker.blocked_s = walker.blocked_s + DT if blocked else 0.0
             walker.speed = 0.0 if blocked else walker.pace
             walker.along = min(walker.along + walker.speed * DT, len(walker.path) - 1)

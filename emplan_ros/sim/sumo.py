@@ -24,6 +24,7 @@ EGO = "ego"
 SIZES = {Kind.CAR: (4.5, 1.85, 1.5), Kind.VAN: (5.2, 2.0, 2.1), Kind.TRUCK: (7.0, 2.3, 3.0), Kind.BUS: (9.5, 2.4, 3.1)}
 SIZES |= {Kind.WORKS: (6.0, 2.3, 3.0), Kind.AMBULANCE: (6.0, 2.2, 2.7), Kind.CYCLIST: (1.8, 0.6, 1.75)}
 _TURN_SHOWS_M = 3.0  # before a junction
+_AT_REST = 0.1  # m/s
 _DRIVER = (
     'carFollowModel="IDM" accel="1.8" decel="2.5" emergencyDecel="8" tau="1.2" minGap="2.5" '
     f'maxSpeed="{TOP_SPEED}" speedFactor="normc(0.95,0.1,0.7,1.1)" '
@@ -63,6 +64,8 @@ class Sumo:
         self._lights = lights
         x, y = ego.x + self._vehicle.front * math.cos(ego.heading), ego.y + self._vehicle.front * math.sin(ego.heading)
         with suppress(libsumo.TraCIException):  # far from its route, or beyond its end, SUMO has no place for it
+            # Or drivers would expect it to set off at once, and wait for ever for a car that waits for them.
+            libsumo.vehicle.setMaxSpeed(EGO, TOP_SPEED if ego.speed > _AT_REST else _AT_REST)
             self._show_way(place + self._vehicle.front)
             libsumo.vehicle.moveToXY(EGO, "", -1, x, y, 90 - math.degrees(ego.heading), keepRoute=3)
         libsumo.simulationStep()

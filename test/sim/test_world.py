@@ -181,3 +181,12 @@ def test_odometry_wanders_while_the_car_moves_and_rests_when_it_does():
     assert np.std([each.speed for each in moving]) == pytest.approx(0.03, rel=0.1)
     first, second = (odometry.read(CarState(5000.0, 0, 0, 0.0)) for _ in range(2))
     assert np.array_equal(first.pose, second.pose) and (second.speed, second.yaw_rate) == (0, 0)
+
+
+def test_someone_whom_the_ego_has_touched_walks_on(avenue):
+    world, right, _ = avenue
+    walker = world.pedestrians.add_crosser(*to_world(right.pose(74), np.array([[0, -2.0], [0, 9.0]])), 0, cue_m=100)
+    walker.along = 3.0
+    for _ in range(30):
+        world.place_ego(beside(right, 70, 0))
+    assert walker.along > 6 and not len(world.contacts())

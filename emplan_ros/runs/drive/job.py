@@ -32,6 +32,7 @@ from emplan_ros.runs.drive.trial import Outcome, Trial
 from emplan_ros.sensors.calibration import Calibration
 from emplan_ros.sim.course import Course
 from emplan_ros.sim.instructions import Intent, intent_of
+from emplan_ros.sim.maps import map_files
 from emplan_ros.sim.render.grading import LOOKS
 from emplan_ros.sim.rig import rear_camera, sim_rig
 from emplan_ros.sim.routes import courses
@@ -79,7 +80,7 @@ class Settings:
 
             files["behavior"] = MODELS.get(self.model, Path(self.model).expanduser())
         named = {
-            name: f"{getattr(self, name)} (sha256 {hashlib.sha256(path.read_bytes()).hexdigest()[:12]})"
+            name: f"{getattr(self, name)} (sha256 {hashlib.sha256(b''.join(map(Path.read_bytes, map_files(path)))).hexdigest()[:12]})"
             for name, path in files.items()
             if path
         }
