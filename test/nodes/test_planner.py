@@ -171,7 +171,8 @@ def test_bad_parameters_are_named(graph, untrained_weights, parameters, words):
     parameters = {"weights": str(untrained_weights), "cameras": TOPICS} | parameters
     overrides = [Parameter(name, value=value) for name, value in parameters.items()]
     with pytest.raises(InputError, match=words):
-        PlannerNode(context=graph.new_context(), parameter_overrides=overrides)
+        # A node whose start fails is never destroyed, and a later test's follower would count its publisher.
+        PlannerNode(context=graph.new_context(), parameter_overrides=overrides, namespace="refused")
 
 
 def test_a_parameter_file_that_ros_cannot_parse_is_named_without_a_traceback(graph, tmp_path):

@@ -47,14 +47,14 @@ def test_training_labels_drive_well_from_varied_states_and_set_the_progress(prep
 
 
 def test_held_out_samples_measure_progress_against_pdm_closed_and_resume(prepare, tmp_path):
-    samples = prepare("--samples", 12, "--split", "val")
+    samples = prepare("--samples", 12, "--split", "val", "--seed", 1)
     assert all(int(sample.log.rpartition("-")[2]) in SEEDS["val"] for sample in samples)
     made = scores_of(samples, "reference").progress[:, 0].numpy()
     assert np.median(np.abs(made - [sample.scene.reference_progress for sample in samples])) < 0.5
     assert scores_of(samples).pdms.mean() > 0.8
     (shard,) = tmp_path.rglob("*.arrow")
     written = shard.stat().st_mtime_ns
-    prepare("--samples", 12, "--split", "val")
+    prepare("--samples", 12, "--split", "val", "--seed", 1)
     assert shard.stat().st_mtime_ns == written
 
 

@@ -230,7 +230,7 @@ def test_nothing_trained_is_overwritten(emplan, roads, stage1, capsys):
         (["--recipe", "stage1", "--weights", "missing.pth", *TINY], "missing.pth"),
         (["--recipe", "stage2", "--weights", "scratch", *TINY], "Run stage1 first"),
         (["--recipe", "stage1", "--weights", "STAGE1", "policy.anchors=8"], "another anchors"),
-        (["--recipe", "stage3"], "stage1, stage2"),
+        (["--recipe", "stage3"], "stage1, stage1_v2, stage2"),
         ([*SCRATCH, "policy.width=wide"], "policy.width"),
         ([*SCRATCH, "losses.scores=0"], "no score is trained"),
     ],
