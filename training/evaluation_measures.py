@@ -49,7 +49,8 @@ def measure(
     candidates, rewards = policy(strips, status)
     finite = np.isfinite(candidates).all((1, 2, 3)) & np.isfinite(rewards).all(1)
     if not finite.all():
-        raise InputError(f"The policy's output for {samples[finite.argmin()].token} is not finite. Train it again.")
+        token = samples[int(finite.argmin())].token
+        raise InputError(f"The policy's output for {token} is not finite. Train it again.")
 
     # Baselines follow the candidates, so that all are scored in one call, and a driver is an index.
     count = candidates.shape[1]

@@ -52,9 +52,8 @@ class Body:
         self._driven_m += np.hypot(*(pose[:2] - self._looked_from)) if len(self._looks) > 1 else 0
         self._looked_from = pose[:2]
         if len(self._looks) >= FEWEST_LOOKS and self._driven_m >= LEAST_DRIVEN_M:
-            labels = cv2.connectedComponents(
-                (np.sum(self._looks, 0, np.uint8) >= SHARE * len(self._looks)).view(np.uint8)
-            )[1]
+            often = np.asarray(np.sum(self._looks, 0, np.uint8) >= SHARE * len(self._looks))
+            labels = cv2.connectedComponents(often.view(np.uint8))[1]
             # A wall that the car drives along also stays in its place, but it reaches ahead of the bumper.
             ahead = labels[int((self.vehicle.length + REACH_M) / CELL_M) :]
             fixed = (labels > 0) & ~np.isin(labels, ahead)

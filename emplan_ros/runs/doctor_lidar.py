@@ -93,7 +93,8 @@ class LidarExamination:
         for centre, velocity, size in zip(found.centres, found.velocities, found.sizes, strict=True):
             corners = box_corners(np.array([centre.real, centre.imag, np.angle(velocity)]), size)
             cv2.polylines(picture, [placed(corners @ [1, 1j])], True, MOVING, 2)
-            cv2.line(picture, *placed(np.array([centre, centre + velocity])).tolist(), MOVING, 1, cv2.LINE_AA)
+            start, end = placed(np.array([centre, centre + velocity])).tolist()
+            cv2.line(picture, start, end, MOVING, 1, cv2.LINE_AA)
         outline = box_corners(np.array([car.axle_to_centre, 0, 0]), np.array([car.length, car.width]))
         cv2.polylines(picture, [pixels(outline)], True, OWN, 2)
         for point in pixels(lidar.body.fittings()).tolist():

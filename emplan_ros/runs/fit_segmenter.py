@@ -64,8 +64,7 @@ def fit(strips: Tensor, features: Tensor, shares: Tensor, steps: int) -> Segment
         optimizer.step()
         schedule.step()
     weight, bias = head.read[0].requires_grad_(False).parameters()
-    weight /= spread
-    bias -= (weight * mean).sum((1, 2, 3))
+    bias.sub_((weight.div_(spread) * mean).sum((1, 2, 3)))
     return head.requires_grad_(False)
 
 

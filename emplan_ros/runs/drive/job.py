@@ -79,12 +79,13 @@ class Settings:
             from emplan_ros.behavior.checkpoint import BUNDLED as MODELS
 
             files["behavior"] = MODELS.get(self.model, Path(self.model).expanduser())
-        named = {
-            name: f"{getattr(self, name)} (sha256 {hashlib.sha256(b''.join(map(Path.read_bytes, map_files(path)))).hexdigest()[:12]})"
-            for name, path in files.items()
-            if path
-        }
+        named = {name: f"{getattr(self, name)} (sha256 {_digest(path)})" for name, path in files.items() if path}
         return {"driver": "policy" if weights else "expert"} | asdict(self) | named
+
+
+def _digest(path: Path) -> str:
+    """Of a file, or of a folder's maps."""
+    return hashlib.sha256(b"".join(map(Path.read_bytes, map_files(path)))).hexdigest()[:12]
 
 
 def drive_routes(
