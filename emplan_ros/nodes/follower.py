@@ -58,6 +58,7 @@ class FollowerNode(Node):  # type: ignore[misc]
         self._supervisor = supervisor = Supervisor(calibration, settings.limits, settings.auto_engage)
         self._monitor, interlock = supervisor.odometry.monitor, supervisor.interlock
         self._planned_ns, self._planner_lives = -1, True  # as far as is known
+        self._starting = True  # A live planner may have no plan for the first moment, as before a LiDAR's first sweep.
         self._due_at = math.inf  # the wall time at which the held command goes out regardless
         self._mode = interlock.mode  # at the last command
         form = settings.interface, settings.stamped, settings.signed_acceleration
@@ -110,6 +111,7 @@ class FollowerNode(Node):  # type: ignore[misc]
 
     def _on_plan(self, message: Any) -> None:
         self._planned_ns, self._planner_lives = stamp_ns(message), True
+        self._starting = False
         self._supervisor.planners = self.count_publishers(self._supervisor.plan_topic)
         self._supervisor.on_plan(_read(message))
         if self._due_at < math.inf and self._planned_ns >= (self._monitor.stamp_ns or 0):
@@ -125,7 +127,7 @@ class FollowerNode(Node):  # type: ignore[misc]
 
     def _watch(self) -> None:
         if time.monotonic() > self._due_at:
-            self._planner_lives = False
+            self._planner_lives, self._starting = self._starting, False
             self._command()
         elif self._monitor.fault(self._now_ns()) and (self._monitor.stamp_ns or self._mode == Mode.EMERGENCY):
             self._command(self._now_ns())

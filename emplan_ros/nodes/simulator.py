@@ -161,7 +161,7 @@ class SimulatorNode(Node):  # type: ignore[misc]
         self._record(self._plan_topic, message)
 
     def _on_command(self, message: Any) -> None:
-        control = from_ackermann(message, self._trial.world.state.ego.speed)
+        control = from_ackermann(message, self._trial.world.odometry.speed)
         if self._started and all(map(math.isfinite, control)):
             self._answered = True
             if stamp_ns(message) >= self._trial.stamp_ns:
