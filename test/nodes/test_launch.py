@@ -88,6 +88,9 @@ def test_autoware(launch, graph, scripted_weights, control):
     launch("autoware", f"weights:={scripted_weights}", CAMERAS, "use_sim_time:=true", *["control:=true"] * control)
     car = Car(graph, odometry="/localization/kinematic_state")
     car.calibrate()
+    routes = graph.listen(PathMessage, "/autoware/output/route")
+    # Under control there is no first plan without a route.
+    graph.wait(lambda: routes, "a route", meanwhile=lambda: (car.tick(), reference.publish(left_bend(car.x))))
     car.start()
     graph.wait(
         lambda: car.drive(1).command.value == Command.LEFT and trajectories,
