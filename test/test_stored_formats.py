@@ -26,7 +26,7 @@ def leaves(value, path=""):
     elif isinstance(value, torch.nn.Module):
         tensors = [tensor.numpy().ravel() for _, tensor in sorted(value.state_dict().items())]
         parts = {"config": value.config, "tensors": np.concatenate(tensors)}
-    elif isinstance(value, list | tuple) and any(is_dataclass(item) for item in value):
+    elif isinstance(value, list | tuple) and any(is_dataclass(item) or isinstance(item, np.ndarray) for item in value):
         parts = dict(enumerate(value))
     elif isinstance(value, np.ndarray):
         return {path: f"{value.dtype} {list(value.shape)} {zlib.crc32(value.tobytes()):08x}"}
