@@ -48,9 +48,12 @@ def thin(cloud: Array) -> Array:
         points = cloud.astype(np.float16).astype(np.float32)
     x, y, z = points.T
     points = points[(abs(x) < REACH_M) & (abs(y) < REACH_M) & (z > HEIGHTS_M[0]) & (z < HEIGHTS_M[1])]
-    points = points[np.argsort(-points[:, 2], kind="stable")]
-    cells = np.floor(points[:, :2] / CELL_M) @ [2 * REACH_M / CELL_M, 1]
-    return np.asarray(points[np.unique(cells, return_index=True)[1]], np.float16)
+    side = round(2 * REACH_M / CELL_M)
+    cells = (np.floor(points[:, :2] / CELL_M).astype(int) + side // 2) @ [side, 1]
+    tops = np.full(side**2, -np.inf, np.float32)
+    np.maximum.at(tops, cells, points[:, 2])
+    highest = np.flatnonzero(points[:, 2] == tops[cells])
+    return np.asarray(points[highest[np.unique(cells[highest], return_index=True)[1]]], np.float16)
 
 
 class SparseTransformer(nn.Module):

@@ -15,6 +15,7 @@ class Answer:
     cause: str  # a name for the reason that the explanation gives
     granted: bool
     explanation: str
+    lane: str = ""  # where a change is called for: "free", or taken "ahead", "alongside" or "behind"
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,3 +27,10 @@ class Lesson:
     answers: tuple[Answer, ...]
     past: tuple[Array, ...] = ()  # the strips before the sample's own, oldest first
     cloud: Array | None = None  # float32 [N, 3] in the ego frame
+    # As in a `Percept`.
+    earlier_cloud: Array | None = None
+    route: tuple[tuple[float, float], ...] | None = None
+    imitation_speeds: tuple[float, ...] | None = None
+    driven_for: str | None = (
+        None  # the intent that the teacher was carrying out, if the moment is just as it was driven
+    )

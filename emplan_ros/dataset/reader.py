@@ -16,6 +16,8 @@ from emplan_ros.dataset.manifest import Manifest, shard_path
 from emplan_ros.dataset.rows import SCHEMA, cloud_from, from_row, lesson_from
 from emplan_ros.dataset.sample import Sample, Split
 
+Part = Literal["expert", "bev", "scene", "scene_v2", "reference", "lesson", "cloud", "earlier_cloud"]
+
 
 class Dataset:
     """The samples of one split, or of all. Shards are memory-mapped, and a sample is decoded when it is asked for."""
@@ -56,7 +58,7 @@ class Dataset:
         """The log of each sample."""
         return list(self._columns["log"].to_numpy()[self._rows])
 
-    def has(self, part: Literal["expert", "bev", "scene", "scene_v2", "reference", "lesson", "cloud"]) -> Array:
+    def has(self, part: Part) -> Array:
         """Which samples have this optional part."""
         valid: Array = self._columns[part].is_valid().to_numpy()[self._rows]
         return valid

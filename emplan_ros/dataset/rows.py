@@ -13,7 +13,7 @@ import safetensors.numpy
 
 from emplan_ros.core.geometry import Array
 from emplan_ros.core.plan import WAYPOINTS
-from emplan_ros.dataset.lesson import Answer, Lesson
+from emplan_ros.dataset.lesson import Lesson
 from emplan_ros.dataset.sample import Sample
 from emplan_ros.scoring.scene import Scene
 
@@ -22,9 +22,11 @@ SCHEMA = pa.schema(
     [(name, pa.string()) for name in ("token", "log", "split")]
     + [(name, pa.list_(pa.float32())) for name in ("status", "expert", "reference")]
     + [(name, pa.large_binary()) for name in ("strip", "bev", "scene", "lesson", "past", "cloud", "scene_v2")]
-    + [("origin", pa.list_(pa.float64()))]
+    + [("origin", pa.list_(pa.float64())), ("earlier_cloud", pa.large_binary())]
 )
+_CLOUDS = ("cloud", "earlier_cloud")
 _ZSTD = pa.Codec("zstd", 1)
+_LESSONS = msgspec.msgpack.Decoder(Lesson)
 
 
 def to_row(sample: Sample, strip_size: tuple[int, int]) -> dict[str, Any]:
@@ -48,11 +50,12 @@ def to_row(sample: Sample, strip_size: tuple[int, int]) -> dict[str, Any]:
     if sample.origin is not None:
         row["origin"] = _checked("origin", sample.origin, np.float64, (4,))
     if lesson := sample.lesson:
-        row["lesson"] = msgspec.msgpack.encode(replace(lesson, past=(), cloud=None))
+        row["lesson"] = msgspec.msgpack.encode(replace(lesson, past=(), cloud=None, earlier_cloud=None))
         past = [_checked("strip", earlier, np.uint8, strip.shape) for earlier in lesson.past]
         row["past"] = _compress(_residuals(np.concatenate(past))) if past else None
-        if lesson.cloud is not None:
-            row["cloud"] = _compress(_checked("cloud", lesson.cloud, np.float16, (len(lesson.cloud), 3)).tobytes())
+        for name in _CLOUDS:
+            if (cloud := getattr(lesson, name)) is not None:
+                row[name] = _compress(_checked(name, cloud, np.float16, (len(cloud), 3)).tobytes())
     return row
 
 
@@ -92,9 +95,8 @@ def _side_by_side(pictures: Array) -> Array:
 
 
 def lesson_from(cell: Any) -> Lesson:
-    """Without its pictures and cloud."""
-    stored = msgspec.msgpack.decode(cell.as_buffer())
-    return Lesson(tuple(stored["status"]), stored["facts"], msgspec.convert(stored["answers"], tuple[Answer, ...]))
+    """Without its pictures and clouds."""
+    return _LESSONS.decode(cell.as_buffer())
 
 
 def cloud_from(cell: Any) -> Array:
@@ -104,8 +106,8 @@ def cloud_from(cell: Any) -> Array:
 def _whole_lesson(row: Mapping[str, Any], width: int, height: int) -> Lesson:
     past = _decompress(row["past"])
     strips = () if past is None else _from_residuals(past, width, -1).reshape(-1, height, width, 3)
-    cloud = cloud_from(row["cloud"]) if row["cloud"].is_valid else None
-    return replace(lesson_from(row["lesson"]), past=tuple(strips), cloud=cloud)
+    cloud, earlier = (cloud_from(row[name]) if row[name].is_valid else None for name in _CLOUDS)
+    return replace(lesson_from(row["lesson"]), past=tuple(strips), cloud=cloud, earlier_cloud=earlier)
 
 
 def _checked(name: str, values: Array, dtype: Any, shape: tuple[int, ...]) -> Array:

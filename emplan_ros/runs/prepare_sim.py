@@ -25,7 +25,7 @@ from emplan_ros.sim.routes import drive_seeds, on_maps, seeded_course
 
 # Training takes many variations of each moment; the other splits take moments a few seconds apart.
 SAMPLES_A_DRIVE: dict[Split, int] = {"train": 500, "val": 50, "test": 50}
-LESSONS_A_DRIVE: dict[Split, int] = {"train": 400, "val": 100, "test": 50}
+LESSONS_A_DRIVE: dict[Split, int] = {"train": 300, "val": 100, "test": 50}
 _PRESETS: dict[str, tuple[type[Recorder], Rig]] = {"small": (Recorder, sim_rig()), "road": (RoadRecorder, road_rig())}
 
 
@@ -41,27 +41,31 @@ def prepare_sim(
     lidar: bool = False,
     preset: str | None = None,
 ) -> Report:
-    """With `weights`, that policy drives and the expert only labels. With `behavior`, the labels are decisions."""
-    if behavior and weights:
-        raise InputError("Decisions are recorded from the teacher's own driving. Leave out --weights.")
+    """With `weights`, that policy drives and the expert only labels.
+
+    With `behavior`, the labels are decisions. The teacher then drives, and the policy only says what it would do.
+    """
     if lidar and not behavior:
         raise InputError("Only the behaviour model reads a LiDAR. Add --behavior, or leave out --lidar.")
-    if weights and split != "train":
+    if weights and split != "train" and not behavior:
         raise InputError(f"The {split} split is the expert's own driving. Leave out --weights, or use --split train.")
     most = (LESSONS_A_DRIVE if behavior else SAMPLES_A_DRIVE)[split]
     counts = [min(most, samples - first) for first in range(0, samples, most)]
     drives = on_maps(drive_seeds(split, seed, len(counts)), map_path)
     if preset and (weights or behavior):
         raise InputError("--weights and --behavior each say what to record. Leave out --preset.")
+    weights = weights or ("sim" if behavior else None)
     policy, preset = _identity(weights) if weights else (None, preset or "small")
     towns = [_map_identity(file) for file in map_files(map_path)] if map_path else []
     town = " ".join(towns) or None
     settings: dict[str, object] = {"samples": samples, "split": split, "seed": seed, "weights": policy, "map": town}
     sources = tuple(f"map {each}" for each in towns) or tuple(f"town {each}" for each, _ in drives)
     if behavior:
-        settings |= {"lidar": lidar, "frame_period_s": lessons.FRAME_PERIOD_S}
+        if preset != "small":
+            raise InputError(f"{weights} takes other cameras than the behaviour model's. Give weights like `sim`.")
+        settings |= {"frame_period_s": lessons.FRAME_PERIOD_S}
         manifest = Manifest("sim", behavior_rig(), lessons.STRIP_SIZE, Vehicle(), sources, settings)
-        record = partial(_record_lessons, lidar)
+        record = partial(_record_lessons, weights, policy)
     else:
         manifest = Manifest("sim", _PRESETS[preset][1], PRESETS[preset].input_size, Vehicle(), sources, settings)
         record = partial(_record, preset, weights, policy)
@@ -81,8 +85,10 @@ def _course(seed: int, map_path: Path | None) -> Course:
     return seeded_course(seed, load_town(map_path) if map_path else None)
 
 
-def _record_lessons(lidar: bool, seed: int, split: Split, count: int, map_path: Path | None) -> Iterator[Sample]:
-    return lessons.LessonRecorder(_course(seed, map_path), lidar).record(split, count)
+def _record_lessons(
+    weights: str, identity: str, seed: int, split: Split, count: int, map_path: Path | None
+) -> Iterator[Sample]:
+    return lessons.LessonRecorder(_course(seed, map_path), _planner(weights, identity)).record(split, count)
 
 
 def _record(

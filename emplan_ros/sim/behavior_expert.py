@@ -4,15 +4,14 @@ Like the expert it has no memory, so one moment can be answered for every reques
 """
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 from emplan_ros.core.decision import (
     ROOM_TO_LEAVE_M,
     ROOM_TO_RETURN_M,
-    SPEED_CHANGE,
     PathState,
     SpeedState,
-    later_speeds,
     speed_states,
 )
 from emplan_ros.core.geometry import Array
@@ -32,6 +31,7 @@ ROOM_TO_OVERTAKE_M = 85.0
 SLOW_VEHICLE, SLOW_PACE = 5.0, 4.0  # m/s
 _CLEAR_OF_M = 4.0  # a vehicle that was passed
 _HEEDED_M = 12.0  # plus three seconds: what is further away is no cause
+_NEAR_THE_LIMIT = 2.5  # m/s
 _LIGHTS = {Light.RED: Cause.RED_LIGHT, Light.YELLOW: Cause.YELLOW_LIGHT}
 _SIDES = {Intent.LEFT: 1, Intent.RIGHT: -1}
 
@@ -42,6 +42,7 @@ class Advice(NamedTuple):
     cause: Cause
     granted: bool
     plan: Array  # the expert's [8, 3] poses, which carry it out
+    lane: str  # as in an `Answer`
 
 
 class _Choice(NamedTuple):
@@ -53,7 +54,7 @@ class _Choice(NamedTuple):
     halt_in: float = math.inf
 
 
-class Tactician:
+class BehaviorExpert:
     def __init__(self, course: Course, vehicle: Vehicle = Vehicle()) -> None:
         self._course, self._vehicle = course, vehicle
         self._expert, self._route = Expert(course, vehicle), Route(course.line)
@@ -72,13 +73,9 @@ class Tactician:
         plan, obstacles = self._plans[key]
         path, speed = _path_state(facts, choice), SpeedState(int(speed_states(plan, facts.speed)))
         cause, granted = choice.cause, choice.granted
-        if intent == Intent.HURRY and path == PathState.FOLLOW:
-            cause, granted = cause if choice.halt_in < math.inf else None, speed == SpeedState.ACCELERATE
-        if cause is None:
-            cause = _speed_cause(facts, obstacles, float(later_speeds(plan)))
-            if not granted and cause in (Cause.CLEAR_ROAD, Cause.GREEN_LIGHT):
-                cause = Cause.JUNCTION if facts.at_junction else Cause.SPEED_LIMIT
-        return Advice(path, speed, cause, granted, plan)
+        if path == PathState.FOLLOW:
+            cause, granted = _account(facts, intent, choice, speed, obstacles)
+        return Advice(path, speed, cause or Cause.ROUTE_LANE, granted, plan, _wanted_lane(facts, intent, self.room))
 
 
 def _lane(facts: Facts, intent: Intent, room: float) -> _Choice:
@@ -88,22 +85,23 @@ def _lane(facts: Facts, intent: Intent, room: float) -> _Choice:
     if duty := _duty(facts, room):
         side = (duty.lane or 0) - facts.lane
         wanted = {Intent.KEEP_LANE: 0, Intent.OVERTAKE: side if duty.lane else 1, **_SIDES}.get(intent, side)
-        return duty._replace(granted=wanted == side)
+        return duty._replace(granted=wanted == side or _SIDES.get(intent) == duty.lane)
     if facts.lane:
         return _off_the_route(facts, intent)
     if asks_for_lane:
-        side = _SIDES.get(intent, 1)
+        side = _SIDES.get(intent, facts.passing_side)
         objection = objection_to_leaving(facts, side, room, overtaking=intent == Intent.OVERTAKE)
         cause = objection or (Cause.SLOW_VEHICLE if intent == Intent.OVERTAKE else Cause.REQUEST)
         return _Choice(0 if objection else side, cause, not objection)
-    if intent == Intent.HURRY and not objection_to_leaving(facts, 1, room, overtaking=True):
-        return _Choice(1, Cause.SLOW_VEHICLE)
+    if intent == Intent.HURRY and not objection_to_leaving(facts, facts.passing_side, room, overtaking=True):
+        return _Choice(facts.passing_side, Cause.SLOW_VEHICLE)
     return _Choice(0)
 
 
 def _duty(facts: Facts, room: float) -> _Choice | None:
     """What a blocked lane or an ambulance demands, whatever was asked."""
-    free = next((side for side in (1, -1) if side in facts.lanes and facts.is_free(side)), 0)
+    sides = facts.passing_side, -facts.passing_side
+    free = next((side for side in sides if side in facts.lanes and facts.is_free(side)), 0)
     works, ambulance = facts.first(Kind.WORKS, 0), facts.first(Kind.AMBULANCE, 0)
     if works and works.ahead < BLOCKAGE_SEEN_M and works.behind < _CLEAR_OF_M:
         if lane := facts.lane or free:
@@ -166,13 +164,66 @@ def _path_state(facts: Facts, choice: _Choice) -> PathState:
     return PathState.LEFT_CHANGE if choice.lane == facts.lane + 1 else PathState.RIGHT_CHANGE
 
 
-def _speed_cause(facts: Facts, obstacles: list[Obstacle], later_speed: float) -> Cause:
-    """The nearest thing that the expert heeds, or else the road."""
+def _wanted_lane(facts: Facts, intent: Intent, room: float) -> str:
+    """Whether the lane that the request or the scene calls for is free, or else where the vehicle in it is."""
+
+    def chosen(facts: Facts) -> int | None:
+        return _pace(facts, intent, _lane(facts, intent, room)).lane
+
+    if chosen(facts) not in (None, facts.lane):
+        return "free"
+    for lane in (facts.lane - 1, facts.lane + 1):
+        blockers = facts.blockers(lane)
+        others = tuple(each for each in facts.neighbours if each not in blockers)
+        if blockers and chosen(replace(facts, neighbours=others)) == lane:
+            nearest = min(blockers, key=lambda each: max(each.ahead, each.behind))
+            return "ahead" if nearest.ahead > 0 else "behind" if nearest.behind > 0 else "alongside"
+    return ""
+
+
+def _account(
+    facts: Facts, intent: Intent, choice: _Choice, speed: SpeedState, obstacles: list[Obstacle]
+) -> tuple[Cause, bool]:
+    """The cause, and whether the request is granted, for a car that stays in its lane. Both fit its speed state."""
+    slowing = speed >= SpeedState.DECELERATE
+    if intent == Intent.HURRY and speed != SpeedState.ACCELERATE:
+        waits = choice.cause if choice.halt_in < math.inf else None
+        return waits or _restraint(facts, obstacles), False
+    done_anyway = (intent == Intent.SLOW and slowing) or (intent == Intent.STOP and speed == SpeedState.STOP)
+    if choice.cause and not choice.granted and not done_anyway:
+        return choice.cause, False
+    if choice.halt_in < math.inf:
+        explains = slowing
+    elif choice.top_speed < math.inf:
+        explains = speed in (SpeedState.KEEP, SpeedState.DECELERATE)
+    else:
+        explains = not slowing and choice.cause in (Cause.SLOW_VEHICLE, Cause.EMERGENCY)
+    if choice.cause and explains:
+        return choice.cause, True
+    if slowing:
+        return _restraint(facts, obstacles), True
+    heeded = _heeded(facts, obstacles)
+    if heeded == Cause.VEHICLE_AHEAD and speed == SpeedState.KEEP:
+        return heeded, True
+    if heeded or choice.halt_in < math.inf:
+        return Cause.ROOM_AHEAD, True
+    return Cause.GREEN_LIGHT if facts.light == Light.GREEN else Cause.CLEAR_ROAD, True
+
+
+def _heeded(facts: Facts, obstacles: list[Obstacle]) -> Cause | None:
+    """The nearest thing that the expert heeds."""
     near = [each for each in obstacles if each.gap < _HEEDED_M + 3 * facts.speed]
-    if nearest := min(near, key=lambda each: each.gap, default=None):
-        if nearest.kind is None:
-            return _LIGHTS.get(facts.light or Light.NONE, Cause.GIVE_WAY)
-        return Cause.PEDESTRIAN if nearest.kind == Kind.PEDESTRIAN else Cause.VEHICLE_AHEAD
-    if later_speed < facts.speed - SPEED_CHANGE:
-        return Cause.JUNCTION if facts.light is not None or facts.at_junction else Cause.BEND
-    return Cause.GREEN_LIGHT if facts.light == Light.GREEN else Cause.CLEAR_ROAD
+    if not (nearest := min(near, key=lambda each: each.gap, default=None)):
+        return None
+    if nearest.kind is None:
+        return _LIGHTS.get(facts.light or Light.NONE, Cause.GIVE_WAY)
+    return Cause.PEDESTRIAN if nearest.kind == Kind.PEDESTRIAN else Cause.VEHICLE_AHEAD
+
+
+def _restraint(facts: Facts, obstacles: list[Obstacle]) -> Cause:
+    """Why the car goes no faster."""
+    if heeded := _heeded(facts, obstacles):
+        return heeded
+    if facts.light is not None or facts.at_junction:
+        return Cause.JUNCTION
+    return Cause.SPEED_LIMIT if facts.speed > facts.speed_limit - _NEAR_THE_LIMIT else Cause.BEND

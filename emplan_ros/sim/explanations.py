@@ -10,6 +10,7 @@ class Cause(Enum):
     """Each value opens a sentence."""
 
     CLEAR_ROAD = "The road ahead is clear"
+    ROOM_AHEAD = "There is room ahead"
     GREEN_LIGHT = "The light is green"
     YELLOW_LIGHT = "The light is yellow"
     RED_LIGHT = "The light is red"

@@ -37,6 +37,8 @@ class Facts:
     to_gate: float  # from the front bumper to the next junction
     light: Light | None  # of that junction, if it is in sight
     in_junction: bool
+    speed_limit: float
+    passing_side: int  # 1 where traffic keeps right, and so overtakes on the left; otherwise -1
 
     @classmethod
     def of(cls, state: State, course: Course, vehicle: Vehicle) -> "Facts":
@@ -68,7 +70,8 @@ class Facts:
         light = None if line is None else Light(state.lights[line])
         lanes = (-1,) * stretch.exit.has_right + (0,) + (1,) * stretch.exit.has_left
         inside = state.place + vehicle.front - OVERSHOOT_M > stretch.place + stretch.exit.length
-        return cls(state.ego.speed, round(left / LANE_WIDTH_M), lanes, neighbours, to_gate, light, bool(inside))
+        lane, limit = round(left / LANE_WIDTH_M), float(np.interp(along, leg.arcs, leg.limits))
+        return cls(state.ego.speed, lane, lanes, neighbours, to_gate, light, bool(inside), limit, course.town.inwards)
 
     @property
     def at_junction(self) -> bool:
@@ -82,10 +85,13 @@ class Facts:
         return next((each for each in self.neighbours if each.lane == lane and each.behind < 0), None)
 
     def is_free(self, lane: int) -> bool:
-        """To change into. Speeds are hard to see, so others are taken to be fast behind us, and slow ahead.
+        return not self.blockers(lane)
+
+    def blockers(self, lane: int) -> list[Neighbour]:
+        """Of a change into a lane. Speeds are hard to see, so others count as fast behind us, and slow ahead.
 
         Drivers in the route's lane make room for a car that comes back.
         """
         behind = 6 + 1.5 * max(AVENUE_SPEED - self.speed, 0) if lane else 1.0
         ahead = 6 + 1.5 * self.speed
-        return not any(each.lane == lane and each.ahead < ahead and each.behind < behind for each in self.neighbours)
+        return [each for each in self.neighbours if each.lane == lane and each.ahead < ahead and each.behind < behind]

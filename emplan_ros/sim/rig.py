@@ -10,7 +10,6 @@ WIDTH, HEIGHT, HORIZON_ROW = 128, 96, 36
 FIELD_OF_VIEW = math.radians(50)
 POSITION = (1.65, 0.0, 1.7)
 REAR_FIELD_OF_VIEW = math.radians(80)  # what it and the front cameras miss of the next lane is shorter than a car
-VIEW_TOP, VIEW_HEIGHT = 4, 64  # the rows that the behaviour model looks at
 ROAD_WIDTH, ROAD_HEIGHT = 252, 168  # of one camera: 18 by 12 of the segmenter's patches
 
 
@@ -34,14 +33,8 @@ def rear_camera() -> Camera:
 
 
 def behavior_rig() -> Rig:
-    """Five views from the four cameras: left, front, right, rear, and the front's middle at twice the size.
-
-    The last is for lights and far vehicles, which are much smaller than an image encoder's patch.
-    """
-    left, front, right = sim_rig().cameras
-    far = replace(front, name="far", fx=2 * front.fx, fy=2 * front.fy, cy=VIEW_TOP + 40)
-    cameras = (left, front, right, rear_camera(), far)
-    return Rig(tuple(Panel(camera, 0, VIEW_TOP, WIDTH, VIEW_HEIGHT) for camera in cameras), road_z=0.0)
+    """The whole pictures of the four cameras: left, front, right and rear."""
+    return Rig((*sim_rig().panels, Panel(rear_camera(), 0, 0, WIDTH, HEIGHT)), road_z=0.0)
 
 
 def road_rig(scale: float = 1.0) -> Rig:

@@ -16,7 +16,7 @@ from emplan_ros.messages.factory import bag_factory
 from emplan_ros.nodes.decode_scheduler import DecodeScheduler
 from emplan_ros.sensors.picture import Picture
 from emplan_ros.sensors.strip import StripBuilder
-from emplan_ros.sim.rig import VIEW_HEIGHT, VIEW_TOP, behavior_rig, rear_camera, sim_rig
+from emplan_ros.sim.rig import behavior_rig, rear_camera, sim_rig
 from test.behavior.scripted import ScriptedAdvisor, checkpoint
 from test.sensors.messages import photograph, pinhole, tiles
 
@@ -62,17 +62,17 @@ class Drive:
         return np.diff(greys) % 256 / 30
 
 
-def test_the_simulated_cameras_are_the_first_four_views_pixel_for_pixel():
+def test_the_simulated_cameras_are_the_views_pixel_for_pixel():
     images = np.random.default_rng(0).integers(0, 256, (4, 96, 128, 3), np.uint8)
-    strip = StripBuilder(behavior_rig(), (640, 64), CAMERAS)(list(images))
-    assert np.array_equal(strip[:, :512], np.hstack(images[:, VIEW_TOP : VIEW_TOP + VIEW_HEIGHT]))
+    strip = StripBuilder(behavior_rig(), (512, 96), CAMERAS)(list(images))
+    assert np.array_equal(strip, np.hstack(images))
 
 
-@pytest.mark.parametrize("cameras", [CAMERAS, [pinhole(str(yaw), yaw, 800, 600, 400) for yaw in (0, 60, 180, -60)]])
+@pytest.mark.parametrize("cameras", [CAMERAS, [pinhole(str(yaw), yaw, 800, 720, 400) for yaw in (0, 60, 180, -60)]])
 def test_each_view_shows_its_own_directions(cameras):
-    builder = StripBuilder(behavior_rig(), (640, 64), cameras)
-    truth = np.hstack([photograph(camera)[VIEW_TOP : VIEW_TOP + VIEW_HEIGHT] for camera in behavior_rig().cameras])
-    assert builder.coverage.panels == (1, 1, 1, 1, 1)
+    builder = StripBuilder(behavior_rig(), (512, 96), cameras)
+    truth = np.hstack([photograph(camera) for camera in behavior_rig().cameras])
+    assert builder.coverage.panels == (1, 1, 1, 1)
     assert np.abs(builder([photograph(camera) for camera in cameras]).astype(int) - truth).max() <= 2
 
 

@@ -3,18 +3,18 @@ import pytest
 
 from emplan_ros.core.decision import PathState, SpeedState
 from emplan_ros.dataset import Dataset
+from emplan_ros.sim.behavior_expert import BehaviorExpert
 from emplan_ros.sim.explanations import Cause, cause_in, explain
 from emplan_ros.sim.instructions import Intent, wordings
 from emplan_ros.sim.rollout import roll_out
 from emplan_ros.sim.routes import seeded_course
 from emplan_ros.sim.state import Light
-from emplan_ros.sim.tactician import Tactician
 from emplan_ros.sim.world import World
 from test.sim.avenue import ALONGSIDE, AMBULANCE, FIRST, SLOW_CAR, WORKS, avenue, moment
 
 
 def ask(intent, *actors, **where):
-    return Tactician(avenue()).advise(moment(*actors, **where), intent)
+    return BehaviorExpert(avenue()).advise(moment(*actors, **where), intent)
 
 
 @pytest.mark.parametrize(
@@ -55,7 +55,7 @@ def test_the_pace_is_the_passengers_unless_a_light_is_red():
 
 def test_the_teacher_gets_past_roadworks_and_lets_an_ambulance_by_without_contact():
     course = seeded_course(FIRST)
-    teacher, causes = Tactician(course), set()
+    teacher, causes = BehaviorExpert(course), set()
 
     def plan(state):
         advice = teacher.advise(state)

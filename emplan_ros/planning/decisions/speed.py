@@ -2,12 +2,21 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from emplan_ros.core.decision import SPEED_CHANGE, Decision, SpeedState
 from emplan_ros.core.geometry import Array
 from emplan_ros.core.pace import COMFORTABLE_BRAKING, slow_down
+from emplan_ros.core.plan import HEADS, PLAN_TIMES, Candidates
 
 FIRM_BRAKING, STOP_BRAKING = 2.3, 3.0  # m/s²: for DECELERATE once it is said again, and for STOP
 CRAWL, LEAST_KEPT = 1.0, 3.0  # m/s: DECELERATE goes no lower, and KEEP holds the car to no less
+
+
+def imitation_speeds(candidates: Candidates) -> Array:
+    """[8] m/s in each half second, of the candidate that is most like what the policy's teacher would do."""
+    path = candidates.path(int(candidates.scores[:, HEADS.index("imitation")].argmax()))
+    return np.asarray(np.hypot(*np.diff(path[:, :2], axis=0).T) / np.diff(PLAN_TIMES))
 
 
 class SpeedLimiter:

@@ -8,10 +8,10 @@ from typing import Literal
 from emplan_ros.core.decision import AT_REST, ROOM_TO_LEAVE_M
 from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.planning.route import Route
+from emplan_ros.sim.behavior_expert import BLOCKAGE_SEEN_M, SIREN_HEARD_M, is_slow, objection_to_leaving
 from emplan_ros.sim.course import Course
 from emplan_ros.sim.facts import Facts, Neighbour
 from emplan_ros.sim.state import Kind, State
-from emplan_ros.sim.tactician import BLOCKAGE_SEEN_M, SIREN_HEARD_M, is_slow, objection_to_leaving
 
 Demand = Literal["blocked lane", "emergency vehicle", "requested overtake"]
 LASTING_S = 1.5  # a chance, or the lack of one, that is shorter makes no case
@@ -124,6 +124,6 @@ class Judge:
 
 def _is_safe(demand: Demand, facts: Facts, room: float) -> bool:
     if demand == "requested overtake":
-        return objection_to_leaving(facts, 1, room, overtaking=True) is None
+        return objection_to_leaving(facts, facts.passing_side, room, overtaking=True) is None
     free = any(lane and facts.is_free(lane) for lane in facts.lanes)
     return free and (demand == "blocked lane" or (room >= ROOM_TO_LEAVE_M and not facts.at_junction))

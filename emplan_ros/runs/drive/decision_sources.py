@@ -9,9 +9,9 @@ from emplan_ros.logs.bags.types import typestore
 from emplan_ros.messages.car import CarMessages
 from emplan_ros.messages.factory import Message, bag_factory
 from emplan_ros.runs.drive.trial import Trial
+from emplan_ros.sim.behavior_expert import BehaviorExpert
 from emplan_ros.sim.explanations import explain
 from emplan_ros.sim.instructions import Intent
-from emplan_ros.sim.tactician import Tactician
 
 if TYPE_CHECKING:
     from emplan_ros.behavior.advisor import Advisor
@@ -35,12 +35,12 @@ class Teacher:
 
     def __init__(self, trial: Trial, instruction: str, intent: Intent) -> None:
         self.instruction, self._trial, self._intent = instruction, trial, intent
-        self._tactician = Tactician(trial.course, trial.vehicle)
+        self._teacher = BehaviorExpert(trial.course, trial.vehicle)
 
     def decide(self, readings: Sequence[tuple[str, Message]]) -> Decision | None:
         if self._trial.stamp_ns % PERIOD_NS:
             return None
-        advice = self._tactician.advise(self._trial.world.state, self._intent)
+        advice = self._teacher.advise(self._trial.world.state, self._intent)
         text = explain(advice.cause, advice.path, advice.speed, None if advice.granted else self._intent)
         self._explanation = Explanation(Decision(self._trial.stamp_ns, advice.path, advice.speed), text)
         return self._explanation.decision

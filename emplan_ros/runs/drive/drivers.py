@@ -29,11 +29,11 @@ from emplan_ros.reports.caption import caption
 from emplan_ros.runs.drive.decision_sources import DecisionSource
 from emplan_ros.runs.drive.trial import Trial
 from emplan_ros.sensors.calibration import Calibration
+from emplan_ros.sim.behavior_expert import BehaviorExpert
 from emplan_ros.sim.expert import Expert
 from emplan_ros.sim.instructions import Intent
 from emplan_ros.sim.lidar import mount_on
 from emplan_ros.sim.rig import rear_camera
-from emplan_ros.sim.tactician import Tactician
 
 DELAY_NS = 300_000_000  # from the images of a decision to its arrival, as with the behavior node on a CPU
 Driver: TypeAlias = Callable[[], Plan | None]  # the plan for the trial's present moment, if there is a new one
@@ -114,13 +114,13 @@ def policy_driver(
 
 
 def expert_driver(trial: Trial, intent: Intent | None = None) -> Driver:
-    """Given an intent, even NONE, the expert takes the lane and the pace that the tactician chooses."""
+    """Given an intent, even NONE, the expert takes the lane and the pace that the behaviour expert chooses."""
     expert, route = Expert(trial.course, trial.vehicle), Route(trial.course.line)
-    tactician = Tactician(trial.course, trial.vehicle)
+    teacher = BehaviorExpert(trial.course, trial.vehicle)
 
     def driver() -> Plan:
         state = trial.world.state
-        planned = expert.plan(state) if intent is None else tactician.advise(state, intent).plan
+        planned = expert.plan(state) if intent is None else teacher.advise(state, intent).plan
         poses = to_world(trial.world.odometry.pose, np.vstack([np.zeros(3), planned]))
         ego = EgoState(state.pose, np.array([state.ego.speed, 0]), np.array([state.ego.acceleration, 0]))
         speeds = speeds_along(poses, state.ego.speed)

@@ -9,7 +9,7 @@ import numpy as np
 from emplan_ros.core.decision import LANE_WIDTH_M
 from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.sim.course import Course
-from emplan_ros.sim.state import Actors, Kind, Row, State
+from emplan_ros.sim.state import Actors, Kind, State
 from emplan_ros.sim.sumo import SIZES
 
 ORDINARY = (Kind.CAR, Kind.CAR, Kind.CAR, Kind.VAN, Kind.TRUCK, Kind.BUS)
@@ -23,36 +23,58 @@ def other_lane(course: Course, place: float) -> int:
 
 
 def stage(state: State, course: Course, vehicle: Vehicle, random: np.random.Generator) -> State:
-    """Add roadworks, an ambulance, a slow car or a car in the next lane, and at times move the ego over."""
-    leg, side = course.leg(state.place), other_lane(course, state.place)
-    along, left = leg.locate(state)
-    ego = state.ego
-    if side and abs(left) < 1 and (draw := random.random()) < 0.45:
-        share = 1.0 if draw < 0.27 else random.uniform(0.15, 0.85)
+    """Add roadworks, an ambulance or a slow car, and at times move the ego over."""
+    side, ego = other_lane(course, state.place), state.ego
+    if side and abs(course.leg(state.place).locate(state)[1]) < 1 and (draw := random.random()) < 0.4:
+        share = 1.0 if draw < 0.24 else random.uniform(0.15, 0.85)
         turned = (share < 1) * random.choice([-1, 1]) * random.uniform(0.03, 0.12 + 0.3 * math.exp(-ego.speed / 5))
-        moved = cmath.rect(side * share * (LANE_WIDTH_M + 0.2), ego.heading + math.pi / 2)
+        moved = cmath.rect(side * share * course.stretch(state.place).exit.width, ego.heading + math.pi / 2)
         ego = ego._replace(x=ego.x + moved.real, y=ego.y + moved.imag, heading=ego.heading + turned)
-
-    def car(kind: Kind, lane: int, ahead: float, speed: float) -> Row:
-        at = along + ahead
-        heading = float(np.interp(at, leg.arcs, leg.headings))
-        offset = cmath.rect(lane * (LANE_WIDTH_M + 0.2) + random.normal(-0.2, 0.1), heading + math.pi / 2)
-        centre, name = complex(leg.at(np.array(at))) + offset, FIRST_ID + int(random.integers(FIRST_ID))
-        return name, kind, centre.real, centre.imag, heading, *SIZES[kind], speed, speed < 0.1, True
-
-    event, rows = random.random(), []
-    if event < 0.36 and side:
-        rows.append(car(Kind.WORKS, 0, random.uniform(-16, 62), 0.0))
-    elif event < 0.62 and side:
+    event = random.random()
+    if event < 0.3 and side:
+        if random.random() < 0.25:  # as it is while it waits for a gap, or pulls out
+            ego = ego._replace(speed=max(random.uniform(-2, 3), 0))
+        kind, ahead, speed = Kind.WORKS, random.uniform(-16, 62 if ego.speed > 3 else 30), 0.0
+    elif event < 0.55 and side:
         if random.random() < 0.35:  # as it is while it gives way
             ego = ego._replace(speed=random.uniform(3, 6.5))
-        rows.append(car(Kind.AMBULANCE, 0, random.uniform(-52, 22), ego.speed + random.uniform(0, 5)))
+        kind, ahead, speed = Kind.AMBULANCE, random.uniform(-52, 18), ego.speed + random.uniform(0, 7)
     elif event < 0.88:
-        rows.append(car(random.choice(ORDINARY), 0, random.uniform(2, 48), max(random.uniform(-1, 7), 0)))
-    if side and random.random() < 0.4:
-        rows.append(car(random.choice(ORDINARY), side, random.uniform(-32, 36), random.uniform(3, 11.5)))
-    actors = joined(state.actors, Actors.from_rows(rows))
-    staged = replace(state, ego=ego, actors=actors)
+        kind, ahead, speed = random.choice(ORDINARY), random.uniform(2, 48), max(random.uniform(-1, 9), 0)
+    else:
+        return replace(state, ego=ego)
+    return _with_vehicle(replace(state, ego=ego), course, vehicle, random, kind, 0, ahead, speed)
+
+
+def with_neighbour(state: State, course: Course, vehicle: Vehicle, random: np.random.Generator) -> State:
+    """Add a vehicle to the lane beside the car's: alongside, behind or ahead, and at times too far off to matter."""
+    left = course.leg(state.place).locate(state)[1]
+    lane = 0 if round(left / LANE_WIDTH_M) else other_lane(course, state.place)
+    ahead = random.uniform(*((-5, 7), (-30, -5), (7, 34))[random.choice(3, p=[0.3, 0.45, 0.25])])
+    kind = Kind.CYCLIST if random.random() < 0.06 else random.choice(ORDINARY)
+    speed = max(random.uniform(-1, 5.5 if kind == Kind.CYCLIST else 12), 0)
+    return _with_vehicle(state, course, vehicle, random, kind, lane, ahead, speed)
+
+
+def _with_vehicle(
+    state: State,
+    course: Course,
+    vehicle: Vehicle,
+    random: np.random.Generator,
+    kind: Kind,
+    lane: int,
+    ahead: float,
+    speed: float,
+) -> State:
+    """Its centre is `ahead` metres along the road from the rear axle. Whatever the ego would touch is taken away."""
+    leg, width, ego = course.leg(state.place), course.stretch(state.place).exit.width, state.ego
+    at = leg.locate(state)[0] + ahead
+    heading = float(np.interp(at, leg.arcs, leg.headings))
+    offset = cmath.rect(lane * width + random.normal(-0.2 * course.town.inwards, 0.1), heading + math.pi / 2)
+    centre, name = complex(leg.at(np.array(at))) + offset, FIRST_ID + int(random.integers(FIRST_ID))
+    row = name, kind, centre.real, centre.imag, heading, *SIZES[kind], speed, speed < 0.1, True
+    actors = joined(state.actors, Actors.from_rows([row]))
+    staged = replace(state, actors=actors)
     touched = staged.contacts(replace(vehicle, front=vehicle.front + 1 + ego.speed**2 / 14, rear=vehicle.rear + 1))
     return replace(staged, actors=actors[~np.isin(np.arange(len(actors.ids)), touched)])
 

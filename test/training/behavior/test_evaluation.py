@@ -24,7 +24,7 @@ pytest.importorskip("transformers")
 from emplan_ros.training.behavior import evaluation, evaluation_text
 from emplan_ros.training.behavior.evaluation_questions import draw
 
-SIZE, LEFT = (640, 64), "=go <b>left</b>"
+SIZE, LEFT = (512, 96), "=go <b>left</b>"
 RED = (PathState.FOLLOW, SpeedState.STOP, Cause.RED_LIGHT)
 GREEN = (PathState.FOLLOW, SpeedState.KEEP, Cause.GREEN_LIGHT)
 ASKED = (PathState.LEFT_CHANGE, SpeedState.KEEP, Cause.REQUEST)

@@ -23,7 +23,7 @@ from emplan_ros.behavior.advisor import Advisor
 from emplan_ros.training.behavior.phase import Phase
 
 REQUESTS = {"": PathState.FOLLOW, "Go left now.": PathState.LEFT_CHANGE, "Go right now.": PathState.RIGHT_CHANGE}
-SIZE = (160, 32)
+SIZE = (128, 32)
 
 
 def toy_sample(number):
@@ -111,7 +111,7 @@ def test_features_need_not_be_cached(train, tmp_path, capsys):
 
 @pytest.mark.parametrize(
     ("setting", "tokens"),
-    [("behavior.views=[1]", 2), ("behavior.temporal=false", 11), ("behavior.lidar=true", 7), ("seed=1", 6)],
+    [("behavior.views=[1]", 2), ("behavior.temporal=false", 9), ("behavior.lidar=true", 6), ("seed=1", 5)],
 )
 def test_each_ablation_trains_and_answers(train, toy, tmp_path, setting, tokens):
     assert train(tmp_path, setting, "behavior.view_size=[64,64]") == 0
@@ -140,7 +140,7 @@ def test_training_goes_on_from_weights(train, tmp_path):
         (["behavior.view_size=[8,8]"], "holds no patch"),
         (["behavior.sparse_transformer.heads=3"], "a multiple of heads"),
         (["--recipe", "sim"], "teaches decisions"),
-        (["behavior.views=[7]"], "0 to 4"),
+        (["behavior.views=[7]"], "0 to 3"),
         (["--weights", "policy"], "is not a behaviour model, but an EMPlan checkpoint"),
         (["behavior.encoder=/no/such/model"], "cannot be loaded"),
     ],
