@@ -19,8 +19,10 @@ class Normalise(nn.Module):
         self.deviation = nn.Buffer(torch.tensor(deviation).view(-1, 1, 1))
 
     def forward(self, strip: Tensor) -> Tensor:
-        # The permuted view is already channels-last, which the convolutions then keep.
-        return (strip.permute(0, 3, 1, 2).float() - self.mean) / self.deviation
+        # By whole rows, as a CPU does not vectorise over so few channels.
+        mean, deviation = (each.flatten().repeat(strip.shape[2]) for each in (self.mean, self.deviation))
+        rows = (strip.flatten(2).float() - mean) / deviation
+        return rows.view(strip.shape).permute(0, 3, 1, 2)  # channels-last, which the convolutions then keep
 
 
 class ConvUnit(nn.Module):

@@ -1,5 +1,6 @@
 """The pre-norm transformer decoder that builds the BEV, refines the anchors and scores them."""
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -17,7 +18,11 @@ class Attention(nn.Module):
     def forward(self, tokens: Tensor, memory: Tensor, bias: Tensor | None = None) -> Tensor:
         parts = (self.query(tokens), *self.key_value(memory).chunk(2, -1))
         query, key, value = (part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in parts)
-        attended = F.scaled_dot_product_attention(query, key, value, bias)
+        if query.is_cpu and query.dtype == torch.bfloat16:  # where torch's own takes three times as long to train
+            logits = (query * query.shape[-1] ** -0.5) @ key.mT
+            attended = (logits if bias is None else logits + bias).softmax(-1) @ value
+        else:
+            attended = F.scaled_dot_product_attention(query, key, value, bias)
         output: Tensor = self.output(attended.transpose(1, 2).flatten(2))
         return output
 
