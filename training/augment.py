@@ -7,6 +7,7 @@ from torch.nn import functional as F
 
 from emplan_ros.core.geometry import Array
 from emplan_ros.core.rig import Panel, Rig
+from emplan_ros.training.batches import Batch
 from emplan_ros.training.recipe import Augment
 
 # Zeros would say that the car stands still. No car reverses this fast, so the policy can tell "not given" apart.
@@ -40,7 +41,7 @@ class Augmenter(nn.Module):
         self.unknown_motion = _buffer(np.array(UNKNOWN_MOTION))
 
     def forward(self, strip: Tensor, status: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
-        """The policy's strips, of 0 to 255, its status, and [B, 12] uniform draws."""
+        """The policy's strips, of 0 to 255, its status, and the batch's uniform draws."""
         settings, signed = self.settings, 2 * draws - 1
         if settings.pitch_degrees or settings.height_m:
             pitch, height = signed[:, :2, None, None, None].unbind(1)
@@ -57,6 +58,28 @@ class Augmenter(nn.Module):
         motion = torch.cat([velocity, acceleration * (draws[:, 10:11] >= settings.drop_acceleration)], 1)
         motion = torch.where(draws[:, 11:12] < settings.drop_motion, self.unknown_motion, motion)
         return strip, torch.cat([command, motion, cruise_speed], 1)
+
+
+def mirror(batch: Batch, which: Tensor) -> Batch:
+    """With left and right swapped in the [B] samples of a mask. The rig is taken to be symmetric."""
+
+    def either(mirrored: Tensor, plain: Tensor) -> Tensor:
+        return torch.where(which.view(-1, *[1] * (plain.ndim - 1)), mirrored, plain)
+
+    left, forward, right, unknown, vx, vy, ax, ay, *cruise_speed = batch.status.unbind(1)
+    status = torch.stack([right, forward, left, unknown, vx, -vy, ax, -ay, *cruise_speed], 1)
+    return batch._replace(
+        strip=either(batch.strip.flip(2), batch.strip),
+        status=either(status, batch.status),
+        expert=mirror_poses(batch.expert, which),
+        bev=either(batch.bev.flip(2), batch.bev),
+    )
+
+
+def mirror_poses(poses: Tensor, which: Tensor) -> Tensor:
+    """[B, ..., 3] poses, mirrored in the [B] samples of a mask."""
+    sign = 1 - 2 * which.view(-1, *[1] * (poses.ndim - 1)).to(poses.dtype)
+    return torch.cat([poses[..., :1], sign * poses[..., 1:]], -1)
 
 
 def _recolour(strip: Tensor, changes: Tensor) -> Tensor:

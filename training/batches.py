@@ -16,7 +16,7 @@ from emplan_ros.dataset import Dataset, Split
 from emplan_ros.policy.config import PolicyConfig
 from emplan_ros.scoring import Scene
 
-AUGMENTATION_DRAWS = 12
+AUGMENTATION_DRAWS = 13
 
 
 class Batch(NamedTuple):

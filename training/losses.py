@@ -29,10 +29,12 @@ def map_loss(logits: Tensor, classes: Tensor) -> Tensor:
     return (-((1 - log_p.exp()) ** 2) * log_p).mean((1, 2, 3))
 
 
-def trajectory_loss(poses: Tensor, anchors: Tensor, expert: Tensor, known: Tensor, winners: int = 1) -> Tensor:
+def trajectory_loss(
+    poses: Tensor, anchors: Tensor, expert: Tensor, known: Tensor, winners: int = 1, heading_m: float = 1.0
+) -> Tensor:
     """Winner takes all: L1 on the candidates whose anchors are nearest the expert."""
     nearest = distances(anchors, expert, known).topk(winners, largest=False).indices
-    return masked_mean(_l1(_take(poses, nearest), expert[:, None]).mean(1), known)
+    return masked_mean(_l1(_take(poses, nearest), expert[:, None], heading_m).mean(1), known)
 
 
 def high_scoring_loss(poses: Tensor, pdms: Tensor, known: Tensor, count: int) -> Tensor:
@@ -93,7 +95,7 @@ def _take(poses: Tensor, index: Tensor) -> Tensor:
     return poses.gather(1, index[..., None, None].expand(-1, -1, *poses.shape[2:]))
 
 
-def _l1(poses: Tensor, targets: Tensor) -> Tensor:
+def _l1(poses: Tensor, targets: Tensor, heading_m: float = 1.0) -> Tensor:
     """The mean over x, y and wrapped heading."""
     x, y, heading = (poses - targets).unbind(-1)
-    return (x.abs() + y.abs() + wrap(heading).abs()) / 3
+    return (x.abs() + y.abs() + heading_m * wrap(heading).abs()) / 3

@@ -13,7 +13,7 @@ from emplan_ros.policy.model import Output, Policy
 from emplan_ros.policy.reward import log_scores, reward
 from emplan_ros.scoring import Scene
 from emplan_ros.training import losses
-from emplan_ros.training.augment import Augmenter
+from emplan_ros.training.augment import Augmenter, mirror, mirror_poses
 from emplan_ros.training.batches import Batch, Samples
 from emplan_ros.training.labels import Labels, choose, label
 from emplan_ros.training.machine import Stopwatch
@@ -69,12 +69,15 @@ class Objective(nn.Module):
 
     def forward(self, batch: Batch, scenes: Sequence[Scene | None]) -> dict[str, Tensor]:
         """Sums over the batch: of the weighted `loss`, of each term, and of the sizes of KTO's sets."""
-        output, reference_logits, distances, chosen = self.propose(batch)
+        mirrored = batch.augmentation_draws[:, -1] < self.recipe.augment.mirror
+        seen = mirror(batch, mirrored) if self.recipe.augment.mirror else batch
+        output, reference_logits, distances, chosen = self.propose(seen)
         labels = None
         if self.terms.keys() & set(NEED_SCENES):
             with self.label_time(distances.device):
-                labels = label(output.poses, chosen, batch, scenes, self.recipe.labels, self.vehicle)
-        return self.weigh(batch, output, reference_logits, distances, labels)
+                poses = mirror_poses(output.poses.detach(), mirrored)  # back into the scene as it was
+                labels = label(poses, chosen, batch, scenes, self.recipe.labels, self.vehicle)
+        return self.weigh(seen, output, reference_logits, distances, labels)
 
     def train(self, mode: bool = True) -> "Objective":
         super().train(mode)
@@ -112,8 +115,9 @@ class Objective(nn.Module):
         values = {"imitation": losses.imitation_loss(logits[..., 0], log_imitation)}
         if "trajectory" in self.terms:
             winners = min(targets.nearest_anchors, poses.shape[1])
-            anchors = self.policy.anchors
-            values["trajectory"] = losses.trajectory_loss(poses, anchors, batch.expert, batch.expert_known, winners)
+            values["trajectory"] = losses.trajectory_loss(
+                poses, self.policy.anchors, batch.expert, batch.expert_known, winners, targets.heading_m
+            )
         if map_logits is not None:
             values["map"] = losses.map_loss(map_logits, batch.bev) * batch.has_bev
         if labels is not None:

@@ -48,6 +48,7 @@ class Targets:
     focal_gamma: Amount = 2.0  # of the rule scores; 0 is plain cross-entropy
     temperature_m: Positive = 1.0  # of the imitation score
     nearest_anchors: Count = 1  # how many are regressed towards the expert
+    heading_m: Amount = 1.0  # the metres that a radian of heading counts for, in `losses.trajectory`
     high_scoring: Count = 4  # how many well-scoring candidates `losses.high_scoring` regresses towards
 
     def __post_init__(self) -> None:
@@ -87,6 +88,7 @@ class Augment:
     drop_side_camera: Fraction = 0.0
     drop_acceleration: Fraction = 0.0
     drop_motion: Fraction = 0.0  # velocity and acceleration
+    mirror: Fraction = 0.0  # left for right, so that the traffic keeps to the other side too
 
 
 @dataclass(frozen=True)

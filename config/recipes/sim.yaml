@@ -6,8 +6,8 @@ optimizer: muon
 learning_rate: 7.0e-3
 weight_decay: 0.05
 losses: {trajectory: 4}
-targets: {nearest_anchors: 3}
+targets: {nearest_anchors: 3, heading_m: 6}
 labels: {candidates: 32}
-augment: {drop_acceleration: 0.1, drop_motion: 0.02}
+augment: {drop_acceleration: 0.1, drop_motion: 0.02, mirror: 0.5}
 validation: {samples: 500, tune_reward: true}
 machine: {micro_batch: 32}

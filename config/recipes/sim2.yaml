@@ -6,8 +6,8 @@ learning_rate: 7.0e-4
 weight_decay: 0.05
 freeze_batch_norm: true
 losses: {trajectory: 4, reward: 1, kto: 1}
-targets: {nearest_anchors: 3}
+targets: {nearest_anchors: 3, heading_m: 6}
 labels: {candidates: 64}
-augment: {drop_acceleration: 0.1, drop_motion: 0.02}
+augment: {drop_acceleration: 0.1, drop_motion: 0.02, mirror: 0.5}
 validation: {samples: 500, every: 400, tune_reward: true}
 machine: {micro_batch: 32}

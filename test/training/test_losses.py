@@ -42,6 +42,8 @@ def test_the_nearest_anchor_wins_and_headings_wrap():
     expert = paths((0, 0, 3.1))[0]
     loss = losses.trajectory_loss(poses, anchors, expert, ALL)
     assert loss.item() == approx((2 + 1 + (2 * math.pi - 6.2)) / 3)
+    weighted = losses.trajectory_loss(poses, anchors, expert, ALL, heading_m=6)
+    assert weighted.item() == approx((2 + 1 + 6 * (2 * math.pi - 6.2)) / 3, abs=1e-5)
     loss.backward()
     assert poses.grad.abs().sum((2, 3)).bool().tolist() == [[False, True, False]]
     assert losses.trajectory_loss(poses, anchors, expert, ALL, winners=2).item() == approx(loss.item() / 2)
