@@ -24,7 +24,7 @@ from emplan_ros.sim.rig import behavior_rig, road_rig, sim_rig
 from emplan_ros.sim.routes import drive_seeds, on_maps, seeded_course
 
 # Training takes many variations of each moment; the other splits take moments a few seconds apart.
-SAMPLES_A_DRIVE: dict[Split, int] = {"train": 500, "val": 50, "test": 50}
+SAMPLES_A_DRIVE: dict[Split, int] = {"train": 250, "val": 50, "test": 50}
 LESSONS_A_DRIVE: dict[Split, int] = {"train": 300, "val": 100, "test": 50}
 _PRESETS: dict[str, tuple[type[Recorder], Rig]] = {"small": (Recorder, sim_rig()), "road": (RoadRecorder, road_rig())}
 

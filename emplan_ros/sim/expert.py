@@ -24,7 +24,7 @@ from emplan_ros.sim.state import Kind, State
 
 _SHORTEST_PATH_M = 64.0
 _LINE_GAP_M, _ACTOR_GAP_M = 3.0, 4.0
-_SIDE_MARGIN_M = 0.3
+_SIDE_MARGIN_M, _WAITED_FOR_M = 0.3, 4.5
 # With a cruising speed: how far bends are seen, and the speeds at a give-way line and at other junctions.
 _BENDS_SEEN_M, _GIVE_WAY_SPEED, _JUNCTION_SPEED, _JUNCTION_SHARE = 50, 6.0, 9.0, 0.8
 # How far others are foreseen to go straight on. Vehicles that point across the path are mostly turning.
@@ -101,9 +101,11 @@ class Expert:
             can_stop = state.ego.speed**2 < 2 * EMERGENCY * (at - self.vehicle.front - width)
             if watchful and not walks and abs(sin) > 0.8 and can_stop and not actors.braking[index]:
                 foresight = _WATCHED_S
-            if abs(offset.imag) - reach > max(inwards, 0) * foresight:
+            # One picture hardly shows which way a person walks, so one in the next lane is waited for.
+            waited_for = walks and not watchful and 0 < self.course.town.inwards * offset.imag < _WAITED_FOR_M
+            if abs(offset.imag) - reach > max(inwards, 0) * foresight and not waited_for:
                 continue
-            crosses = abs(sin) > 0.45 and speed > 0.5
+            crosses = abs(sin) > 0.45 and speed > 0.5 and not waited_for
             until = (reach + math.copysign(offset.imag, inwards)) / abs(inwards) + 0.5 if crosses else math.inf
             gap = at - (length * abs(cos) + width * abs(sin)) / 2 - self.vehicle.front
             slowing = 1.5 * actors.braking[index]

@@ -17,6 +17,8 @@ from emplan_ros.inference.cuda import HalfSegmenter
 from emplan_ros.planning.planner import Planner
 from emplan_ros.policy.checkpoint import BUNDLED, Checkpoint
 from emplan_ros.policy.model import digest
+from emplan_ros.sim.recording.recorder import Labelled
+from emplan_ros.sim.recording.road import RoadRecorder
 from emplan_ros.sim.recording.staging import before
 from emplan_ros.sim.render.grading import LOOKS
 from emplan_ros.sim.render.renderer import Renderer
@@ -124,6 +126,14 @@ def test_simulated_class_pictures_train_a_new_policy_only_behind_a_named_head(em
     assert all(2 <= sample.status[8] <= 25 for sample in samples)
     assert emplan("train", tmp_path / "data", "--recipe", "road", "--weights", "scratch", "-o", tmp_path / "run") == 2
     assert "class pictures" in capsys.readouterr().err
+
+
+def test_a_sample_whose_queue_was_stopped_for_one_picture_never_shows_two():
+    recorder, state = RoadRecorder(avenue()), moment()
+    recorder._segmented[state.time, state.ego.x] = np.ones((48, 216, 6), np.uint8)
+    for one_picture in (False, True):
+        strip = recorder._strip(Labelled(state, None, None, None, None, one_picture=one_picture), varied=True)
+        assert strip[..., :3].all() and strip[..., 3:].any() != one_picture
 
 
 def test_it_adapts_to_a_real_bag_and_keeps_its_segmenter(emplan, shared, dinov2, tmp_path):

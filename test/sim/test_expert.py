@@ -73,6 +73,12 @@ def test_it_stops_for_a_standing_car_and_for_someone_walking_in_but_not_away(roa
     assert road.plan(60, 6, actors=[(Kind.PEDESTRIAN, 20, -4, -np.pi / 2, 1.3)])[-1, 0] > 25
 
 
+def test_with_one_picture_it_waits_for_someone_in_the_next_lane_who_walks_away(road):
+    side = road.town.inwards
+    state = road.state(60, 6, actors=[(Kind.PEDESTRIAN, 20, 3.2 * side, side * np.pi / 2, 1.3)])
+    assert road.expert.plan(state)[-1, 0] + FRONT < 18 < 23 < road.expert.plan(state, cruise_speed=6)[-1, 0]
+
+
 def test_its_first_second_hardly_depends_on_the_leaders_speed(road):
     plans = [road.plan(60, 8, actors=[(Kind.CAR, 34, 0, 0, speed)]) for speed in (0, 8)]
     assert abs(plans[0][1, 0] - plans[1][1, 0]) < 0.5

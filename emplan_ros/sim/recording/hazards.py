@@ -12,7 +12,8 @@ from emplan_ros.sim.recording.staging import FIRST_ID, ORDINARY, joined
 from emplan_ros.sim.state import Actors, Kind, Row, State
 from emplan_ros.sim.sumo import SIZES
 
-_PEOPLE, _VEHICLES = 0.13, 0.12  # shares of the samples
+_PEOPLE, _VEHICLES = 0.15, 0.15  # shares of the samples
+_ALONGSIDE = 0.25  # of the people and the vehicles, those that keep to the side of the path
 
 
 def add_hazard(state: State, course: Course, vehicle: Vehicle, random: np.random.Generator) -> State:
@@ -28,15 +29,18 @@ def add_hazard(state: State, course: Course, vehicle: Vehicle, random: np.random
         return centre.real, centre.imag, heading + turned
 
     row: Row
+    aside = random.choice([-1, 1]) * random.uniform(1.2, 4.0) if random.random() < _ALONGSIDE else None
     if draw < _PEOPLE:
         left = random.uniform(-4.5, 4.5)
         towards = -math.copysign(math.pi / 2, left) * random.choice([1, -1], p=[0.75, 0.25]) + random.normal(0, 0.3)
+        if aside is not None:
+            left, towards = aside, random.choice([0, math.pi])
         pace = random.uniform(0.8, 1.8) * (random.random() < 0.75)
         row = name, Kind.PEDESTRIAN, *placed(0.3, left, towards), 0.45, 0.6, random.uniform(1.1, 1.9), pace, False, True
     elif draw < _PEOPLE + _VEHICLES:
-        kind = Kind(random.choice([*ORDINARY, Kind.CYCLIST]))
+        kind = Kind(random.choice([*ORDINARY, Kind.CYCLIST] if aside is None else [Kind.CAR, Kind.CYCLIST]))
         pace = random.choice([0, random.uniform(0, speed + 2), max(random.normal(speed, 1), 0)])
-        pose = placed(SIZES[kind][0] / 2, random.normal(0, 0.4), random.normal(0, 0.03))
+        pose = placed(SIZES[kind][0] / 2, random.normal(aside or 0, 0.4), random.normal(0, 0.03))
         row = name, kind, *pose, *SIZES[kind], pace, pace < 0.1, True
     else:
         return state

@@ -41,12 +41,13 @@ class RoadRecorder(Recorder):
 
     def _strip(self, labelled: Labelled, varied: bool) -> Array:
         state, random = labelled.state, self._random
+        one_picture = labelled.one_picture if varied else random.random() < _ONE_PICTURE
         if (seen := self._segmented.get((state.time, state.ego.x))) is not None:
-            return seen
+            return _pair([seen[..., :3]]) if one_picture else seen
         mount = any_mount(self._rays, random)
         ahead = random.normal(0, _CAMERA_AHEAD_M) * np.array([np.cos(state.ego.heading), np.sin(state.ego.heading), 0])
         moments = [state]
-        if not labelled.one_picture:
+        if not one_picture:
             moments.append(before(state, random.triangular(YOUNGEST_S, EARLIER_S, OLDEST_S), self._vehicle, random))
         pictures = [
             np.hstack(
@@ -54,8 +55,7 @@ class RoadRecorder(Recorder):
             )
             for each in moments
         ]
-        pictures = misread(pictures, mount, self._rig.cameras[0].fy, random)
-        return np.dstack([*pictures, np.zeros_like(pictures[0])][:2])
+        return _pair(misread(pictures, mount, self._rig.cameras[0].fy, random))
 
     def _label(self, step: int, state: State, hindsight: Hindsight) -> Labelled:
         """One picture does not show whether a queue moves. When in doubt it stands."""
@@ -95,3 +95,8 @@ class RoadRecorder(Recorder):
             earlier = drive.classes.get(step - 2 * POLICY_PLANS_EVERY, np.zeros_like(now))
             self._segmented[drive.states[step].time, drive.states[step].ego.x] = np.dstack([now, earlier])
         return drive
+
+
+def _pair(pictures: list[Array]) -> Array:
+    """The present picture and the earlier one, which is black if there is none."""
+    return np.dstack([*pictures, np.zeros_like(pictures[0])][:2])
