@@ -1,9 +1,11 @@
 """JPEG frames decoded and warped on the GPU, where torchvision is installed."""
 
 import logging
+import os
 import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 import numpy as np
@@ -15,7 +17,6 @@ from emplan_ros.sensors.picture import Picture
 from emplan_ros.sensors.table import Warp
 
 Decoder = Callable[[list[Tensor]], list[Tensor]]  # files' bytes, on the host, to uint8 [3, height, width] RGB
-_SCAN, _END = b"\xff\xda", b"\xff\xd9"
 _ONE_AT_A_TIME = threading.Lock()
 _log = logging.getLogger(__name__)
 _unavailable: dict[str, str] = {}  # why, by device
@@ -62,6 +63,12 @@ def _leave_to_the_cpu(cause: str) -> list[Tensor]:
     return []
 
 
+@cache
+def _checkers(process: int) -> ThreadPoolExecutor:
+    """One for each process, as threads do not survive a fork."""
+    return ThreadPoolExecutor(3, "jpeg-check")
+
+
 def _first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0][:120]
 
@@ -78,14 +85,15 @@ class TensorWarp:
     def together(jobs: Sequence[tuple["TensorWarp", Picture]]) -> list[Tensor]:
         """In one call, as a hardware decoder takes little longer for several. Nothing, if any is left to the CPU."""
         files = [bytearray(picture.data.data) for _, picture in jobs]  # torch wants memory that it may write to
-        if any(not file.endswith(_END) and file.rfind(_END) < file.rfind(_SCAN) for file in files):
-            return _leave_to_the_cpu("a file was cut off")  # which nvJPEG does not notice
+        # nvJPEG passes files that are cut off or damaged. So meanwhile the CPU parses each, at its smallest size.
+        checks = [_checkers(os.getpid()).submit(picture.rgb, 8) for _, picture in jobs]
         try:
             with _ONE_AT_A_TIME:
                 images = jobs[0][0]._decode([torch.frombuffer(file, dtype=torch.uint8) for file in files])
-                return [warp._sample(image) for (warp, _), image in zip(jobs, images, strict=True)]
+                parts = [warp._sample(image) for (warp, _), image in zip(jobs, images, strict=True)]
         except RuntimeError as error:  # It takes fewer kinds of JPEG than the CPU's decoder, which also names damage.
             return _leave_to_the_cpu(f"nvJPEG failed ({_first_line(error)})")
+        return _leave_to_the_cpu("a file was damaged") if any(check.exception() for check in checks) else parts
 
     def _sample(self, image: Tensor) -> Tensor:
         rows, columns = self._warp.window

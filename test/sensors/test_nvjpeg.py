@@ -44,8 +44,16 @@ def test_jpegs_are_decoded_in_one_call_and_join_raw_cameras_in_one_tensor(monkey
     strip = builder([FILES[0], PICTURES[1], FILES[2]])
     assert strip.dtype == torch.uint8 and np.abs(strip.numpy().astype(int) - builder(PICTURES)).max() <= 3
     assert calls == [2]
-    with pytest.raises(InputError, match=r"^50: the image cannot be decoded"):
-        builder([FILES[0][:-500], *FILES[1:]])
+
+
+def test_damage_that_the_gpu_passes_is_refused_as_on_the_cpu(monkeypatch):
+    lenient = builder_with(
+        lambda files: decode_on_cpu([torch.tensor(list(FILES[0]), dtype=torch.uint8)] * len(files)), monkeypatch
+    )
+    file = np.frombuffer(FILES[1], np.uint8)
+    for damaged in (file[:-500], np.delete(file, slice(len(file) // 3, len(file) // 2))):
+        with pytest.raises(InputError, match=r"^0: the image cannot be decoded"):
+            lenient([FILES[0], damaged.tobytes(), FILES[2]])
 
 
 def test_a_frame_that_nvjpeg_refuses_is_decoded_on_the_cpu_and_counted(monkeypatch, caplog):
