@@ -104,18 +104,22 @@ def _read(path: Path) -> _Table:
     advice = "Give a CSV that `emplan score`, `emplan evaluate` or the devkit wrote."
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
-            reader = csv.DictReader(file)
-            names, scale = (_OF_EVALUATE, 1) if "log" in (reader.fieldnames or ()) else (_NAMES, 100)
-            columns = {heading: names[heading] for heading in reader.fieldnames or () if heading in names}
-            if "token" not in (reader.fieldnames or ()) or "Score" not in columns.values():
+            reader = csv.DictReader(file, skipinitialspace=True)
+            reader.fieldnames = [heading.strip().lower() for heading in reader.fieldnames or ()]
+            names, scale = (_OF_EVALUATE, 1) if "log" in reader.fieldnames else (_NAMES, 100)
+            columns = {heading: names[heading] for heading in reader.fieldnames if heading in names}
+            if "token" not in reader.fieldnames or "Score" not in columns.values():
                 raise InputError(f"{path} has no columns `token` and `score`, with commas between them. {advice}")
             scores, logs = dict[str, dict[str, float]](), {}
             for row in reader:
+                row["token"] = (row["token"] or "").strip()
                 if not row["token"] or row["token"] in SUMMARY_ROWS or row.get("valid", "").lower() == "false":
                     continue
                 if row["token"] in scores:
                     raise InputError(f"{path} has several rows for {row['token']}. Compare one trajectory a scene.")
                 scores[row["token"]] = {name: scale * float(row[heading] or "nan") for heading, name in columns.items()}
+                if any(abs(value) > 100.001 for value in scores[row["token"]].values()):
+                    raise ValueError(f"a score is over {100 // scale}")
                 if None in row or None in row.values():
                     raise ValueError("it has another number of cells than the heading")
                 if "log" in row:
@@ -126,4 +130,4 @@ def _read(path: Path) -> _Table:
         raise InputError(f"{path}: line {reader.line_num} cannot be read ({error}). {advice}") from error
     if record := read_record(path):
         logs = {token: log for log, tokens in record.logs.items() for token in tokens}
-    return _Table(scores, logs, record, any("stage" in heading for heading in reader.fieldnames or ()))
+    return _Table(scores, logs, record, any("stage" in heading for heading in reader.fieldnames))

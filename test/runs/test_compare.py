@@ -26,6 +26,7 @@ def test_the_interval_is_of_paired_differences_and_of_whole_logs(tmp_path):
 def test_the_devkits_csv_as_a_spreadsheet_saves_it(tmp_path):
     (tmp_path / "a.csv").write_text(DEVKIT)
     saved = DEVKIT.replace("0.25", "0.75").replace("True", "TRUE").replace("False,,", "TRUE,1,1") + ",,,,\n"
+    saved = saved.replace("token,valid,comfort,score", "Token, Valid, Comfort, Score").replace(",b,", ", b ,")
     (tmp_path / "b.csv").write_text(saved, encoding="utf-8-sig", newline="\r\n")
     result = compare(tmp_path / "a.csv", tmp_path / "b.csv")
     assert result.rows["Score"][:2] == (37.5, 62.5) and result.changes == {"a": 0, "b": 50}
@@ -38,6 +39,7 @@ def test_the_devkits_csv_as_a_spreadsheet_saves_it(tmp_path):
         (DEVKIT.replace(",", ";").encode(), "with commas"),
         (DEVKIT.encode("utf-16"), "not UTF-8"),
         (b"", "no columns"),
+        (DEVKIT.replace("0.25", "25").encode(), "a score is over 1"),
         (DEVKIT.replace("0.25", "0,25").encode(), "line 3"),
         (DEVKIT.replace(",b,", ",a,").encode(), "several rows for a"),
         (DEVKIT.replace("comfort", "lane_keeping").encode(), "different metrics"),
