@@ -35,6 +35,10 @@
     # route or a command, and the weights must have beaten constant velocity on real drives. See docs/ros.md.
     control: false
 
+    # Weights that come from `road` see no traffic lights, so `control` refuses them. Set this only where the site has
+    # none, or where something else stops the car at them.
+    ignore_traffic_lights: false
+
     # Set by the launch files that start our simulator, whose clock and cameras it insists on. Any weights may then drive.
     simulator: false
 

@@ -5,7 +5,7 @@ Its trajectory goes to a private topic, for comparison, and into Autoware's vali
 
 from pathlib import Path
 
-from launch.actions import DeclareLaunchArgument, IncludeLaunchDescription, OpaqueFunction
+from launch.actions import DeclareLaunchArgument, IncludeLaunchDescription, OpaqueFunction, Shutdown
 from launch.conditions import evaluate_condition_expression
 from launch.launch_description_sources import PythonLaunchDescriptionSource
 from launch.substitutions import LaunchConfiguration
@@ -37,20 +37,27 @@ def adapter(context):
     remappings = list(remappings.items())
     return [
         Node(
-            package="emplan_ros", executable="autoware", parameters=[parameters], remappings=remappings, output="screen"
+            package="emplan_ros",
+            executable="autoware",
+            parameters=[parameters],
+            remappings=remappings,
+            output="screen",
+            on_exit=lambda _, context: None if context.is_shutdown else Shutdown(),
         )
     ]
 
 
 def generate_launch_description():
     planner = PythonLaunchDescriptionSource(str(Path(__file__).with_name("planner.launch.py")))
+    # The adapter keeps the reference's stops, and stops without a reference.
+    arguments = {"route": "autoware/output/route", "ignore_traffic_lights": "true"}
     return LaunchDescription(
         [
             *(
                 DeclareLaunchArgument(name, default_value=value, description=text)
                 for name, (value, text) in ARGUMENTS.items()
             ),
-            IncludeLaunchDescription(planner, launch_arguments={"route": "autoware/output/route"}.items()),
+            IncludeLaunchDescription(planner, launch_arguments=arguments.items()),
             OpaqueFunction(function=adapter),
         ]
     )

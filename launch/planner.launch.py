@@ -24,6 +24,7 @@ PARAMETERS = {
     "speed_limit": (float, "In m/s."),
     "cruise_speed": (float, "In m/s, for weights such as `road`. By default 11.1."),
     "control": (bool, "Whether the plans drive a real vehicle: a stop then holds until ~/resume is called."),
+    "ignore_traffic_lights": (bool, "Lets weights that see none drive: only where none is, or others stop for them."),
     "simulator": (bool, "Set by vehicle.launch.py where it starts our simulator."),
     "autostart": (bool, "false leaves the lifecycle to a manager."),
     "use_sim_time": (bool, "Whether to follow /clock."),

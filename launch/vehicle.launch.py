@@ -5,7 +5,6 @@ ros2 launch emplan_ros vehicle.launch.py weights:=FILE calibration:=FILE cameras
 ros2 launch emplan_ros vehicle.launch.py simulator:=true calibration:=FILE speed_limit:=3
 """
 
-import re
 from pathlib import Path
 
 from launch.actions import DeclareLaunchArgument, IncludeLaunchDescription, OpaqueFunction, Shutdown
@@ -71,10 +70,6 @@ def nodes(context):
     for name in ("calibration", "speed_limit", "points"):
         if not given[name]:
             raise ValueError(f"Give {name}:=. {ARGUMENTS[name]}")
-    # Returns within the outline are ignored, so the default car's would hide all within 4 m of a cart.
-    text = Path(given["calibration"]).expanduser().read_text("utf-8-sig", "replace").replace("\0", "")
-    if missing := [name for name in ("width", "front", "rear", "wheelbase") if not re.search(rf"\b{name}\W?:", text)]:
-        raise ValueError(f"{given['calibration']}: give `{missing[0]}` under `vehicle`, as config/cart.yaml does.")
     given.update(control="true", points="" if given["points"] == "none" else given["points"])
 
     interface, _, stamped = given["command_type"].partition("_")

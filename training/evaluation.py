@@ -23,7 +23,7 @@ from emplan_ros.training.batches import same_view
 from emplan_ros.training.evaluated_policy import EvaluatedPolicy
 from emplan_ros.training.evaluation_measures import Measures, finish_epdms, measure
 from emplan_ros.training.evaluation_report import Evaluation
-from emplan_ros.training.fitness import Judged, seen_in_training, tested_fitness
+from emplan_ros.training.fitness import Judged, made_for_training, seen_in_training, tested_fitness
 
 BATCH = 16
 TESTED = "weights.safetensors"  # a copy that records what real, unseen drives have shown
@@ -58,6 +58,12 @@ def evaluate(
     seen = seen_in_training(dataset, checkpoint)
     notes = left_out(dataset, must_be_whole=team is not None) + _caveats(dataset, checkpoint, int(seen.sum()))
 
+    if count := int(made_for_training(dataset).sum()):
+        notes.append(
+            f"{count} samples were prepared for training, so they may be turned or told the speed to come, and do "
+            "not count for `control`. Prepare bags for a test with --validation 1."
+        )
+
     claim_folder(output, "evaluate", ("scenes.csv", "report.html", "submission.pkl", TESTED))
     policy = EvaluatedPolicy(checkpoint, device)
     measures = _measure_all(policy, dataset, baselines, rules, output / UNFINISHED)
@@ -73,7 +79,7 @@ def evaluate(
     fitness = tested_fitness(own, judged) if own else None
     if tested := bool(fitness and fitness.held_out and fitness.held_out.real):
         objection = objection_to_control(fitness)
-        verdict = f"They cannot control a vehicle: {objection}" if objection else "`control:=true` accepts them"
+        verdict = f"They cannot control a vehicle: {objection}" if objection else "They qualify for `control:=true`"
         notes.append(f"{output / TESTED} holds the weights with a record of this test. {verdict}.")
     evaluation = Evaluation(dataset, weights, policy.candidates, measures, seen, notes, rules, stages)
     (output / "summary.json").unlink(missing_ok=True)  # an earlier one must not vouch for a part of these files

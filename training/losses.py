@@ -69,6 +69,11 @@ def rule_losses(logits: Tensor, rules: Tensor, known: Tensor, gamma: float) -> T
     return masked_mean(focal.transpose(1, 2), torch.stack([nc, dac, safe, ttc, comfort], 1))
 
 
+def kept_scores_loss(logits: Tensor, reference_logits: Tensor) -> Tensor:
+    """On [B, N, 5] logits, so that the low scores, which stop the car, count as much as the rest."""
+    return F.smooth_l1_loss(logits, reference_logits, reduction="none").mean((1, 2))
+
+
 def reward_loss(predicted: Tensor, true: Tensor, known: Tensor) -> Tensor:
     return masked_mean(F.smooth_l1_loss(predicted, true, reduction="none"), known)
 

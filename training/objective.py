@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.plan import HEADS
+from emplan_ros.policy.checkpoint import Checkpoint
 from emplan_ros.policy.config import PolicyConfig
 from emplan_ros.policy.model import Output, Policy
 from emplan_ros.policy.reward import log_scores, reward
@@ -23,6 +24,7 @@ RULES = HEADS[1:]
 STAGE_TWO = ("reward", "kto")
 NEED_SCENES = (*RULES, *STAGE_TWO, "high_scoring")
 REWARD_FLOOR = 1e-3
+KEEP = {"kept_scores": 4.0}  # the term that holds the rule scores where no scene can train them, and its weight
 
 
 def allowed_terms(recipe: Recipe, config: PolicyConfig, samples: Samples) -> tuple[dict[str, float], list[str]]:
@@ -44,8 +46,16 @@ def allowed_terms(recipe: Recipe, config: PolicyConfig, samples: Samples) -> tup
     return terms, dropped
 
 
+def keeps_its_scores(start: Checkpoint, samples: Samples) -> bool:
+    """Data without scenes would cost weights their rule scores, and so their safe stop.
+
+    A class picture means the same on any vehicle, so what the weights made of one before is still right.
+    """
+    return start.policy.config.segmenter and start.heads == HEADS and not samples.has_scenes
+
+
 class Objective(nn.Module):
-    """`reference` is the frozen policy that KTO compares with."""
+    """`reference` is the frozen policy that KTO compares with, or whose rule scores are kept."""
 
     def __init__(
         self, policy: Policy, reference: Policy | None, recipe: Recipe, terms: dict[str, float], samples: Samples
@@ -55,7 +65,7 @@ class Objective(nn.Module):
         self.vehicle = samples.vehicle
         self.augmenter = Augmenter(recipe.augment, samples.rig, policy.config.strip_size)
         self.is_stage_two = bool(terms.keys() & set(STAGE_TWO))
-        self.heads = tuple(head for head in HEADS if head in terms or self.is_stage_two)
+        self.heads = tuple(head for head in HEADS if head in terms or terms.keys() & {*STAGE_TWO, *KEEP})
         self.bf16 = False
         self.label_time = Stopwatch()
         # DDP waits for a gradient of every weight that asks for one.
@@ -120,6 +130,8 @@ class Objective(nn.Module):
             )
         if map_logits is not None:
             values["map"] = losses.map_loss(map_logits, batch.bev) * batch.has_bev
+        if "kept_scores" in self.terms and reference_logits is not None:
+            values["kept_scores"] = losses.kept_scores_loss(logits[..., 1:], reference_logits[..., 1:])
         if labels is not None:
             known = labels.judged.all(-1)
             rules = losses.rule_losses(logits[..., 1:], labels.rules, labels.judged, targets.focal_gamma)

@@ -26,7 +26,7 @@ from emplan_ros.training.folder import RunFolder
 from emplan_ros.training.learner import Learner
 from emplan_ros.training.machine import Hardware
 from emplan_ros.training.monitor import Monitor
-from emplan_ros.training.objective import Objective, allowed_terms
+from emplan_ros.training.objective import KEEP, Objective, allowed_terms, keeps_its_scores
 from emplan_ros.training.recipe import Recipe
 from emplan_ros.training.start import starting_point
 from emplan_ros.training.trainer import fit
@@ -52,8 +52,10 @@ def train(datasets: Sequence[Path], recipe: Recipe, output: Path, say: Callable[
         )
     start = starting_point(recipe, samples, say)
     terms, dropped = allowed_terms(recipe, start.policy.config, samples)
+    if keeps := keeps_its_scores(start, samples):
+        terms |= KEEP
     policy = start.policy.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    reference = copy.deepcopy(policy).requires_grad_(False) if "kto" in terms else None
+    reference = copy.deepcopy(policy).requires_grad_(False) if keeps or "kto" in terms else None
     objective = Objective(policy, reference, recipe, terms, samples).train()
     if objective.is_stage_two and set(start.heads) != set(HEADS):
         raise InputError(f"Stage II needs all six scores trained, and {recipe.weights} has not. Run stage1 first.")
@@ -76,7 +78,8 @@ def train(datasets: Sequence[Path], recipe: Recipe, output: Path, say: Callable[
         ]
         trained_on = (*start.trained_on, *runs)
         fitness = trained_fitness(trained_on, samples.datasets, start)
-        return Checkpoint(policy, samples.rig, objective.heads, trained_on, start.reward_weights, fitness=fitness)
+        threshold = start.unsafe_threshold if keeps else None
+        return Checkpoint(policy, samples.rig, objective.heads, trained_on, start.reward_weights, threshold, fitness)
 
     learner = Learner(objective, passes, steps, folder, hardware.workers)
     monitor = Monitor(learner, held_out, checkpoint, say)
@@ -103,7 +106,10 @@ def train(datasets: Sequence[Path], recipe: Recipe, output: Path, say: Callable[
     write_summary(output, facts | monitor.speed() | taught | findings)
     folder.tidy()
     if trained.unsafe_threshold is None:
-        say("The stop guard's threshold is not calibrated: that needs the NC and DAC losses, and validation scenes.")
+        say(
+            "The stop guard's threshold is not calibrated: that needs the NC and DAC losses, and validation scenes. "
+            "So these weights control a vehicle only with a LiDAR."
+        )
     if fitness.real_s and (objection := objection_to_control(fitness)):
         say(f"These weights cannot control a vehicle yet: {objection}.")
     say(f"Wrote {folder.weights}.")
@@ -130,9 +136,9 @@ def _calibrated(
     trained: Checkpoint, outcomes: Outcomes | None, objective: Objective
 ) -> tuple[Checkpoint, dict[str, Any]]:
     if outcomes is None:
-        return trained, {"validation": None, "unsafe_threshold": None}
+        return trained, {"validation": None, "unsafe_threshold": trained.unsafe_threshold}
     findings: dict[str, Any] = {"validation": outcomes.metrics(trained.reward_weights, trained.heads)}
-    scenes, weights, threshold = outcomes.select(outcomes.scored), trained.reward_weights, None
+    scenes, weights, threshold = outcomes.select(outcomes.scored), trained.reward_weights, trained.unsafe_threshold
     if objective.recipe.validation.tune_reward:
         weights, findings["reward_tuning"] = tune_reward(scenes, weights, trained.heads)
     # One reward does not pin six scores, so without their own losses they say nothing about safety.

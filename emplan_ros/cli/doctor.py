@@ -40,7 +40,8 @@ def doctor(
     from emplan_ros.runs.doctor import Examination, as_text
     from emplan_ros.sensors.calibration import Calibration
 
-    rig, size, segment, caveat, top_speed = standard_rig(), (1024, 256), None, None, math.inf
+    new_examination = partial(Examination, rig=standard_rig(), strip_size=(1024, 256))
+    segment, caveat = None, None
     if weights:
         from emplan_ros.core.device import choose_device
         from emplan_ros.planning.planner import tuned_segmenter
@@ -48,18 +49,12 @@ def doctor(
         from emplan_ros.policy.onnx_policy import load_weights
 
         checkpoint = load_weights(weights)
-        rig, size, caveat, top_speed = (
-            checkpoint.rig,
-            checkpoint.strip_size,
-            checkpoint.caveat,
-            checkpoint.top_speed_mps,
-        )
+        caveat, record = checkpoint.caveat, {"top_speed_mps": checkpoint.top_speed_mps, "fitness": checkpoint.fitness}
+        new_examination = partial(Examination, rig=checkpoint.rig, strip_size=checkpoint.strip_size, **record)
         if isinstance(checkpoint, Checkpoint):
             segment = tuned_segmenter(checkpoint.policy, choose_device("cpu"))
     choices = Choices(cameras or (), odometry, route, lidar)
-    new_examination = partial(
-        Examination, rig=rig, strip_size=size, calibration=Calibration.load(calibration), top_speed_mps=top_speed
-    )
+    new_examination = partial(new_examination, calibration=Calibration.load(calibration))
     claim_folder(output, "doctor", writes=["strip.png", "lidar.png"])
     if bag:
         opened = Bag.open(bag)

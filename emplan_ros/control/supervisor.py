@@ -14,11 +14,14 @@ from emplan_ros.core.stamps import SECOND
 from emplan_ros.core.status import ERROR, OK, WARN, Status
 from emplan_ros.sensors.calibration import Calibration
 from emplan_ros.sensors.message_type import message_type
+from emplan_ros.sensors.motion import Sample
 from emplan_ros.sensors.mounting import Mounting
 from emplan_ros.sensors.odometry import Odometry
 from emplan_ros.sensors.pose import PoseOdometry
 
 MAX_AGE_NS = SECOND // 2  # of the odometry, by the node's own clock
+# Told to go this fast for this long, a vehicle has moved this far.
+MOVING_SPEED, STALL_S, STALL_M = 0.3, 2.0, 0.05
 
 
 class Order(NamedTuple):
@@ -33,6 +36,9 @@ class Supervisor:
         self.interlock, self.odometry = Interlock(auto_engage), Odometry()
         self.mounting = Mounting((), msgspec.structs.replace(calibration, cameras={}))
         self.plan_topic, self.planners = "plan", 1  # how many publish it
+        self.dead_switches: list[str] = []  # an override or emergency stop that was named, and that nobody publishes
+        self._stall_ns = round((STALL_S + calibration.vehicle.actuator_delay) * SECOND)
+        self._last_moved: Sample | None = None  # while it is told to go
         self._follower, self._poses = Follower(calibration.vehicle, limits), PoseOdometry(self.mounting)
         self._plan: Plan | None = None
         self._malformed = False
@@ -55,6 +61,9 @@ class Supervisor:
         return monitor.stamp_ns != before
 
     def fault(self, now_ns: int) -> Fault | None:
+        if self.dead_switches:
+            text = "nobody publishes it, so it could not stop the vehicle; start its driver, or correct its name"
+            return Fault(Code.WAITING, self.dead_switches[0], text)
         return self._odometry_fault(now_ns) or self._plan_fault()
 
     def at_rest(self, now_ns: int) -> bool:
@@ -70,6 +79,8 @@ class Supervisor:
         car = self.odometry.motion.samples[-1]
         stop = bool(fault) or mode != Mode.ENGAGED
         control = self._follower.command(car.stamp_ns, self._pose(), car.velocity.real, stop)
+        if stall := self._stall(car, not stop and control.speed > MOVING_SPEED):
+            self.interlock.watch(stall, at_rest=False)
         if mode in (Mode.EMERGENCY, Mode.DISENGAGED):
             return Order(self._follower.brake(mode == Mode.EMERGENCY), None)
         return Order(control._replace(speed=0.0) if stop else control, car.velocity.real)
@@ -88,6 +99,15 @@ class Supervisor:
     def _pose(self) -> Array:
         car = self.odometry.motion.samples[-1]
         return np.array([car.position.real, car.position.imag, car.heading])
+
+    def _stall(self, car: Sample, told_to_go: bool) -> Fault | None:
+        """Odometry that freezes at walking pace looks like a stop. Only the commands show that it is none."""
+        if not (told_to_go and self._last_moved) or abs(car.position - self._last_moved.position) > STALL_M:
+            self._last_moved = car if told_to_go else None
+        elif car.stamp_ns - self._last_moved.stamp_ns > self._stall_ns:
+            text = "it shows no movement though the vehicle is told to go; check the odometry, the brakes and the way"
+            return Fault(Code.FROZEN, self.odometry.monitor.topic, text)
+        return None
 
     def _odometry_fault(self, now_ns: int) -> Fault | None:
         monitor = self.odometry.monitor

@@ -34,6 +34,7 @@ class LidarInput:
         self.sweep: Sweep | None = None  # the newest
         self.pose = np.zeros(3)  # the rear axle's at that sweep
         self.road_z: float | None = None  # where the newest sweep shows the road, if it can
+        self.range_m = 0.0  # the farthest that it has seen ahead
         self._mounting, self._odometry = mounting, odometry
         self._tracker = ObstacleTracker()
         self._newest: Any = None
@@ -86,6 +87,7 @@ class LidarInput:
                 self._fault = Fault(Code.UNDECODABLE, topic, str(error))
             else:
                 self.obstacles, self.pose = self._tracker.add(stamp, self.sweep, blind_m), pose
+                self.range_m = max(self.range_m, float(self.sweep.clear_m[AHEAD].max()))
 
     def _read(self, mount: Array, pose: Array) -> tuple[Sweep, float]:
         """The newest message's sweep, and how far ahead of the bumper a low obstacle comes into sight."""

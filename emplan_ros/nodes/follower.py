@@ -22,7 +22,7 @@ from emplan_ros.control.supervisor import Supervisor
 from emplan_ros.core.plan import PLAN_TIMES, Plan
 from emplan_ros.core.stamps import stamp_ns
 from emplan_ros.messages.plans import from_plan
-from emplan_ros.nodes.process import declare_settings, run, wall_timer
+from emplan_ros.nodes.process import declare_settings, is_remapped, run, wall_timer
 from emplan_ros.nodes.reporter import Reporter
 from emplan_ros.nodes.subscriptions import LATCHED, Subscriptions
 from emplan_ros.nodes.vehicle_commands import CommandPublisher, Interface
@@ -53,7 +53,7 @@ class FollowerNode(Node):  # type: ignore[misc]
         super().__init__("follower", **options)
         torch.set_num_threads(1)
         self._settings = settings = declare_settings(self, Settings)
-        calibration = Calibration.load(settings.calibration)
+        calibration = Calibration.load(settings.calibration, to_drive=not settings.auto_engage)
         calibration = Calibration(vehicle=calibration.vehicle) if settings.simulator else calibration
         self._supervisor = supervisor = Supervisor(calibration, settings.limits, settings.auto_engage)
         self._monitor, interlock = supervisor.odometry.monitor, supervisor.interlock
@@ -68,8 +68,11 @@ class FollowerNode(Node):  # type: ignore[misc]
 
         # In this order, since the executor serves subscriptions in theirs.
         subscriptions = Subscriptions(self)
-        for name, switch in (("emergency_stop", interlock.button), ("override", interlock.override)):
-            subscriptions.add(Bool, f"~/input/{name}", self._on_switch(switch), latched=True)
+        self._named_switches = []
+        for name, switch in (("~/input/emergency_stop", interlock.button), ("~/input/override", interlock.override)):
+            topic = subscriptions.add(Bool, name, self._on_switch(switch), latched=True)
+            if is_remapped(self, name):
+                self._named_switches.append(topic)
         subscriptions.add(TFMessage, "/tf_static", supervisor.mounting.transforms.add, depth=100, latched=True)
         supervisor.plan_topic = subscriptions.add(msg.Plan, "~/input/plan", self._on_plan)
         odometry = "~/input/odometry"
@@ -106,7 +109,11 @@ class FollowerNode(Node):  # type: ignore[misc]
 
         return receive
 
+    def _look_for_switches(self) -> None:
+        self._supervisor.dead_switches = [topic for topic in self._named_switches if not self.count_publishers(topic)]
+
     def _engage(self) -> str | None:
+        self._look_for_switches()
         return self._supervisor.interlock.engage(self._supervisor.fault(self._now_ns()))
 
     def _on_plan(self, message: Any) -> None:
@@ -126,6 +133,7 @@ class FollowerNode(Node):  # type: ignore[misc]
             self._command()
 
     def _watch(self) -> None:
+        self._look_for_switches()
         if time.monotonic() > self._due_at:
             self._planner_lives, self._starting = self._starting, False
             self._command()

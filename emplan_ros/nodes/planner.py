@@ -35,12 +35,13 @@ from emplan_ros.messages.decisions import to_verdict
 from emplan_ros.messages.factory import rclpy_message as new
 from emplan_ros.messages.markers import to_markers
 from emplan_ros.nodes.latest_worker import LatestWorker
-from emplan_ros.nodes.process import declare_settings, run, wall_timer
+from emplan_ros.nodes.process import declare_settings, is_remapped, run, wall_timer
 from emplan_ros.nodes.reporter import Reporter
 from emplan_ros.nodes.sensor_topics import SensorTopics, resolve
 from emplan_ros.planning.inputs import Handler
 from emplan_ros.planning.pilot import Health, Pilot, PlanJob
 from emplan_ros.planning.planner import Planner
+from emplan_ros.planning.safety.preconditions import require_safeguards
 from emplan_ros.planning.status import PilotStatus
 from emplan_ros.policy.fitness import require_fit_for_control
 from emplan_ros.policy.onnx_policy import load_weights
@@ -64,6 +65,7 @@ class Settings:
     cruise_speed: NotNegative = 0.0
     lane_width: Annotated[float, msgspec.Meta(ge=2.5, le=6)] = LANE_WIDTH_M
     control: bool = False
+    ignore_traffic_lights: bool = False
     simulator: bool = False
     autostart: bool = True
 
@@ -137,13 +139,20 @@ class PlannerNode(LifecycleNode):  # type: ignore[misc]
         if not settings.cameras:
             raise InputError("The parameter `cameras` is not set. List image topics; `emplan doctor` finds them.")
         cameras = [resolve(self, topic) for topic in settings.cameras]
-        calibration, checkpoint = Calibration.load(settings.calibration), load_weights(settings.weights)
+        checkpoint = load_weights(settings.weights)
+        if settings.control and not settings.simulator:
+            require_fit_for_control(settings.weights, checkpoint.fitness)
+            require_safeguards(
+                settings.weights,
+                judges_safety=checkpoint.unsafe_threshold is not None,
+                lidar=is_remapped(self, "~/input/points"),
+                runs_red_lights=not (checkpoint.sees_lights or settings.ignore_traffic_lights),
+            )
+        calibration = Calibration.load(settings.calibration, to_drive=settings.control)
         if settings.simulator:
             if not (self.get_clock().ros_time_is_active and all(topic.startswith("/sim/") for topic in cameras)):
                 raise InputError("`simulator` is for our simulator's clock and cameras alone. Leave it out.")
             calibration = Calibration(vehicle=calibration.vehicle)
-        elif settings.control:
-            require_fit_for_control(settings.weights, checkpoint.fitness)
         self._reporter.say(f"loading {settings.weights}")
         planner = Planner(
             checkpoint, settings.device, settings.threads or None, self._reporter.say, settings.cruise_speed or None
@@ -162,7 +171,7 @@ class PlannerNode(LifecycleNode):  # type: ignore[misc]
         topics.add(Float64, "~/input/speed_limit", pilot.on_speed_limit, depth=1, latched=True)
         topics.add(msg.Decision, "~/input/decision", pilot.on_decision, depth=10)
         points = topics.add(PointCloud2, "~/input/points", pilot.on_points, depth=1, other_types=LIDAR_TYPES)
-        if points != self.resolve_topic_name("~/input/points", only_expand=True):
+        if is_remapped(self, "~/input/points"):
             pilot.require_lidar(points)
 
     def _unsubscribe(self) -> None:

@@ -95,6 +95,11 @@ def wall_timer(node: Node, period_s: float, callback: Callable[[], None]) -> Any
     return node.create_timer(period_s, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
 
 
+def is_remapped(node: Node, topic: str) -> bool:
+    """Whether the user has named a topic for an optional input, which is then required."""
+    return bool(node.resolve_topic_name(topic) != node.resolve_topic_name(topic, only_expand=True))
+
+
 def declare_settings(node: Node, kind: type[Settings], writable: Collection[str] = ()) -> Settings:
     """Declare a parameter for each field of a dataclass with defaults, and return their values.
 

@@ -23,6 +23,7 @@ from emplan_ros.planning.road import Road
 from emplan_ros.planning.safety.guard import Guard
 from emplan_ros.planning.safety.obstacle_check import ObstacleCheck
 from emplan_ros.planning.safety.obstacle_veto import ObstacleVeto
+from emplan_ros.planning.safety.preconditions import narrowed_view, stoppable_speed
 from emplan_ros.sensors.calibration import Calibration
 from emplan_ros.sensors.observer import FrameSet, Observer
 
@@ -126,7 +127,7 @@ class Pilot(PlanningInputs[PlanJob]):
 
     def input_faults(self, now_ns: int) -> list[Fault]:
         own = self._decisions.fault, self.lidar.fault(now_ns) if self.lidar else None
-        return [*super().input_faults(now_ns), *filter(None, own), *(self._slow_sensors() if self._control else ())]
+        return [*super().input_faults(now_ns), *filter(None, own), *(self._unfit_sensors() if self._control else ())]
 
     def health(self, now_ns: int, running: PlanJob | None = None, also: Fault | None = None) -> Health:
         """`running` is the job that another thread is working on. `also` is a fault that only the caller knows."""
@@ -188,6 +189,9 @@ class Pilot(PlanningInputs[PlanJob]):
     def _job(self, frames: FrameSet, now_ns: int) -> PlanJob:
         guidance, decisions = self.navigator.guidance(frames.ego), self._decisions.at(frames.stamp_ns)
         health = self.health(now_ns)
+        if self.lidar and self._control:
+            limit = stoppable_speed(self.lidar.range_m, self._vehicle)
+            guidance = guidance._replace(speed_limit=min(guidance.speed_limit, limit))
         self._jump_ns, self._sensed_resets = None, frames.resets
         job = PlanJob(frames, guidance, health, decisions, self.navigator.road(frames.ego) if decisions else None)
         if lidar := self.lidar:
@@ -222,8 +226,11 @@ class Pilot(PlanningInputs[PlanJob]):
             candidates = candidates.without(veto(observation, candidates))
         return candidates
 
-    def _slow_sensors(self) -> Iterator[Fault]:
-        """A sensor is stale only after 2.5 of its periods, which for a slow one is a long way to drive blind."""
+    def _unfit_sensors(self) -> Iterator[Fault]:
+        """Those that are good enough to watch with, but not to drive on."""
+        if fault := narrowed_view(self.observer.coverage, self.planner.checkpoint.fitness):
+            yield fault
+        # A sensor is stale only after 2.5 of its periods, which for a slow one is a long way to drive blind.
         for monitor in self.observer.monitors:
             if monitor.period_ns and monitor.period_ns > MAX_PERIOD_NS:
                 text = f"it comes at {SECOND / monitor.period_ns:.1f} Hz, too slow to drive on; `control` needs 5 Hz"

@@ -55,9 +55,14 @@ class Checkpoint:
         return float(self.policy.anchors[:, 0, :2].norm(dim=-1).max() / WAYPOINT_TIMES[0])
 
     @property
+    def sees_lights(self) -> bool:
+        """A class picture has no class for them."""
+        return not self.policy.config.segmenter
+
+    @property
     def caveat(self) -> str | None:
         """What whoever runs these weights must know."""
-        return NO_LIGHTS if self.policy.config.segmenter else None
+        return None if self.sees_lights else NO_LIGHTS
 
     def save(self, path: Path) -> None:
         described = {item.name: getattr(self, item.name) for item in fields(self)} | {"policy": self.policy.config}

@@ -16,6 +16,7 @@ class HeldOutError:
     moving_s: float  # how long the car moved in them
     error_m: float
     constant_velocity_error_m: float
+    view: float = 0.0  # the share of the model's view that the cameras of those drives covered
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Fitness:
     top_speed_mps: float
     real_s: float  # how long the real recordings are that the weights were trained on
     held_out: HeldOutError | None = None
+    knows_way_back: bool = True  # whether any training sample showed the car off its path
 
 
 def objection_to_control(fitness: Fitness | None) -> str | None:
@@ -34,6 +36,8 @@ def objection_to_control(fitness: Fitness | None) -> str | None:
         return "they were never trained on real data. Adapt them on your vehicle's own bags"
     if fitness.real_s < MIN_TRAINED_S:
         return f"they were trained on {fitness.real_s:.0f} s of real data. Adapt them on {MIN_TRAINED_S} s or more"
+    if not fitness.knows_way_back:
+        return "they never learnt to get back to their lane. Train them on bags prepared with --turn 8"
     held_out = fitness.held_out
     if not (held_out and held_out.real):
         return f"they were not tested on held-out real drives. {evaluate}"

@@ -54,6 +54,7 @@ class Description:
     reward_weights: RewardWeights = field(default_factory=RewardWeights)
     unsafe_threshold: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
     top_speed_mps: Annotated[float, msgspec.Meta(gt=0)] = math.inf
+    sees_lights: bool = True
     caveat: str | None = None
     fitness: Fitness | None = None
     graph_crc32: int | None = None  # of the graph that `fitness` is about

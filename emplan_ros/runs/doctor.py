@@ -25,6 +25,8 @@ from emplan_ros.logs.bags.inputs import Inputs, find_lidar
 from emplan_ros.logs.bags.reader import Bag
 from emplan_ros.planning.inputs import Handler, PlanningInputs
 from emplan_ros.planning.safety.guard import too_fast
+from emplan_ros.planning.safety.preconditions import narrowed_view
+from emplan_ros.policy.fitness import Fitness
 from emplan_ros.reports.overlay import PLANNED, draw_paths, tint
 from emplan_ros.runs.doctor_lidar import LidarExamination
 from emplan_ros.sensors.calibration import Calibration
@@ -69,8 +71,9 @@ class Examination(PlanningInputs[None]):
         strip_size: tuple[int, int],
         calibration: Calibration,
         top_speed_mps: float = math.inf,
+        fitness: Fitness | None = None,
     ) -> None:
-        self.inputs, self._top_speed_mps = inputs, top_speed_mps
+        self.inputs, self._top_speed_mps, self._fitness = inputs, top_speed_mps, fitness
         self.qos: dict[str, str] = {}
         self.sets = 0
         super().__init__(Observer(rig, strip_size, inputs.cameras, calibration), raise_errors=True)
@@ -195,8 +198,8 @@ class Examination(PlanningInputs[None]):
             self._faults = FaultCounts()  # What went wrong before the first set was start-up.
         self.sets += 1
         self.navigator.guidance(frames.ego)  # which finds out whether the car is on the route
-        if fault := too_fast(frames.ego, self._top_speed_mps):
-            self._faults.add([fault])
+        unfit = too_fast(frames.ego, self._top_speed_mps), narrowed_view(self.observer.coverage, self._fitness)
+        self._faults.add(list(filter(None, unfit)))
         self._decode(frames, now_ns)
 
     def _on_jump(self, now_ns: int) -> None:

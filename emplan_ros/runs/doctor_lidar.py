@@ -8,11 +8,11 @@ import numpy as np
 
 from emplan_ros.core.files import atomic_path
 from emplan_ros.core.geometry import Array, box_corners, to_local
-from emplan_ros.core.pace import HARD_BRAKING
 from emplan_ros.core.vehicle import Vehicle
-from emplan_ros.lidar.input import AHEAD, MAX_BLIND_M, LidarInput
+from emplan_ros.lidar.input import MAX_BLIND_M, LidarInput
 from emplan_ros.lidar.sweep import OBSTACLE_M
-from emplan_ros.planning.safety.obstacle_check import FRONT_MARGIN_M, REACTION_S
+from emplan_ros.planning.safety.obstacle_check import FRONT_MARGIN_M
+from emplan_ros.planning.safety.preconditions import stoppable_speed
 
 PIXELS, SHOWN_M = 800, 40.0
 CLEAR, STANDING, NEW, MOVING, OWN = (235, 245, 235), (40, 40, 40), (0, 150, 255), (40, 40, 220), (200, 110, 30)  # BGR
@@ -21,7 +21,7 @@ CLEAR, STANDING, NEW, MOVING, OWN = (235, 245, 235), (40, 40, 40), (0, 150, 255)
 class LidarExamination:
     def __init__(self, lidar: LidarInput) -> None:
         self.lidar, self._vehicle = lidar, lidar.body.vehicle
-        self._rows: list[tuple[float, float, float, float, bool]] = []
+        self._rows: list[tuple[float, float, float, bool]] = []
         self._stamp_ns = 0
 
     def watch(self) -> None:
@@ -32,9 +32,7 @@ class LidarExamination:
             x, y = to_local(lidar.pose, lidar.sweep.points).T
             at_the_bumper = ((x > car.front) & (x < car.front + FRONT_MARGIN_M) & (abs(y) < car.width / 2)).any()
             road_z = np.nan if lidar.road_z is None else lidar.road_z
-            self._rows.append(
-                ((clear_m > 0).sum(), clear_m[AHEAD].max(), lidar.obstacles.blind_m, road_z, at_the_bumper)
-            )
+            self._rows.append(((clear_m > 0).sum(), lidar.obstacles.blind_m, road_z, at_the_bumper))
 
     def describe(self) -> str | None:
         if not self._rows:
@@ -65,11 +63,8 @@ class LidarExamination:
             yield f"{topic} loses low things from sight {MAX_BLIND_M:.0f} m or more before the bumper; tilt or lower it"
         if degrees < 300:
             yield f"{topic} does not see all around, so it cannot look beside and behind before a lane change"
-        reaction_s = REACTION_S + self._vehicle.actuator_delay
-        speed = HARD_BRAKING * (
-            np.sqrt(reaction_s**2 + 2 * max(range_m - self._vehicle.front, 0) / HARD_BRAKING) - reaction_s
-        )
-        yield f"{topic} saw {range_m:.0f} m ahead at most, which is enough to stop from {speed:.0f} m/s"
+        speed = stoppable_speed(range_m, self._vehicle)
+        yield f"{topic} saw {range_m:.0f} m ahead at most, so under `control` the car keeps below {speed:.1f} m/s"
 
     def draw(self, path: Path) -> bool:
         """The newest sweep from above, with the vehicle facing up. Returns whether there is one."""
@@ -105,5 +100,5 @@ class LidarExamination:
 
     def _figures(self) -> tuple[float, float, float, float, float]:
         table = np.array(self._rows, float)
-        degrees, _, blind_m, road_z, _ = np.median(table, axis=0)
-        return degrees, table[:, 1].max(), blind_m, road_z, table[:, 4].mean()
+        degrees, blind_m, road_z, _ = np.median(table, axis=0)
+        return degrees, self.lidar.range_m, blind_m, road_z, table[:, 3].mean()

@@ -127,7 +127,7 @@ def split_by_drive(drives: Sequence[Identity], validation_fraction: float) -> di
     names = group_into_drives(drives)
     digests = sorted(set(names.values()))
     count = round(len(digests) * validation_fraction) or int(len(digests) > 2 and validation_fraction > 0)
-    held_out = digests[: min(count, len(digests) - 1)]
+    held_out = digests if validation_fraction == 1 else digests[: min(count, len(digests) - 1)]
     return {drive: "val" if names[drive] in held_out else "train" for drive in drives}
 
 

@@ -8,7 +8,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from emplan_ros.core.errors import InputError
-from emplan_ros.core.settings import require_known, typed, unreadable
+from emplan_ros.core.settings import flatten, require_known, typed, unreadable
 from emplan_ros.core.vehicle import MAX_SIZE_M, Vehicle
 from emplan_ros.sensors.picture import MAX_SIDE
 
@@ -17,6 +17,7 @@ Metres = Annotated[float, msgspec.Meta(ge=-MAX_SIZE_M, le=MAX_SIZE_M)]
 Side = Annotated[int, msgspec.Meta(le=MAX_SIDE)]
 Place = tuple[Metres, Metres, Metres]
 LENS_FIELDS = ("width", "height", "fx", "fy", "cx", "cy")
+_SIZE_FIELDS = ("width", "front", "rear", "wheelbase")
 _MANUAL = "docs/sensors.md describes the calibration file."
 
 
@@ -57,8 +58,13 @@ class Calibration(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     vehicle: Vehicle = Vehicle()
 
     @staticmethod
-    def load(path: Path | str | None) -> "Calibration":
-        """The defaults where no file is named."""
+    def load(path: Path | str | None, to_drive: bool = False) -> "Calibration":
+        """The defaults where no file is named. `to_drive` a vehicle, its size must be given.
+
+        The default car's outline would hide all within 4 m of a cart's LiDAR, and its wheelbase would oversteer it.
+        """
+        if not path and to_drive:
+            raise InputError("Driving needs the vehicle's size. Give a `calibration` file, such as config/cart.yaml.")
         if not path:
             return Calibration()
         try:
@@ -73,4 +79,9 @@ class Calibration(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         if isinstance(fields, dict) and isinstance(cameras := fields.get("cameras") or {}, dict):
             every = Calibration({str(name): CameraSettings() for name in cameras or ["TOPIC"]})
             require_known(fields, msgspec.to_builtins(every), str(path))
-        return typed(fields, Calibration, str(path), _MANUAL)
+            if empty := next((key for key, value in flatten(fields) if value is None), None):
+                raise InputError(f"{path}: {empty} has no value. Give one, or remove the line.")
+        calibration = typed(fields, Calibration, str(path), _MANUAL)
+        if to_drive and (missing := [name for name in _SIZE_FIELDS if name not in fields.get("vehicle", {})]):
+            raise InputError(f"{path}: to drive, give `{missing[0]}` under `vehicle`, as config/cart.yaml does.")
+        return calibration

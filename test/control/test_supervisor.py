@@ -109,3 +109,11 @@ def test_an_emergency_stop_outlasts_its_button_and_its_release_engages_nothing()
     assert car.step() == -7 and "latched" in car.engage() and "at rest" in car.interlock.release(at_rest=False)
     assert car.interlock.release(at_rest=True) is None and car.step() < 0
     assert car.engage() is None and car.step() > 0
+
+
+@pytest.mark.parametrize(("speed", "stalls"), [(0.0, True), (0.1, False)])
+def test_odometry_that_stands_while_the_vehicle_is_told_to_go_ends_the_drive(speed, stalls):
+    car = Vehicle(speed)
+    assert car.engage() is None and min(car.step() for _ in range(19)) > 0
+    assert ([car.step() for _ in range(9)][-1] < 0) == stalls
+    assert ("no movement" in car.interlock.cause) == stalls

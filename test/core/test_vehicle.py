@@ -40,3 +40,20 @@ def test_degrees_and_milliseconds_are_refused(tmp_path, line, unit):
     (tmp_path / "car.yaml").write_text(f"vehicle: {{{line}}}")
     with pytest.raises(InputError, match=f"car.yaml.*give {unit}"):
         Calibration.load(tmp_path / "car.yaml")
+
+
+def test_to_drive_the_size_must_be_the_vehicles_own(tmp_path):
+    """A comment and a camera's width are not."""
+    path = tmp_path / "car.yaml"
+    lens = "cameras: {/front: {width: 64, height: 48, fx: 50, fy: 50, cx: 32, cy: 24}}"
+    path.write_text(f"{lens}\nvehicle: {{front: 1, rear: 0.2, wheelbase: 0.8}}  # width: 0.7")
+    with pytest.raises(InputError, match="give `width` under `vehicle`"):
+        Calibration.load(path, to_drive=True)
+    path.write_text("vehicle: {width: 0.7, front: 1, rear: 0.2, wheelbase: 0.8}")
+    assert Calibration.load(path, to_drive=True).vehicle.width == 0.7
+
+
+def test_a_key_whose_value_was_forgotten_is_not_the_default(tmp_path):
+    (tmp_path / "car.yaml").write_text("cameras:\n  /front:\n    fx: 500\n    model:\n")
+    with pytest.raises(InputError, match="model has no value"):
+        Calibration.load(tmp_path / "car.yaml")

@@ -21,6 +21,14 @@ def graph(tmp_path):
         yield graph
 
 
+@pytest.fixture
+def car_file(tmp_path):
+    from test.planning.scripted import CAR
+
+    (tmp_path / "sized.yaml").write_text(CAR)
+    return tmp_path / "sized.yaml"
+
+
 @pytest.fixture(scope="session")
 def scripted_weights(tmp_path_factory):
     from test.planning.scripted import checkpoint

@@ -1,4 +1,5 @@
 import itertools
+import sys
 from functools import partial
 
 import numpy as np
@@ -18,6 +19,7 @@ from emplan_ros.messages.car import CarMessages
 from emplan_ros.messages.factory import rclpy_message as new
 from emplan_ros.messages.plans import to_plan
 from emplan_ros.nodes.subscriptions import LATCHED
+from test.planning.scripted import CAR
 
 SPEED = 5.0
 
@@ -46,7 +48,7 @@ class Sender:
 
 
 def start(graph, folder, **parameters):
-    (folder / "car.yaml").write_text("rear_axle: [-1.5, 0, 0]")
+    (folder / "car.yaml").write_text(f"rear_axle: [-1.5, 0, 0]\n{CAR}")
     return graph.start("follower", use_sim_time=True, calibration=folder / "car.yaml", **parameters)
 
 
@@ -113,3 +115,13 @@ def test_it_is_silent_until_engaged_and_obeys_override_and_emergency_stop_with_n
     drives()
     assert graph.interrupt(follower) == 0
     graph.wait(lambda: commands[-1] == Twist(), "a last stop")
+
+
+def test_an_emergency_stop_that_was_named_must_have_a_publisher(graph, car_file):
+    arguments = ["-p", f"calibration:={car_file}", "-p", "use_sim_time:=true", "-r", "~/input/emergency_stop:=/red"]
+    follower = graph.run(sys.executable, "-m", "emplan_ros.nodes.follower", "--ros-args", *arguments)
+    assert "/red: nobody publishes it" in graph.call(Trigger, "/follower/engage").message
+    button, send = graph.publisher(Bool, "/red"), Sender(graph)
+    graph.wait(lambda: graph.call(Trigger, "/follower/engage").success, "engaging", send)
+    graph.node.destroy_publisher(button)
+    graph.wait(lambda: "stopping (/red: nobody" in follower.log.read_text(), "a stop", send)

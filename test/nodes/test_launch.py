@@ -79,13 +79,19 @@ def test_planner_has_no_default_weights(launch):
 
 
 @pytest.mark.parametrize("control", [False, True])
-def test_autoware(launch, graph, scripted_weights, control):
+def test_autoware(launch, graph, scripted_weights, car_file, control):
     from test.nodes.test_autoware import Trajectory, left_bend
 
     topics = ["/autoware/output/trajectory", "/planning/scenario_planning/velocity_smoother/trajectory"]
     trajectories = graph.listen(Trajectory, topics[control], 1)
     reference = graph.publisher(Trajectory, "/planning/scenario_planning/lane_driving/trajectory", 1)
-    launch("autoware", f"weights:={scripted_weights}", CAMERAS, "use_sim_time:=true", *["control:=true"] * control)
+    launch(
+        "autoware",
+        f"weights:={scripted_weights}",
+        CAMERAS,
+        "use_sim_time:=true",
+        *["control:=true", f"calibration:={car_file}"] * control,
+    )
     car = Car(graph, odometry="/localization/kinematic_state")
     car.calibrate()
     routes = graph.listen(PathMessage, "/autoware/output/route")
@@ -224,12 +230,12 @@ def test_the_planner_outlives_the_behavior_node(launch, graph, untrained_weights
 
 
 def test_control_in_the_planners_section_holds_for_the_behavior_node(
-    launch, graph, scripted_weights, tiny_behavior, tmp_path
+    launch, graph, scripted_weights, tiny_behavior, tmp_path, car_file
 ):
     text = (ROOT / "config/planner.yaml").read_text().replace("control: false", "control: true", 1)
     (tmp_path / "car.yaml").write_text(text)
     arguments = f"weights:={scripted_weights}", f"behavior:={tiny_behavior}", CAMERAS, "params_file:=car.yaml"
-    process = launch("planner", *arguments)
+    process = launch("planner", *arguments, f"calibration:={car_file}")
     words = f"{tiny_behavior} were never trained on real data", "exit code 2", "not planning yet"
     graph.wait(lambda: all(each in process.log.read_text() for each in words), "a refusal that the planner outlives")
 

@@ -4,7 +4,7 @@ import math
 import re
 import signal
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -28,8 +28,10 @@ from emplan_ros.messages.basic import to_header, to_path
 from emplan_ros.messages.factory import rclpy_message
 from emplan_ros.nodes.planner import PlannerNode, Settings
 from emplan_ros.nodes.subscriptions import LATCHED
+from emplan_ros.policy.checkpoint import Checkpoint
 from test.nodes.car import NORTH, Car, start_scripted_planner, typed
 from test.nodes.graph import Graph
+from test.planning.scripted import FIT, checkpoint
 from test.sensors.messages import TOPICS, transform
 
 
@@ -173,6 +175,29 @@ def test_bad_parameters_are_named(graph, untrained_weights, parameters, words):
     with pytest.raises(InputError, match=words):
         # A node whose start fails is never destroyed, and a later test's follower would count its publisher.
         PlannerNode(context=graph.new_context(), parameter_overrides=overrides, namespace="refused")
+
+
+@pytest.mark.parametrize(
+    ("weights", "parameters", "remapped", "words"),
+    [
+        ("imitating", {}, [], "cannot tell an unsafe plan"),
+        ("imitating", {}, ["~/input/points:=/scan"], "needs the vehicle's size"),
+        ("road", {}, ["~/input/points:=/scan"], "would drive through a red light"),
+        ("road", {"ignore_traffic_lights": True}, [], "needs the vehicle's size"),
+    ],
+)
+def test_control_needs_what_stops_the_car(graph, tmp_path, weights, parameters, remapped, words):
+    """The vehicle's size is asked for last."""
+    given = Checkpoint.load("road") if weights == "road" else replace(checkpoint(), unsafe_threshold=None)
+    replace(given, fitness=FIT).save(tmp_path / "weights")
+    parameters = {"weights": str(tmp_path / "weights"), "cameras": TOPICS, "control": True} | parameters
+    with pytest.raises(InputError, match=words):
+        PlannerNode(
+            context=graph.new_context(),
+            parameter_overrides=[Parameter(name, value=value) for name, value in parameters.items()],
+            cli_args=["--ros-args", *(word for each in remapped for word in ("-r", each))],
+            namespace="refused",
+        )
 
 
 def test_a_parameter_file_that_ros_cannot_parse_is_named_without_a_traceback(graph, tmp_path):

@@ -124,8 +124,10 @@ def test_a_jump_resets_the_planner(car, seconds, metres):
         assert not any(each.stop for each in car.plans)
 
 
-def test_a_planner_in_control_resumes_only_when_called_and_stops_when_inference_hangs(graph, scripted_weights):
-    process = start_scripted_planner(graph, scripted_weights, control=True)
+def test_a_planner_in_control_resumes_only_when_called_and_stops_when_inference_hangs(
+    graph, scripted_weights, car_file
+):
+    process = start_scripted_planner(graph, scripted_weights, control=True, calibration=car_file)
     car = Car(graph)
     car.calibrate()
     graph.wait(lambda: "needs one, or a command" in str(list(car.diagnostics)), meanwhile=car.tick)

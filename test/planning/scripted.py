@@ -14,6 +14,7 @@ from test.sensors.messages import RIG, tiles
 
 SPEED = 10.0
 FIT = Fitness(15, 3600, HeldOutError(True, 600, 1, 2))
+CAR = "vehicle: {width: 2.297, front: 4.049, rear: 1.127, wheelbase: 3.089}"
 Script = IntEnum("Script", ["CRUISE", "NAN", "SIDEWAYS", "UNSAFE", "CRASH", "HANG"])
 
 

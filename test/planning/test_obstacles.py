@@ -18,7 +18,7 @@ from emplan_ros.planning.planner import Planner
 from emplan_ros.planning.safety.obstacle_check import ObstacleCheck
 from emplan_ros.scenes.traffic import footprints
 from emplan_ros.sensors.calibration import Calibration
-from test.lidar.scenes import CHILD, ROOF, START, Thing, among, listen, moving, new
+from test.lidar.scenes import CHILD, ROOF, START, Thing, among, cloud, listen, moving, new, returns
 from test.planning.scripted import checkpoint, picture
 from test.planning.test_guard import on_circle
 from test.sensors.messages import CAMERAS, TOPICS, camera_info, image, mount, transform
@@ -150,3 +150,12 @@ def test_without_its_lidar_it_never_starts_and_a_silent_one_stops_it_until_resum
     plans = run(monkeypatch, lambda x, time: None if 0.7 < time < 1.5 else among([])(x, time), 30)
     assert not plans[10].stop
     assert {(plan.faults[0].code, plan.faults[0].source) for plan in plans[12:]} == {("stale", "/points")}
+
+
+@pytest.mark.parametrize(("reach_m", "limit"), [(8, 4.0), (60, 6.0)])
+def test_under_control_it_goes_no_faster_than_it_can_stop_within_the_lidars_range(monkeypatch, reach_m, limit):
+    def sweep(x, time):
+        points = returns([], x, time)
+        return cloud(points[np.hypot(*points.T[:2]) < reach_m], time)
+
+    assert run(monkeypatch, sweep, 4)[-1].speeds[-1] == pytest.approx(limit, abs=0.3)

@@ -1,5 +1,7 @@
 """What is hard to arrange over DDS. test/nodes/test_safe_stop.py injects the ordinary faults."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -11,7 +13,7 @@ from emplan_ros.planning.pilot import Pilot
 from emplan_ros.planning.planner import Planner
 from emplan_ros.planning.status import PilotStatus
 from emplan_ros.sensors.calibration import Calibration
-from test.planning.scripted import SPEED, ScriptedInference, checkpoint, picture
+from test.planning.scripted import FIT, SPEED, ScriptedInference, checkpoint, picture
 from test.sensors.messages import CAMERAS, TOPICS, camera_info, image, mount, odometry
 
 
@@ -106,3 +108,16 @@ def test_under_control_a_slow_camera_is_a_stop(pilot):
     driver.navigator.set_command("/command", 1)
     last = plans(driver, arrivals(0, 110, dead=lambda tick: tick % 25 != 2))[-1][1]
     assert [(fault.code, fault.source) for fault in last.faults] == [("slow", TOPICS[0])]
+
+
+@pytest.mark.parametrize(("cameras", "stops"), [(TOPICS, False), (TOPICS[1:2], True)])
+def test_under_control_the_cameras_must_cover_what_the_weights_were_tested_with(pilot, monkeypatch, cameras, stops):
+    tested = replace(FIT.held_out, view=pilot.observer.coverage.view)
+    monkeypatch.setattr(pilot.planner.checkpoint, "fitness", replace(FIT, held_out=tested))
+    driver = Pilot(pilot.planner, cameras, control=True)
+    for camera in CAMERAS:
+        driver.add(camera.name, camera_info(camera), 0)
+        driver.add("/tf_static", mount(camera), 0)
+    driver.navigator.set_command("/command", 1)
+    assert bool(plans(driver, arrivals(0, 50))) != stops
+    assert ("were tested with" in str(driver.input_faults(10**9))) == stops

@@ -103,5 +103,6 @@ def test_a_route_behind_the_car(statuses):
     assert statuses(messages, "/route: the route runs against", ["doctor", "replay"]) == [1, 0]
 
 
-def test_a_speed_that_the_weights_do_not_know(statuses):
-    assert statuses(drive(1, straight(30)), "weights: the car does 30.0 m/s", ["doctor", "replay"]) == [1, 0]
+@pytest.mark.parametrize(("speed", "words"), [(30, "does 30.0 m/s"), (-4, "reverses at 4.0 m/s")])
+def test_a_speed_that_the_weights_do_not_know(statuses, speed, words):
+    assert statuses(drive(1, straight(speed)), f"weights: the car {words}", ["doctor", "replay"]) == [1, 0]

@@ -136,9 +136,9 @@ def test_a_sample_whose_queue_was_stopped_for_one_picture_never_shows_two():
         assert strip[..., :3].all() and strip[..., 3:].any() != one_picture
 
 
-def test_it_adapts_to_a_real_bag_and_keeps_its_segmenter(emplan, shared, dinov2, tmp_path):
+def test_it_adapts_to_a_real_bag_and_keeps_its_segmenter_and_its_safe_stop(emplan, shared, dinov2, tmp_path):
     bag, data, run = shared("data/bags/nuplan_street"), tmp_path / "data", tmp_path / "run"
-    assert emplan("prepare", "bag", bag, "--weights", "road", "--turn", 8, "-o", data) == 0
+    assert emplan("prepare", "bag", bag, "--weights", "road", "--turn", 8, "--lidar", "none", "-o", data) == 0
     first, second, third = list(Dataset(data))[:3]
     assert not first.strip[..., 3:].any() and second.strip[..., 3:].any()
     assert np.abs(third.strip[..., 3:].astype(int) - second.strip[..., :3]).mean() > 1  # the second was turned
@@ -146,6 +146,7 @@ def test_it_adapts_to_a_real_bag_and_keeps_its_segmenter(emplan, shared, dinov2,
     old, new = (Checkpoint.load(weights) for weights in ("road", run / "weights.safetensors"))
     assert digest(new.policy.segmenter_head) == digest(old.policy.segmenter_head)
     assert digest(new.policy) != digest(old.policy) and new.rig == old.rig
+    assert (new.heads, new.unsafe_threshold, new.sees_lights) == (old.heads, old.unsafe_threshold, False)
 
 
 def test_it_stays_short_of_a_real_car_that_fills_the_view(emplan, shared, dinov2, tmp_path):

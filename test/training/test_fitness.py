@@ -29,10 +29,10 @@ def bag(name, start_s, seconds, simulated=False):
 LESSON, EXAM = bag("a", TODAY, 600), bag("b", TODAY + 9000, 70)
 
 
-def dataset(folder, held_out, count=140):
+def dataset(folder, held_out, count=140, turn=8):
     samples = [replace(road_sample(seed, "val"), log=held_out, scene=None, bev=None) for seed in range(count)]
     samples += [replace(sample, token=f"+{sample.token}", split="train", log=LESSON) for sample in samples[:8]]
-    write_dataset(folder, manifest("bag", rate=2.0), {"all": lambda: samples})
+    write_dataset(folder, manifest("bag", rate=2.0, turn=turn), {"all": lambda: samples})
     return folder
 
 
@@ -62,6 +62,28 @@ def test_control_needs_real_data_and_a_win_on_unseen_real_drives(
 def test_no_bundled_weights_control_a_vehicle(name):
     with pytest.raises(InputError, match="must not control a vehicle"):
         require_fit_for_control(name, Checkpoint.load(name).fitness)
+
+
+def test_samples_that_were_made_for_training_are_no_test(tmp_path, untrained_weights):
+    data = Dataset(dataset(tmp_path, EXAM, 20))
+    errors = np.where(np.equal(data.logs, EXAM), 1.0, 0.0)
+    found = fitness.tested_fitness(Checkpoint.load(untrained_weights), [fitness.Judged(data, np.arange(28), errors)])
+    assert (found.held_out.moving_s, found.held_out.error_m) == (10, 1)
+
+
+def test_the_record_has_the_view_of_the_test(tmp_path, untrained_weights):
+    sample = replace(road_sample(0, "val"), log=EXAM, scene=None, bev=None)
+    strip = np.ones_like(sample.strip) * (np.arange(sample.strip.shape[1]) % 4 == 0)[:, None]
+    write_dataset(tmp_path, manifest("bag"), {"all": lambda: [replace(sample, strip=strip)]})
+    judged = fitness.Judged(Dataset(tmp_path), np.arange(1), np.ones(1))
+    assert fitness.tested_fitness(Checkpoint.load(untrained_weights), [judged]).held_out.view == 0.25
+
+
+@pytest.mark.parametrize(("start_heads", "turn", "knows"), [((), 0, False), ((), 8, True), (("imitation",), 0, True)])
+def test_control_needs_weights_that_have_seen_a_way_back(tmp_path, start_heads, turn, knows):
+    start, data = replace(Checkpoint.load("sim"), heads=start_heads), Dataset(dataset(tmp_path, EXAM, 8, turn))
+    found = fitness.trained_fitness([TrainingRun("bag", (LESSON,), 9, 9)], [data], start)
+    assert ("--turn 8" not in objection_to_control(found)) == knows
 
 
 def test_training_writes_the_record_and_evaluation_gives_it_to_weights_without_one(tmp_path):

@@ -20,7 +20,7 @@ def bag(
     turn: Annotated[
         float, Option(min=0, max=20, metavar="DEGREES", help="Turn every second training sample by up to this much.")
     ] = 0.0,
-    validation: Annotated[float, Option(min=0, max=1, help="The share of the drives to hold out.")] = 0.1,
+    validation: Annotated[float, Option(min=0, max=1, help="The share of the drives to hold out; 1 for a test.")] = 0.1,
     leave_out: Annotated[Path | None, Option(help="A YAML file of the stretches that are not to be learnt.")] = None,
     engaged: Annotated[
         str | None, Option(help="The Bool or ControlModeReport topic that says when no human drove; or `none`.")

@@ -115,6 +115,8 @@ class Guard:
 def too_fast(ego: EgoState, top_speed_mps: float) -> Fault | None:
     """A policy plans nonsense at speeds that it has never seen, and is sure of it."""
     speed = float(ego.velocity[0])
+    if speed < -LEAST_ABOVE_TOP:
+        return Fault(Code.TOO_FAST, "weights", f"the car reverses at {-speed:.1f} m/s, and they know only forwards")
     if speed <= top_speed_mps + max(SHARE_ABOVE_TOP * top_speed_mps, LEAST_ABOVE_TOP):
         return None
     cause = f"the car does {speed:.1f} m/s, and they know speeds up to {top_speed_mps:.1f} m/s"
