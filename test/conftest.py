@@ -11,8 +11,9 @@ os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0")
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _own_model_cache(tmp_path_factory):
-    os.environ["EMPLAN_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+def _own_model_cache(pytestconfig):
+    """Workers and runs share it, as an export takes seconds."""
+    os.environ["EMPLAN_CACHE"] = str(pytestconfig.rootpath / ".pytest_cache/models")
 
 
 @pytest.fixture(scope="session")

@@ -60,8 +60,8 @@ def bench(
     table = Table("median (99th percentile), ms", *paths, "speed-up", box=None)
     for task, times in summary["milliseconds"].items():
         cells = [f"{times[path]['median']:.1f} ({times[path]['p99']:.1f})" if path in times else "" for path in paths]
-        speedup = summary.get(f"{task}_speedup")
-        table.add_row(task.replace("_", " "), *cells, f"{speedup}x" if speedup else "")
+        speedups = (summary.get(f"{task}_speedup{over}") for over in ("", "_over_stock"))
+        table.add_row(task.replace("_", " "), *cells, ", ".join(f"{each}x" for each in speedups if each))
     Console().print(table)
     print(closing.format(**summary))
     print(f"Wrote {output / 'summary.json'}.")

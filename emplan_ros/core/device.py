@@ -44,6 +44,14 @@ def describe_device(device: torch.device) -> str:
     return f"cpu. {why}" if (why := why_no_gpu()) else "cpu; there is no NVIDIA GPU with a driver"
 
 
+def cpu_has(flag: str) -> bool:
+    """Whether the processor has an x86 extension, by Linux's name for it."""
+    try:
+        return flag in Path("/proc/cpuinfo").read_text().partition("\n\n")[0].split()
+    except OSError:
+        return False
+
+
 def why_no_gpu() -> str | None:
     """Why torch cannot use a GPU that the machine has, with the cure."""
     if torch.cuda.is_available() or not (DRIVER.exists() or JETSON.exists()):

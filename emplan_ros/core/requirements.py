@@ -20,6 +20,7 @@ BASE = [
     "numpy>=1.21.5",
     "onnx>=1.17",
     "onnxruntime>=1.12",  # the last release for Ubuntu 22.04's NumPy
+    "onnxscript>=0.7",
     "opencv-python-headless>=4.9",
     "pyarrow>=17,<26",  # from 26 it refuses NumPy 1 on import, but does not tell pip
     "pyyaml>=6",

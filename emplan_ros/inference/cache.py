@@ -1,14 +1,17 @@
 """Exported models, kept from one start to the next. The cache may be missing, damaged or read-only."""
 
+import hashlib
 import os
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from zipfile import ZipFile
 
+import torch
+
 from emplan_ros.core.files import atomic_path
 
-KEPT = 4  # the most recently used; one of the `paper` preset takes 300 MB
+KEPT = 32  # the most recently used; a segmenter takes 25 MB, and the others under 2
 
 
 def cached(key: str, export: Callable[[], bytes]) -> bytes:
@@ -25,6 +28,14 @@ def cached(key: str, export: Callable[[], bytes]) -> bytes:
         for old in sorted(cache_folder().glob("model-*.zip"), key=os.path.getmtime)[:-KEPT]:
             old.unlink()
     return model
+
+
+def identity(*facts: object) -> str:
+    """A key of all that an exported model depends on. That includes our source, which people edit between releases."""
+    package = Path(__file__).parents[1]
+    folders = [*sorted(package.glob("policy/*.py")), *sorted(package.glob("inference/*.py"))]
+    sources = map(Path.read_bytes, [*folders, package / "core/plan.py", package / "core/classes.py"])
+    return hashlib.sha256(b"".join([repr((*facts, torch.__version__)).encode(), *sources])).hexdigest()[:32]
 
 
 def cache_folder() -> Path:

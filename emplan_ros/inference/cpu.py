@@ -1,61 +1,110 @@
-"""The tuned path on a CPU: ONNX Runtime. The policy runs in float32, and a segmenter's transformer in int8."""
+"""The tuned paths on a CPU: ONNX Runtime, or for the large networks torch's bfloat16 where the processor has it."""
 
-import hashlib
 import logging
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+import msgspec
 import onnxruntime
 import torch
 
+from emplan_ros.core.device import cpu_has
 from emplan_ros.core.geometry import Array
 from emplan_ros.inference import winograd
-from emplan_ros.inference.cache import cached
+from emplan_ros.inference.bfloat16 import MOST_PROBE_ERROR_M, Bfloat16Inference, Bfloat16Segmenter
+from emplan_ros.inference.cache import cached, identity
+from emplan_ros.inference.interface import Network, Segment, on_host
 from emplan_ros.policy.checkpoint import Checkpoint
 from emplan_ros.policy.model import Policy, digest
-from emplan_ros.policy.onnx import INPUTS, OUTPUTS, trace, trace_proposer
-from emplan_ros.policy.proposer import Proposer
+from emplan_ros.policy.proposer import INPUTS, OUTPUTS, Proposer
+
+if TYPE_CHECKING:
+    import onnx
+
+_log = logging.getLogger(__name__)
+
+
+def cpu_network(checkpoint: Checkpoint, threads: int | None, say: Callable[[str], None]) -> Network:
+    policy = checkpoint.policy
+    if not (winograd.wide_stages(policy) and cpu_has("avx512_bf16")):
+        return CpuInference(checkpoint, threads, say)
+    rounded = Bfloat16Inference(checkpoint, threads)
+    error_m = float(cached(identity(digest(policy), policy.config), lambda: b"%f" % rounded.probe_error_m(checkpoint)))
+    if error_m <= MOST_PROBE_ERROR_M:
+        return rounded
+    note = f"bfloat16 would be faster, but moves these weights' candidates by {100 * error_m:.0f} cm"
+    return CpuInference(checkpoint, threads, say, note)
+
+
+def cpu_segmenter(policy: Policy, threads: int | None, say: Callable[[str], None]) -> Segment:
+    """int8 is a third quicker, but moves plans ten times as far from float32's."""
+    return Bfloat16Segmenter(policy, threads) if cpu_has("avx512_bf16") else Int8Segmenter(policy, threads, say)
 
 
 class CpuInference:
-    def __init__(self, checkpoint: Checkpoint, threads: int | None = None) -> None:
-        policy = checkpoint.policy
-        identity = _identity(digest(policy), policy.config, checkpoint.heads, checkpoint.reward_weights)
-        self._session = open_session(cached(identity, lambda: _export(checkpoint)), threads)
+    """In float32. The graph holds no weights, so one export serves every checkpoint of its shape."""
+
+    def __init__(
+        self, checkpoint: Checkpoint, threads: int | None = None, say: Callable[[str], None] = _log.info, note: str = ""
+    ) -> None:
+        proposer, self._note = Proposer(checkpoint).fold(), note
+        winograd.use_winograd(proposer.policy)
+
+        def export() -> bytes:
+            from emplan_ros.policy.onnx_trace import trace_without_weights
+
+            say("Exporting the network for this CPU. That takes up to a minute the first time, and is cached.")
+            model = trace_without_weights(proposer, dict(zip(INPUTS, proposer.example(), strict=True)), OUTPUTS)
+            names = [each.name for each in model.graph.initializer if each.external_data]
+            return msgspec.msgpack.encode((model.SerializeToString(), names))
+
+        key = identity(checkpoint.policy.config, checkpoint.heads, checkpoint.reward_weights)
+        model, names = msgspec.msgpack.decode(cached(key, export))
+        weights, options = proposer.state_dict(), session_options(threads)
+        # The session may go on reading them where they are.
+        self._weights = [onnxruntime.OrtValue.ortvalue_from_numpy(weights[name].contiguous().numpy()) for name in names]
+        options.add_external_initializers(names, self._weights)
+        self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
 
     def __str__(self) -> str:
         threads = self._session.get_session_options().intra_op_num_threads
-        return f"ONNX Runtime {onnxruntime.__version__}, float32, threads: {threads}"
+        runtime = f"ONNX Runtime {onnxruntime.__version__}, float32, threads: {threads}"
+        return "; ".join(filter(None, [runtime, self._note]))
 
     def __call__(self, strip: Array | torch.Tensor, status: Array) -> tuple[Array, Array, Array]:
         """One observation's poses, scores and rewards."""
-        inputs = dict(zip(INPUTS, (_on_host(strip)[None], status[None]), strict=True))
+        inputs = dict(zip(INPUTS, (on_host(strip)[None], status[None]), strict=True))
         poses, scores, rewards = self._session.run(OUTPUTS, inputs)
         return poses[0], scores[0], rewards[0]
 
 
-class CpuSegmenter:
-    def __init__(self, policy: Policy, threads: int | None = None) -> None:
+class Int8Segmenter:
+    def __init__(self, policy: Policy, threads: int | None = None, say: Callable[[str], None] = _log.info) -> None:
+        # Without VNNI, sums of weights of eight bits overflow.
+        self._bits = 8 if cpu_has("avx512_vnni") or cpu_has("avx_vnni") else 7
+
         def export() -> bytes:
+            from emplan_ros.policy.onnx_trace import trace
+
             segmenter = policy.segmenter()
             assert segmenter
-            return quantised(trace(segmenter, {"strip": segmenter.example()}, ["classes"]))
+            say("Exporting the segmenter for this CPU. That takes up to a minute the first time, and is cached.")
+            return _quantised(trace(segmenter, {"strip": segmenter.example()}, ["classes"]), self._bits)
 
         assert policy.segmenter_head
-        identity = _identity(digest(policy.segmenter_head), policy.config.strip_size, onnxruntime.__version__)
-        self._session = open_session(cached(identity, export), threads)
+        key = identity(digest(policy.segmenter_head), policy.config.strip_size, onnxruntime.__version__, self._bits)
+        model = cached(key, export)
+        self._session = onnxruntime.InferenceSession(model, session_options(threads), ["CPUExecutionProvider"])
 
     def __str__(self) -> str:
-        return "ONNX Runtime, int8"
+        return f"ONNX Runtime, int8 with weights of {self._bits} bits, as this CPU has no bfloat16"
 
     def __call__(self, strip: Array | torch.Tensor) -> Array:
         """One strip's class picture."""
-        classes: Array = self._session.run(None, {"strip": _on_host(strip)[None]})[0][0]
+        classes: Array = self._session.run(None, {"strip": on_host(strip)[None]})[0][0]
         return classes
-
-
-def open_session(model: bytes, threads: int | None) -> onnxruntime.InferenceSession:
-    return onnxruntime.InferenceSession(model, session_options(threads), ["CPUExecutionProvider"])
 
 
 def session_options(threads: int | None) -> onnxruntime.SessionOptions:
@@ -67,35 +116,19 @@ def session_options(threads: int | None) -> onnxruntime.SessionOptions:
     return options
 
 
-def quantised(model: bytes) -> bytes:
-    """With its linear layers in int8. Weights get seven bits, since sums of eight overflow on a CPU without VNNI."""
+def _quantised(model: "onnx.ModelProto", bits: int) -> bytes:
+    """With its linear layers in int8, but for the first: it reads raw pixels, whose mean would swamp their detail."""
     from onnxruntime.quantization import quantize_dynamic
 
     def not_its_advice(record: logging.LogRecord) -> bool:
         return record.module != "quantize"
 
+    products = [node.name for node in model.graph.node if node.op_type == "MatMul"]
     logging.root.addFilter(not_its_advice)
     with tempfile.TemporaryDirectory() as folder:
         exact, rounded = Path(folder, "exact.onnx"), Path(folder, "rounded.onnx")
-        exact.write_bytes(model)
-        quantize_dynamic(exact, rounded, op_types_to_quantize=["MatMul"], per_channel=True, reduce_range=True)
+        exact.write_bytes(model.SerializeToString())
+        options = {"per_channel": True, "reduce_range": bits == 7, "nodes_to_exclude": products[:1]}
+        quantize_dynamic(exact, rounded, op_types_to_quantize=["MatMul"], **options)
         logging.root.removeFilter(not_its_advice)
         return rounded.read_bytes()
-
-
-def _on_host(strip: Array | torch.Tensor) -> Array:
-    return strip.numpy(force=True) if isinstance(strip, torch.Tensor) else strip
-
-
-def _export(checkpoint: Checkpoint) -> bytes:
-    proposer = Proposer(checkpoint).fold()
-    winograd.use_winograd(proposer.policy)
-    return trace_proposer(proposer)
-
-
-def _identity(*facts: object) -> str:
-    """Of all that an exported model depends on. That includes our source, which people edit between releases."""
-    package = Path(__file__).parents[1]
-    shared = [package / "core/plan.py", package / "core/classes.py", Path(winograd.__file__), Path(__file__)]
-    sources = map(Path.read_bytes, [*sorted(package.glob("policy/*.py")), *shared])
-    return hashlib.sha256(b"".join([repr((*facts, torch.__version__)).encode(), *sources])).hexdigest()[:32]

@@ -8,6 +8,7 @@ from torch.nn import functional as F
 
 from emplan_ros.core.geometry import Array
 from emplan_ros.inference.graph import CapturedModel, first_line
+from emplan_ros.inference.half import HalfSegmenter
 from emplan_ros.policy.backbone import ConvUnit
 from emplan_ros.policy.checkpoint import Checkpoint
 from emplan_ros.policy.model import Head, Policy
@@ -100,24 +101,6 @@ class CudaInference:
     def __call__(self, strip: Array | Tensor, status: Array) -> tuple[Array, Array, Array]:
         """One observation's poses, scores and rewards."""
         return unpack(self.captured(strip, status))
-
-
-class HalfSegmenter(nn.Module):
-    """`Segmenter` with its transformer's products in half precision. The tokens stay float32: a few grow very large."""
-
-    def __init__(self, policy: Policy) -> None:
-        super().__init__()
-        segmenter = policy.segmenter()
-        assert segmenter
-        self.segmenter = segmenter
-        for module in segmenter.tokens.modules():
-            if isinstance(module, nn.Linear):
-                module.half()
-
-    def forward(self, strip: Tensor) -> Tensor:
-        with torch.autocast(strip.device.type, torch.float16, cache_enabled=False):
-            classes: Tensor = self.segmenter(strip)
-        return classes[0]
 
 
 class CudaSegmenter:

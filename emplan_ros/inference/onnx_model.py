@@ -17,6 +17,7 @@ from emplan_ros.core.pace import TOWN_SPEED
 from emplan_ros.core.plan import HEADS, WAYPOINTS, Candidates
 from emplan_ros.inference.cache import cache_folder
 from emplan_ros.inference.cpu import session_options
+from emplan_ros.inference.interface import Strip, on_host
 from emplan_ros.policy.onnx_policy import MANUAL, OnnxPolicy, Port
 from emplan_ros.policy.reward import reward
 
@@ -55,14 +56,20 @@ class OnnxInference:
     def __str__(self) -> str:
         return "; ".join(filter(None, [f"ONNX Runtime {onnxruntime.__version__}, {self.provider}", self._passed_over]))
 
+    @property
+    def takes_set_speed(self) -> bool:
+        return "set_speed" in self._policy.inputs
+
+    def read(self, strip: Strip) -> Array:
+        return on_host(strip)
+
     def __call__(
-        self, strip: Array, status: Array, earlier_strip: Array | None = None, set_speed: float = TOWN_SPEED
+        self, picture: Strip, status: Array, earlier: Strip | None = None, set_speed: float = TOWN_SPEED
     ) -> Candidates:
-        """Where there is no earlier strip, a black one is given."""
         policy = self._policy
-        given = {"strip": strip, "status": status, "earlier_strip": earlier_strip, "set_speed": np.array([set_speed])}
+        given = {"strip": picture, "status": status, "earlier_strip": earlier, "set_speed": np.array([set_speed])}
         feeds = {
-            port.name: _fed(port, np.zeros_like(strip) if (value := given[name]) is None else value)
+            port.name: _fed(port, np.zeros_like(picture) if (value := given[name]) is None else on_host(value))
             for name, port in policy.inputs.items()
         }
         values = self._session.run([port.name for port in policy.outputs.values()], feeds)

@@ -20,14 +20,19 @@ from emplan_ros.policy.model import Policy
 MIN_CHANNELS, MIN_PIXELS = 128, 1024
 
 
+def wide_stages(policy: Policy) -> list[int]:
+    """Those of a VoVNet that gain."""
+    config = policy.config
+    pixels = math.prod(config.input_size) / math.prod(config.stem_strides) ** 2
+    widths = enumerate(() if config.timm_backbone else config.stage_inner_widths)
+    return [index for index, channels in widths if channels >= MIN_CHANNELS and pixels / 4**index >= MIN_PIXELS]
+
+
 def use_winograd(policy: Policy) -> None:
     """Replace the stages that gain. The policy has its batch norm folded, and then takes one strip at a time."""
-    config, backbone = policy.config, policy.backbone
-    if isinstance(backbone, VoVNet):
-        pixels = math.prod(config.input_size) / math.prod(config.stem_strides) ** 2
-        for index, channels in enumerate(config.stage_inner_widths):
-            if channels >= MIN_CHANNELS and pixels / 4**index >= MIN_PIXELS:
-                backbone.stages[index] = Stage(backbone.stages[index])
+    if isinstance(backbone := policy.backbone, VoVNet):
+        for index in wide_stages(policy):
+            backbone.stages[index] = Stage(backbone.stages[index])
 
 
 class Stage(nn.Module):

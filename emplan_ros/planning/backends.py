@@ -12,7 +12,7 @@ def backends(pilot: Pilot) -> dict[str, str]:
     return {
         "device": describe_device(planner.device),
         "decoder": "; ".join(decoders) or "unknown",
-        "compiler": f"{planner.infer}; the segmenter: {planner.segment}" if planner.segment else str(planner.infer),
+        "compiler": str(planner.inference),
     }
 
 

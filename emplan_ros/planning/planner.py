@@ -13,15 +13,13 @@ from emplan_ros.core.errors import InputError
 from emplan_ros.core.geometry import Array, interpolate, to_local, to_world
 from emplan_ros.core.observation import Observation
 from emplan_ros.core.pace import MAX_CRUISE_SPEED, TOWN_SPEED, slow_down, speeds_along
-from emplan_ros.core.plan import HEADS, PLAN_TIMES, WAYPOINT_TIMES, Candidates, Plan
+from emplan_ros.core.plan import PLAN_TIMES, WAYPOINT_TIMES, Candidates, Plan
+from emplan_ros.inference.cpu import cpu_network, cpu_segmenter
+from emplan_ros.inference.interface import CheckpointInference, Inference, Network, Segment, Strip
 from emplan_ros.inference.onnx_model import OnnxInference
 from emplan_ros.planning.history import History
-from emplan_ros.policy.checkpoint import Checkpoint
 from emplan_ros.policy.model import Policy
 from emplan_ros.policy.onnx_policy import OnnxPolicy, PlanningWeights
-
-Inference = Callable[[Array | torch.Tensor, Array], tuple[Array, Array, Array]]
-Segment = Callable[[Array | torch.Tensor], Array]
 
 NEAR_EQUAL_REWARD = 0.015
 MEMORY_S = 1.0
@@ -32,15 +30,18 @@ def announce(message: str) -> None:
 
 
 def tuned_inference(
-    checkpoint: Checkpoint, device: torch.device, threads: int | None, say: Callable[[str], None]
+    weights: PlanningWeights, device: str | torch.device, threads: int | None, say: Callable[[str], None]
 ) -> Inference:
-    if device.type == "cuda":
+    if isinstance(weights, OnnxPolicy):
+        return OnnxInference(weights, str(device), threads, say)
+    network: Network
+    if (device := choose_device(device)).type == "cuda":
         from emplan_ros.inference.cuda import CudaInference
 
-        return CudaInference(checkpoint, device, say)
-    from emplan_ros.inference.cpu import CpuInference
-
-    return CpuInference(checkpoint, threads)
+        network = CudaInference(weights, device, say)
+    else:
+        network = cpu_network(weights, threads, say)
+    return CheckpointInference(device, weights.heads, network, tuned_segmenter(weights.policy, device, threads, say))
 
 
 def tuned_segmenter(
@@ -53,9 +54,7 @@ def tuned_segmenter(
         from emplan_ros.inference.cuda import CudaSegmenter
 
         return CudaSegmenter(policy, device, say)
-    from emplan_ros.inference.cpu import CpuSegmenter
-
-    return CpuSegmenter(policy, threads)
+    return cpu_segmenter(policy, threads, say)
 
 
 class Planner:
@@ -77,19 +76,9 @@ class Planner:
                 f"The cruising speed must be over 0 and at most {MAX_CRUISE_SPEED:.0f} m/s, not {cruise_speed}."
             )
         self.checkpoint, self.cruise_speed = checkpoint, cruise_speed
-        self.infer: Inference | OnnxInference
-        self.segment: Segment | None = None
-        if isinstance(checkpoint, OnnxPolicy):
-            self.infer = OnnxInference(checkpoint, str(device), threads, say)
-            self.device = self.infer.device
-            self._told_speed = "set_speed" in checkpoint.inputs
-        else:
-            self.device = choose_device(device)
-            self.infer = tuned_inference(checkpoint, self.device, threads, say)
-            self.segment = tuned_segmenter(checkpoint.policy, self.device, threads, say)
-            self._told_speed = bool(self.segment)
-        self._history = History[Array]()
-        self._trained = np.isin(HEADS, checkpoint.heads)
+        self.inference = tuned_inference(checkpoint, device, threads, say)
+        self.device, self.segment = self.inference.device, self.inference.read
+        self._history = History[Strip]()
         self._previous: Plan | None = None
 
     def reset(self) -> None:
@@ -104,26 +93,12 @@ class Planner:
         return self.adopt(observation, candidates, chosen, candidates.path(chosen), speed_limit, goal_distance)
 
     def propose(self, observation: Observation) -> Candidates:
-        candidates = self._run(observation, self.cruise_speed or TOWN_SPEED)
+        picture = self.inference.read(observation.strip)
+        earlier = self._history.earlier(observation.stamp_ns, picture)
+        candidates = self.inference(picture, observation.status, earlier, self.cruise_speed or TOWN_SPEED)
         if not (np.isfinite(candidates.poses).all() and np.isfinite(candidates.rewards).all()):
             raise FloatingPointError("the policy's output is not finite")
         return candidates
-
-    def _run(self, observation: Observation, set_speed: float) -> Candidates:
-        strip, status, classes = observation.strip, observation.status, None
-        if isinstance(self.infer, OnnxInference):
-            pixels = observation.pixels
-            return self.infer(pixels, status, self._earlier(observation, pixels), set_speed)
-        if self.segment:
-            classes = self.segment(strip)
-            strip = np.dstack([classes, self._earlier(observation, classes)])
-            status = np.append(status, np.float32(set_speed))
-        poses, scores, rewards = self.infer(strip, status)
-        return Candidates(poses, np.where(self._trained, scores, np.nan), rewards, classes)
-
-    def _earlier(self, observation: Observation, picture: Array) -> Array:
-        earlier = self._history.earlier(observation.stamp_ns, picture)
-        return np.zeros_like(picture) if earlier is None else earlier
 
     def select(
         self, observation: Observation, candidates: Candidates, among: Array | None = None, wanted: Array | None = None
@@ -145,7 +120,7 @@ class Planner:
     ) -> Plan:
         """The plan that drives a [9, 3] path in the ego frame."""
         ego, speed = observation.ego, float(observation.ego.velocity[0])
-        if self.cruise_speed and not self._told_speed:
+        if self.cruise_speed and not self.inference.takes_set_speed:
             speed_limit = min(speed_limit, self.cruise_speed)
         path = slow_down(path, speed, speed_limit, goal_distance)
         world, speeds = to_world(ego.pose, path), speeds_along(path, speed)

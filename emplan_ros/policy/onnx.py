@@ -1,43 +1,17 @@
 """The deployed policy as an ONNX model."""
 
-import io
-import warnings
-from collections.abc import Mapping, Sequence
 from dataclasses import fields
 
 import msgspec
+import onnx
 import torch
 from torch import Tensor, nn
 
 from emplan_ros.policy.checkpoint import Checkpoint
 from emplan_ros.policy.onnx_policy import Description, graph_checksum
-from emplan_ros.policy.proposer import Proposer
+from emplan_ros.policy.onnx_trace import trace
+from emplan_ros.policy.proposer import INPUTS, OUTPUTS, Proposer
 from emplan_ros.policy.segmenter import Segmenter
-
-INPUTS = ["strip", "status"]
-OUTPUTS = ["poses", "scores", "rewards"]
-
-
-def trace(model: nn.Module, inputs: Mapping[str, Tensor], outputs: Sequence[str]) -> bytes:
-    """The model for inputs of these names, shapes and types."""
-    file = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        # The tracing exporter is several times quicker than the one built on torch.export, and this runs at start-up.
-        torch.onnx.export(
-            model,
-            tuple(inputs.values()),
-            file,  # type: ignore[arg-type]
-            input_names=list(inputs),
-            output_names=outputs,
-            opset_version=17,
-            dynamo=False,
-        )
-    return file.getvalue()
-
-
-def trace_proposer(proposer: Proposer) -> bytes:
-    return trace(proposer, dict(zip(INPUTS, proposer.example(), strict=True)), OUTPUTS)
 
 
 class _BehindSegmenter(nn.Module):
@@ -51,7 +25,7 @@ class _BehindSegmenter(nn.Module):
         now, earlier = self.segmenter(torch.cat([strip, earlier_strip])).chunk(2)
         return *self.proposer(torch.cat([now, earlier], -1), torch.cat([status, set_speed], 1)), now
 
-    def trace(self) -> bytes:
+    def trace(self) -> onnx.ModelProto:
         strip = self.segmenter.example()
         inputs = {
             "strip": strip,
@@ -64,12 +38,11 @@ class _BehindSegmenter(nn.Module):
 
 def to_onnx(checkpoint: Checkpoint) -> bytes:
     """For any runtime, with all that the checkpoint knows as metadata."""
-    import onnx
-
     proposer, segmenter = Proposer(checkpoint).fold(), checkpoint.policy.segmenter()
-    model = onnx.load_from_string(
-        _BehindSegmenter(segmenter, proposer).trace() if segmenter else trace_proposer(proposer)
-    )
+    if segmenter:
+        model = _BehindSegmenter(segmenter, proposer).trace()
+    else:
+        model = trace(proposer, dict(zip(INPUTS, proposer.example(), strict=True)), OUTPUTS)
     facts = {each.name: getattr(checkpoint, each.name, None) for each in fields(Description)}
     facts |= {"graph_crc32": graph_checksum(model), "sources": [run.source for run in checkpoint.trained_on]}
     onnx.helper.set_model_props(model, {name: msgspec.json.encode(value).decode() for name, value in facts.items()})

@@ -9,6 +9,9 @@ from emplan_ros.policy.backbone import ConvUnit
 from emplan_ros.policy.checkpoint import Checkpoint
 from emplan_ros.policy.reward import log_scores, reward
 
+INPUTS = ["strip", "status"]
+OUTPUTS = ["poses", "scores", "rewards"]
+
 
 class Proposer(nn.Module):
     """The policy's strip and status to poses [B, N, 8, 3], scores [B, N, 6] and rewards [B, N]."""

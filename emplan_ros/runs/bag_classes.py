@@ -9,9 +9,9 @@ from emplan_ros.core.geometry import Array
 from emplan_ros.core.observation import Observation
 from emplan_ros.core.pace import TOWN_SPEED
 from emplan_ros.core.rig import Rig
+from emplan_ros.inference.interface import Segment
 from emplan_ros.logs.bags.turning import turned
 from emplan_ros.planning.history import History
-from emplan_ros.planning.planner import Segment
 from emplan_ros.sensors.observer import FrameSet
 
 _REMEMBERED_S = 30

@@ -13,12 +13,14 @@ import torch
 
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.geometry import Array
+from emplan_ros.core.noise import invent_picture
 from emplan_ros.core.observation import Command, EgoState, Observation
-from emplan_ros.core.pace import TOWN_SPEED
+from emplan_ros.core.plan import Candidates
 from emplan_ros.core.progress import progress
 from emplan_ros.core.rig import Rig, standard_rig
-from emplan_ros.inference.onnx_model import OnnxInference
-from emplan_ros.planning.planner import Inference, Planner, Segment, announce
+from emplan_ros.inference.graph import first_line
+from emplan_ros.inference.interface import CheckpointInference, Inference
+from emplan_ros.planning.planner import Planner, announce, tuned_segmenter
 from emplan_ros.policy.checkpoint import Checkpoint
 from emplan_ros.policy.proposer import Proposer
 from emplan_ros.sensors.picture import Picture
@@ -34,9 +36,10 @@ class PlainPath:
 
     def __init__(self, checkpoint: Checkpoint, device: torch.device) -> None:
         self.rig, self.size, self.device = _cameras(checkpoint), checkpoint.policy.config.strip_size, device
-        self.segmenter = checkpoint.policy.segmenter()
-        self.whole = _behind(self.segment if self.segmenter else None, self.infer)
-        self.network: Callable[..., Sequence[torch.Tensor]] = Proposer(checkpoint).to(device)
+        self.proposer: Callable[..., Sequence[torch.Tensor]] = Proposer(checkpoint).to(device)
+        segmenter = checkpoint.policy.segmenter()
+        self.segmenter: Callable[..., torch.Tensor] | None = segmenter.to(device) if segmenter else None
+        self.inference = CheckpointInference(device, checkpoint.heads, self.infer, self.segment if segmenter else None)
 
     def stitch(self, frames: Sequence[Array | bytes]) -> Array:
         crops = []
@@ -48,21 +51,20 @@ class PlainPath:
     def segment(self, strip: Pixels) -> Array:
         assert self.segmenter
         with torch.inference_mode():
-            classes: torch.Tensor = self.segmenter.to(self.device)(torch.as_tensor(strip, device=self.device)[None])
+            classes: torch.Tensor = self.segmenter(torch.as_tensor(strip, device=self.device)[None])
         return classes[0].numpy(force=True)
 
     def infer(self, strip: Pixels, status: Array) -> tuple[Array, Array, Array]:
         # Channels first in memory, as torchvision's ToTensor leaves an image.
         image = torch.as_tensor(strip, device=self.device).permute(2, 0, 1)[None].contiguous().permute(0, 2, 3, 1)
         with torch.inference_mode():
-            outputs = self.network(image, torch.as_tensor(status[None], device=self.device))
+            outputs = self.proposer(image, torch.as_tensor(status[None], device=self.device))
         poses, scores, rewards = (output[0].numpy(force=True) for output in outputs)
         return poses, scores, rewards
 
     def plan(self, frames: Sequence[Array | bytes]) -> Array:
-        poses, _, rewards = self.whole(self.stitch(frames), _observe(np.empty(0)).status)
-        best: Array = poses[rewards.argmax()]
-        return best
+        candidates = _propose(self.inference, self.stitch(frames))
+        return candidates.path(int(candidates.rewards.argmax()))
 
 
 def bench_planner(
@@ -81,7 +83,6 @@ def bench_planner(
     pictures = [Picture(raw, raw.shape[1], raw.shape[0], "bgr") for raw in raws]
     plain = PlainPath(checkpoint, planner.device)
     strip = plain.stitch(raws)
-    status = _observe(strip).status
 
     def tuned(images: Sequence[Any]) -> Trial:
         return lambda: lambda: planner.plan(_observe(builder(images)))
@@ -94,25 +95,27 @@ def bench_planner(
         time.sleep(0.01)
         return lambda: planner.plan(_observe(builder.join([*early, builder.part(last, pictures[last])])))
 
-    assert not isinstance(planner.infer, OnnxInference)
-    networks = {"plain": plain.whole, "tuned": _behind(planner.segment, planner.infer)}
-    networks |= {"stock_compile": _stock_compile(checkpoint, planner.device)} if stock and not planner.segment else {}
+    others = {"plain": plain} | ({"stock_compile": _stock_compile(checkpoint, planner.device)} if stock else {})
+    networks: dict[str, Inference] = {name: path.inference for name, path in others.items()}
+    networks["tuned"] = planner.inference
     trials: dict[tuple[str, str], Trial] = {
-        **{("network", path): partial(partial, infer, strip, status) for path, infer in networks.items()},
+        **{("network", name): partial(partial, _propose, inference, strip) for name, inference in networks.items()},
         ("raw_frames_to_plan", "plain"): lambda: partial(plain.plan, raws),
         ("raw_frames_to_plan", "tuned"): tuned(pictures),
         ("last_raw_frame_to_plan", "tuned"): last_frame,
-        ("frames_to_plan", "plain"): lambda: partial(plain.plan, jpegs),
+        **{("frames_to_plan", name): partial(partial, path.plan, jpegs) for name, path in others.items()},
         ("frames_to_plan", "tuned"): tuned(jpegs),
     }
     summary["milliseconds"] = times = time_in_turns(trials, seconds)
     for task, paths in times.items():
-        if "plain" in paths:
-            summary[f"{task}_speedup"] = round(paths["plain"]["median"] / paths["tuned"]["median"], 2)
-    (exact, _, exact_rewards), (poses, _, rewards) = (networks[path](strip, status) for path in ("plain", "tuned"))
+        for path, name in (("plain", "speedup"), ("stock_compile", "speedup_over_stock")):
+            if path in paths:
+                summary[f"{task}_{name}"] = round(paths[path]["median"] / paths["tuned"]["median"], 2)
+    exact, ours = (_propose(networks[path], strip) for path in ("plain", "tuned"))
     return summary | {
-        "candidate_error_m": float(np.linalg.norm((poses - exact)[..., :2], axis=-1).max()),
-        "reward_lost": float(exact_rewards.max() - exact_rewards[rewards.argmax()]),
+        "compiler": str(planner.inference),
+        "candidate_error_m": float(np.linalg.norm((ours.poses - exact.poses)[..., :2], axis=-1).max()),
+        "reward_lost": float(exact.rewards.max() - exact.rewards[ours.rewards.argmax()]),
         "jpeg_bytes": [len(jpeg) for jpeg in jpegs],
     }
 
@@ -122,45 +125,39 @@ def _cameras(checkpoint: Checkpoint) -> Rig:
     return standard_rig() if checkpoint.policy.config.segmenter else checkpoint.rig
 
 
-def _behind(segment: Segment | None, infer: Inference) -> Inference:
-    def whole(strip: Pixels, status: Array) -> tuple[Array, Array, Array]:
-        assert segment
-        return infer(np.tile(segment(strip), 2), np.append(status, np.float32(TOWN_SPEED)))
-
-    return whole if segment else infer
+def _propose(inference: Inference, strip: Array) -> Candidates:
+    picture = inference.read(strip)
+    return inference(picture, _observe(strip).status, earlier=picture)
 
 
 def invent_jpegs(rig: Rig) -> list[bytes]:
-    """Noise at every scale, which compresses about as a street does."""
-    random, jpegs = np.random.default_rng(0), []
-    for camera in rig.cameras:
-        image = np.full((camera.height, camera.width, 3), 110, np.float32)
-        for cell, channels in [(2, 1), (8, 1), (32, 3), (128, 3)]:
-            noise = random.normal(size=(camera.height // cell + 1, camera.width // cell + 1, channels)).astype("f4")
-            image += 3 * cell**0.5 * np.atleast_3d(cv2.resize(noise, (camera.width, camera.height)))
-        jpegs.append(cv2.imencode(".jpg", image.clip(0, 255).astype("u1"), [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes())
-    return jpegs
+    random = np.random.default_rng(0)
+    pictures = (invent_picture(random, camera.width, camera.height) for camera in rig.cameras)
+    return [cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes() for picture in pictures]
 
 
 def _observe(strip: Pixels) -> Observation:
     return Observation(0, strip, EGO, Command.FORWARD)
 
 
-def _stock_compile(checkpoint: Checkpoint, device: torch.device) -> Inference:
+def _stock_compile(checkpoint: Checkpoint, device: torch.device) -> PlainPath:
+    """The plain path with each network compiled. On a GPU they are also in half precision, and in a graph."""
+    path = PlainPath(checkpoint, device)
     if device.type == "cuda":
         from emplan_ros.inference.cuda import CudaInference
 
-        return CudaInference(checkpoint, device, announce, fused=False)
+        path.inference.network = CudaInference(checkpoint, device, announce, fused=False)
+        path.inference.segment = tuned_segmenter(checkpoint.policy, device)
+        return path
     announce("Compiling the network with torch.compile to compare with. That takes a few minutes.")
-    path = PlainPath(checkpoint, device)
-    path.network = torch.compile(Proposer(checkpoint).fold(), dynamic=False)
-    width, height = path.size
+    path.proposer = torch.compile(Proposer(checkpoint).fold(), dynamic=False)
+    path.segmenter = torch.compile(path.segmenter, dynamic=False) if path.segmenter else None
     try:
-        path.infer(np.zeros((height, width, 3), np.uint8), np.zeros(8, np.float32))
+        _propose(path.inference, np.zeros((*path.size[::-1], 3), np.uint8))
     except RuntimeError as error:
-        cause = str(error).strip().splitlines()[0]
-        raise InputError(f"torch.compile failed ({cause}). Install g++, or pass --no-stock-compile.") from error
-    return path.infer
+        cure = "Install g++, or pass --no-stock-compile"
+        raise InputError(f"torch.compile failed ({first_line(error)}). {cure}.") from error
+    return path
 
 
 def time_in_turns(trials: dict[tuple[str, str], Trial], seconds: float) -> dict[str, dict[str, dict[str, float]]]:

@@ -9,10 +9,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from emplan_ros.core.classes import Class, class_size
+from emplan_ros.core.device import cpu_has
 from emplan_ros.core.progress import progress
-from emplan_ros.inference.cpu import open_session, quantised
 from emplan_ros.policy.config import PRESETS
-from emplan_ros.policy.onnx import trace
 from emplan_ros.policy.segmenter import SegmenterHead, Tokens
 from emplan_ros.policy.weights_file import SEGMENTER
 from emplan_ros.sim.course import Course
@@ -27,14 +26,13 @@ _WEIGHTS = {Class.OTHER: 1.5, Class.ROAD: 1.0, Class.LINE: 2.0, Class.VEHICLE: 1
 
 
 def collect(drives: list[Course], each: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Strips, their features as the CPU path computes them, and each class's share of each cell."""
+    """Strips, their features, and each class's share of each cell."""
     size = PRESETS["road"].strip_size
-    example = torch.zeros(1, size[1], size[0], 3, dtype=torch.uint8)
-    session = open_session(quantised(trace(Tokens(size), {"strip": example}, ["features"])), threads=None)
-    rows = []
+    tokens, rows = Tokens(size), []
     for course in progress(drives, "Rendering", len(drives)):
         for strip, classes in photographs(course, each):
-            features = torch.from_numpy(session.run(None, {"strip": strip[None]})[0][0]).half()
+            with torch.no_grad(), torch.autocast("cpu", torch.bfloat16, cpu_has("avx512_bf16")):
+                features = tokens(torch.from_numpy(strip[None]))[0].half()
             masks = F.one_hot(torch.from_numpy(classes).long(), UNSEEN + 1)[..., :UNSEEN].permute(2, 0, 1)
             rows.append(
                 (torch.from_numpy(strip), features, F.adaptive_avg_pool2d(masks.float(), class_size(size)[::-1]))

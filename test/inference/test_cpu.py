@@ -8,7 +8,7 @@ import torch
 
 from emplan_ros.core.plan import HEADS
 from emplan_ros.core.rig import standard_rig
-from emplan_ros.inference import cpu, winograd
+from emplan_ros.inference import bfloat16, cpu, winograd
 from emplan_ros.inference.cache import KEPT, cached
 from emplan_ros.policy.checkpoint import Checkpoint
 from emplan_ros.policy.config import PRESETS
@@ -17,19 +17,30 @@ from emplan_ros.policy.proposer import Proposer
 from emplan_ros.policy.reward import RewardWeights
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("EMPLAN_CACHE", str(tmp_path / "mon caché"))
-    torch.manual_seed(0)
     return tmp_path / "mon caché"
 
 
-def assert_as_eager(checkpoint):
-    width, height = checkpoint.policy.config.strip_size
-    strip, status = torch.randint(0, 256, (1, height, width, 3), dtype=torch.uint8), torch.randn(1, 8)
-    outputs = cpu.CpuInference(checkpoint)(strip[0].numpy(), status[0].numpy())
+@pytest.fixture
+def wide():
+    torch.manual_seed(0)
+    sizes = {"stage_blocks": (2, 1), "stage_inner_widths": (128, 48), "block_convolutions": 2, "decoder_layers": 1}
+    policy = Policy(replace(PRESETS["small"], strip_size=(528, 144), **sizes))
+    with torch.no_grad():  # batch norm gets statistics, without which the picture would hardly reach the output
+        for module in policy.modules():
+            module.momentum = 1.0
+        policy.backbone(torch.randint(0, 256, (1, 144, 528, 3), dtype=torch.uint8))
+    return Checkpoint(policy.eval(), standard_rig(), HEADS)
+
+
+def assert_as_eager(checkpoint, network=None, tolerance=1e-4):
+    torch.manual_seed(0)
+    strip, status = Proposer(checkpoint).example()
+    outputs = (network or cpu.CpuInference(checkpoint))(strip.random_(256)[0].numpy(), status.normal_()[0].numpy())
     for ours, eager in zip(outputs, Proposer(checkpoint)(strip, status), strict=True):
-        np.testing.assert_allclose(ours, eager[0], atol=1e-4, rtol=1e-5)
+        np.testing.assert_allclose(ours, eager[0], atol=tolerance, rtol=1e-5)
 
 
 @pytest.mark.parametrize("size", [(8, 12), (7, 10), (1, 3)])
@@ -39,31 +50,35 @@ def test_winograd_is_the_convolution_at_any_size(size):
     torch.testing.assert_close(ours, conv(image).relu().permute(1, 2, 0), atol=1e-4, rtol=0)
 
 
-def test_a_wide_backbone_gives_the_same_plans_through_winograd():
-    config = replace(PRESETS["small"], strip_size=(528, 144), stage_blocks=(2, 1), stage_inner_widths=(128, 48))
-    policy = Policy(config)
-    with torch.no_grad():  # batch norm gets statistics, without which the picture would hardly reach the output
-        for module in policy.modules():
-            module.momentum = 1.0
-        policy.backbone(torch.randint(0, 256, (1, 144, 528, 3), dtype=torch.uint8))
-    checkpoint = Checkpoint(policy, standard_rig(), HEADS)
-    assert_as_eager(checkpoint)
-    rewritten = Proposer(checkpoint).fold().policy
+def test_a_wide_backbone_gives_the_same_plans_through_winograd(wide, monkeypatch):
+    monkeypatch.setattr(cpu, "cpu_has", lambda _: False)
+    assert_as_eager(wide, cpu.cpu_network(wide, None, print))
+    rewritten = Proposer(wide).fold().policy
     winograd.use_winograd(rewritten)
     assert [isinstance(stage, winograd.Stage) for stage in rewritten.backbone.stages] == [True, False]
 
 
-def test_a_second_start_exports_nothing_and_another_checkpoint_gets_its_own_model(monkeypatch):
-    checkpoint = Checkpoint.load("sim")
-    cpu.CpuInference(checkpoint)
-    with monkeypatch.context() as patch:
-        patch.setattr(cpu, "trace", None)
-        assert_as_eager(Checkpoint.load("sim"))
+def test_bfloat16_is_taken_only_for_weights_that_it_moves_little(wide, monkeypatch):
+    monkeypatch.setattr(cpu, "cpu_has", lambda _: True)
+    network = cpu.cpu_network(wide, None, print)
+    assert isinstance(network, bfloat16.Bfloat16Inference)
+    assert_as_eager(wide, network, tolerance=0.05)
 
-    assert_as_eager(replace(checkpoint, heads=HEADS[:1]))
-    assert_as_eager(replace(checkpoint, reward_weights=RewardWeights(imitation=3.0)))
-    checkpoint.policy.anchors += 1
+    wide.policy.offset_scale *= 300
+    network = cpu.cpu_network(wide, None, print)
+    assert "bfloat16 would be faster, but moves" in str(network)
+    assert_as_eager(wide, network, tolerance=0.01)
+
+
+def test_one_export_serves_all_weights_of_a_shape_and_a_reward(untrained_weights):
+    checkpoint, said = Checkpoint.load(untrained_weights), []
     assert_as_eager(checkpoint)
+    with torch.no_grad():
+        for tensor in checkpoint.policy.state_dict().values():
+            tensor += (0.05 * torch.rand(tensor.shape)).to(tensor.dtype)
+    assert_as_eager(checkpoint, cpu.CpuInference(checkpoint, None, said.append), tolerance=1e-3)
+    assert not said
+    assert_as_eager(replace(checkpoint, heads=HEADS[:1], reward_weights=RewardWeights(imitation=3.0)), tolerance=1e-3)
 
 
 @pytest.mark.parametrize("damage", [lambda data: data[:-30], lambda data: data.replace(b"weights", b"weighty")])
@@ -83,7 +98,7 @@ def test_a_cache_that_cannot_be_written_is_done_without(cache):
 def test_the_cache_is_bounded_and_deletes_only_its_own(cache):
     cache.mkdir()
     (cache / "holiday.zip").touch()
-    for key in "abcdefg":
-        cached(key, lambda: b"model")
+    for key in range(KEPT + 3):
+        cached(str(key), lambda: b"model")
     assert len(list(cache.iterdir())) == KEPT + 1
     assert (cache / "holiday.zip").exists()

@@ -29,16 +29,16 @@ def half_precision_on_the_cpu(checkpoint):
 
 
 def cuda_from_a_strip_on_the_device(checkpoint):
-    infer = Planner(checkpoint, "cuda").infer
+    infer = Planner(checkpoint, "cuda").inference.network
     return lambda strip, status: infer(torch.tensor(strip, device="cuda"), status)
 
 
 @pytest.mark.parametrize(
     "path",
     [
-        pytest.param(lambda checkpoint: Planner(checkpoint, "cpu").infer, id="cpu"),
+        pytest.param(lambda checkpoint: Planner(checkpoint, "cpu").inference.network, id="cpu"),
         half_precision_on_the_cpu,
-        pytest.param(lambda checkpoint: Planner(checkpoint, "cuda").infer, id="cuda", marks=pytest.mark.cuda),
+        pytest.param(lambda weights: Planner(weights, "cuda").inference.network, id="cuda", marks=pytest.mark.cuda),
         pytest.param(cuda_from_a_strip_on_the_device, marks=pytest.mark.cuda),
     ],
 )
@@ -100,6 +100,6 @@ def test_without_triton_it_is_a_plain_graph_and_says_so(untrained_weights, monke
     checkpoint, said = Checkpoint.load(untrained_weights), []
     monkeypatch.setattr(graph, "find_spec", lambda name: None)
     inputs = np.full((96, 384, 3), 90, np.uint8), np.ones(8, np.float32)
-    poses = Planner(checkpoint, "cuda", say=said.append).infer(*inputs)[0]
-    np.testing.assert_allclose(poses, Planner(checkpoint, "cpu").infer(*inputs)[0], atol=0.05)
+    poses = Planner(checkpoint, "cuda", say=said.append).inference.network(*inputs)[0]
+    np.testing.assert_allclose(poses, Planner(checkpoint, "cpu").inference.network(*inputs)[0], atol=0.05)
     assert "plain CUDA graph" in said[0]

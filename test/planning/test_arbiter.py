@@ -97,14 +97,14 @@ def test_weights_without_safety_scores_change_no_lane(monkeypatch):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_no_decisions_make_the_plan_unsafe_or_faster_than_a_candidate(drive, seed):
-    random, infer = np.random.default_rng(seed), drive.planner.infer
+    random, infer = np.random.default_rng(seed), drive.planner.inference.network
 
     def noisy(*inputs):
         poses, scores, rewards = infer(*inputs)
         scores[:, 1:3] = random.uniform(0.2, 1, (len(scores), 2)) ** 0.5
         return poses, scores, rewards + 0.3 * np.log(scores[:, 1] * scores[:, 2])
 
-    drive.planner.infer = noisy
+    drive.planner.inference.network = noisy
     for _ in range(8):
         path, speed = random.choice(list(PathState.__members__)), random.choice(list(SpeedState.__members__))
         drive.go(random.choice([0.5, 1.5, 2]), path, speed)
@@ -161,14 +161,14 @@ def test_a_policy_that_balks_is_urged_on_only_in_a_borrowed_lane_that_it_scores_
     assert drive.car.speed > 2
     drive.go(3, "LEFT_BORROW", "KEEP")
     assert drive.car.speed == 0
-    infer = drive.planner.infer
+    infer = drive.planner.inference.network
 
     def obstructed(*inputs):
         poses, scores, rewards = infer(*inputs)
         scores[poses[:, -1, 0] > 2, 4] = 0.5
         return poses, scores, rewards
 
-    drive.planner.infer = obstructed
+    drive.planner.inference.network = obstructed
     assert drive.go(2, "LEFT_BORROW").outcome == Outcome.VETOED and drive.car.speed == 0
 
 

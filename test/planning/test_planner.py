@@ -33,7 +33,7 @@ def offer(real_planner, monkeypatch):
 
     def with_candidates(poses, rewards):
         outputs = np.stack(poses), np.full((len(poses), 6), 0.5), np.array(rewards)
-        monkeypatch.setattr(real_planner, "infer", lambda strip, status: outputs)
+        monkeypatch.setattr(real_planner.inference, "network", lambda strip, status: outputs)
         return real_planner
 
     real_planner.reset()

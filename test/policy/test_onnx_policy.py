@@ -22,8 +22,9 @@ from emplan_ros.inference.onnx_model import CPU, CUDA, TENSORRT, choose_provider
 from emplan_ros.planning.planner import Planner
 from emplan_ros.policy.checkpoint import Checkpoint, TrainingRun
 from emplan_ros.policy.fitness import Fitness, HeldOutError
-from emplan_ros.policy.onnx import to_onnx, trace
+from emplan_ros.policy.onnx import to_onnx
 from emplan_ros.policy.onnx_policy import load_weights
+from emplan_ros.policy.onnx_trace import trace
 from test.logs.bags.drives import drive, straight, write_bag
 from test.sensors.messages import tiles
 from test.sim.short_drive import write_map
@@ -45,7 +46,7 @@ class Wrapped(nn.Module):
 @pytest.fixture
 def model(tmp_path):
     def write(function, outputs, inputs=SMALL):
-        (path := tmp_path / "policy.onnx").write_bytes(trace(Wrapped(function), inputs, outputs))
+        (path := tmp_path / "policy.onnx").write_bytes(trace(Wrapped(function), inputs, outputs).SerializeToString())
         return path
 
     return write
@@ -221,7 +222,7 @@ def test_providers_are_taken_fastest_first_and_none_is_dropped_in_silence(model,
     assert (tensorrt[0], tensorrt[1]["trt_engine_cache_enable"], cuda) == (TENSORRT, True, (CUDA, {"device_id": 1}))
     real = onnxruntime.InferenceSession  # which goes on without a provider whose libraries are missing
     monkeypatch.setattr(onnx_model.onnxruntime, "InferenceSession", lambda path, options, _: real(path, options, [CPU]))
-    assert "did not start" in str(Planner(policy, say=said.append).infer) and "did not start" in said[-1]
+    assert "did not start" in str(Planner(policy, say=said.append).inference) and "did not start" in said[-1]
     with pytest.raises(InputError, match="did not start"):
         Planner(policy, "cuda")
 
