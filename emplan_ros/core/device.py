@@ -40,7 +40,7 @@ def describe_device(device: torch.device) -> str:
     if device.type == "cuda":
         return f"{device} ({torch.cuda.get_device_name(device)})"
     if torch.cuda.is_available():
-        return "cpu, as asked; `auto` would take the GPU"
+        return "cpu, though torch sees a GPU"
     return f"cpu. {why}" if (why := why_no_gpu()) else "cpu; there is no NVIDIA GPU with a driver"
 
 

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from emplan_ros.core.geometry import Array
-from emplan_ros.inference.graph import CapturedModel, first_line
+from emplan_ros.inference.graph import CapturedModel, first_line, tuning
 from emplan_ros.inference.half import HalfSegmenter
 from emplan_ros.policy.backbone import ConvUnit
 from emplan_ros.policy.checkpoint import Checkpoint
@@ -89,7 +89,7 @@ class CudaInference:
     """With `fused` off, this is what stock `torch.compile` gives in a graph, which the benchmark compares with."""
 
     def __init__(self, checkpoint: Checkpoint, device: torch.device, say: Callable[[str], None], fused: bool = True):
-        with torch.cuda.device(device), torch.no_grad():
+        with tuning(device):  # cuDNN keeps its first choice of a kernel for a shape, whether it was timed or not
             model = fused_if_it_works(checkpoint, device, say) if fused else HalfProposer(checkpoint, fused).to(device)
         self.captured = CapturedModel(model, model.proposer.example(), say)
         self._fused = any(isinstance(module, FusedUnit) for module in model.modules())

@@ -1,6 +1,7 @@
 """A model as one CUDA graph, compiled where Triton allows it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from importlib.util import find_spec
 
 import torch
@@ -17,7 +18,7 @@ class CapturedModel:
         self._model, self._inputs, self._device = model, examples, examples[0].device
         self._host_inputs = [torch.empty_like(example[0], device="cpu").pin_memory() for example in examples]
         self._graph = torch.cuda.CUDAGraph()
-        with torch.cuda.device(self._device), torch.no_grad(), torch.backends.cudnn.flags(enabled=True, benchmark=True):
+        with tuning(self._device):
             self._run = self._compiled(say)
             for _ in range(3):  # cuDNN and Triton choose their kernels here, which a capture does not allow
                 output = self._run(*examples)
@@ -49,6 +50,13 @@ class CapturedModel:
         self.compiler = f"{cause}, so the network runs as a plain CUDA graph"
         say(f"{self.compiler}.")
         return self._model
+
+
+@contextmanager
+def tuning(device: torch.device) -> Iterator[None]:
+    """cuDNN times its kernels for each new shape in this block, and takes the fastest."""
+    with torch.cuda.device(device), torch.no_grad(), torch.backends.cudnn.flags(enabled=True, benchmark=True):
+        yield
 
 
 def first_line(error: Exception) -> str:

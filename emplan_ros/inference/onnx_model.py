@@ -10,7 +10,7 @@ import numpy as np
 import onnxruntime
 import torch
 
-from emplan_ros.core.device import choose_device
+from emplan_ros.core.device import choose_device, why_no_gpu
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.geometry import Array
 from emplan_ros.core.pace import TOWN_SPEED
@@ -50,6 +50,9 @@ class OnnxInference:
             raise InputError(f"{self._passed_over}. Check its CUDA and cuDNN libraries, or use the device cpu.")
         if self._passed_over:
             say(f"{self._passed_over}, so {self.provider} runs the policy. Check its libraries.")
+        elif device == "auto" and not self.on_gpu and (torch.cuda.is_available() or why_no_gpu()):
+            self._passed_over = "the GPU is idle, as this ONNX Runtime has no CUDA: install onnxruntime-gpu instead"
+            say(f"{self.provider} runs the policy; {self._passed_over}.")
         # For decoding and scoring. ONNX Runtime may have a GPU that torch has not.
         self.device = choose_device(device if self.on_gpu and torch.cuda.is_available() else "cpu")
 

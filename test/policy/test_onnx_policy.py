@@ -216,6 +216,9 @@ def test_providers_are_taken_fastest_first_and_none_is_dropped_in_silence(model,
     monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [CPU])
     with pytest.raises(InputError, match="onnxruntime-gpu"):
         choose_providers("cuda", policy)
+    with monkeypatch.context() as patch:
+        patch.setattr(torch.cuda, "is_available", lambda: True)
+        assert "the GPU is idle" in str(Planner(policy, say=said.append).inference) and "onnxruntime-gpu" in said[-1]
     monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [TENSORRT, CUDA, "AzureExecutionProvider", CPU])
     assert choose_providers("cpu", policy) == [(CPU, {})]
     tensorrt, cuda, _ = choose_providers("cuda:1", policy)

@@ -19,9 +19,11 @@ def in_background(open_writer: Callable[[], Writer], own_process: bool) -> Itera
     """Like `with open_writer() as write`, but each call returns at once, unless the writer has fallen behind.
 
     A thread starts sooner. A process does not hold up a planner that is fast enough to be bound by the interpreter.
+    A worker among many takes a thread all the same: the others keep the GPU busy, and joblib's cannot start processes.
     """
     executor: Executor = ThreadPoolExecutor(1)
-    if own_process:  # Ctrl-C reaches it too, and it must live to close its file.
+    if own_process and not multiprocessing.parent_process():
+        # Ctrl-C reaches it too, and it must live to close its file.
         spawn = multiprocessing.get_context("spawn")
         executor = ProcessPoolExecutor(1, spawn, signal.signal, (signal.SIGINT, signal.SIG_IGN))
     with executor:

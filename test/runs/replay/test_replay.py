@@ -4,12 +4,14 @@ from dataclasses import replace
 from functools import partial
 
 import av
+import joblib
 import numpy as np
 import pytest
 from mcap.reader import make_reader
 
 from emplan_ros.core.observation import Command
 from emplan_ros.core.plan import PLAN_TIMES, WAYPOINT_TIMES
+from emplan_ros.core.tables import table_writer
 from emplan_ros.dataset import Dataset
 from emplan_ros.logs.bags.reader import Bag
 from emplan_ros.messages.basic import to_header, to_path
@@ -264,6 +266,15 @@ def test_a_background_writer_writes_all_or_nothing(tmp_path, network, untrained_
     ):
         write(None, 0, None, b"", [])
     assert {path.name for path in (tmp_path / "out").iterdir()} == {"whole.csv", "whole.mcap"}
+
+
+def test_the_workers_of_a_folder_can_write_as_they_would_beside_a_gpu(tmp_path):
+    def work(path):
+        with in_background(partial(table_writer, path, ["a"]), own_process=True) as write:
+            write([[1]])
+
+    joblib.Parallel(2)([joblib.delayed(work)(tmp_path / "a.csv")])
+    assert rows(tmp_path / "a.csv") == [{"a": "1"}]
 
 
 @pytest.mark.cuda
