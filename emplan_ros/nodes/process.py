@@ -55,9 +55,9 @@ def run(make_node: Callable[[], Node]) -> None:
         sys.exit(2)
     finally:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # After the terminal's Ctrl-C, `ros2 launch` sends another.
-        if node is not None:
+        if node is not None:  # Kilted's shutdown would also destroy a node whose start failed, with tracebacks.
             node.destroy_node()
-        rclpy.try_shutdown()
+            rclpy.try_shutdown()
 
 
 class _RosLog(logging.Handler):
