@@ -61,14 +61,21 @@ def project(line: Array, points: Array) -> tuple[Array, Array]:
 
     The line has two vertices or more, which may repeat. A tie goes to the earliest.
     """
-    steps = np.diff(line[:, :2], axis=0)
-    squared = (steps**2).sum(-1)
-    offsets = points[..., None, :2] - line[:-1, :2]
-    fraction = np.clip((offsets * steps).sum(-1) / np.where(squared > 0, squared, 1), 0, 1)
-    distances = np.linalg.norm(offsets - fraction[..., None] * steps, axis=-1)
-    nearest = distances.argmin(-1)[..., None]
-    along = arc_lengths(line)[:-1] + fraction * np.sqrt(squared)
-    return np.take_along_axis(along, nearest, -1)[..., 0], distances.min(-1)
+    # Only ufuncs: for one point, NumPy's helpers take several times as long as the arithmetic.
+    steps, offsets = line[1:, :2] - line[:-1, :2], points[..., None, :2] - line[:-1, :2]
+    squared = _dot(steps, steps)
+    fraction = np.minimum(np.maximum(_dot(offsets, steps) / (squared + (squared == 0)), 0), 1)
+    misses = offsets - fraction[..., None] * steps
+    distances = np.sqrt(_dot(misses, misses))
+    nearest = distances.argmin(-1)
+    at = (*np.indices(nearest.shape, sparse=True), nearest) if nearest.ndim else nearest
+    return (arc_lengths(line)[:-1] + fraction * np.sqrt(squared))[at], distances[at]
+
+
+def as_complex(points: Array) -> Array:
+    """[..., 2 or more] points as x + iy."""
+    numbers: Array = np.ascontiguousarray(points[..., :2], np.float64).view(np.complex128)[..., 0]
+    return numbers
 
 
 def rejoin(offset: float, slope: float, length: float, along: Array) -> tuple[Array, Array]:
@@ -83,6 +90,11 @@ def box_corners(poses: Array, sizes: Array) -> Array:
     signs = np.array([[1, 1], [-1, 1], [-1, -1], [1, -1]]) / 2
     corners: Array = rotate(signs * sizes[..., None, :], poses[..., None, 2]) + poses[..., None, :2]
     return corners
+
+
+def _dot(first: Array, second: Array) -> Array:
+    products: Array = first * second
+    return products[..., 0] + products[..., 1]
 
 
 def _side_by_side(columns: list[Any]) -> Array:

@@ -21,6 +21,9 @@ class Command(IntEnum):
     UNKNOWN = 3
 
 
+_ONE_HOT = np.eye(len(Command))
+
+
 @dataclass(frozen=True)
 class EgoState:
     """The centre of the rear axle. The ego frame has its origin there, x forward and y left."""
@@ -51,4 +54,4 @@ class Observation:
 
 def status_vector(command: Command, velocity: Array, acceleration: Array) -> Array:
     """The policy's float32 [8] input: one-hot command, velocity, acceleration."""
-    return np.concatenate([np.eye(len(Command))[command], velocity, acceleration]).astype(np.float32)
+    return np.concatenate([_ONE_HOT[command], velocity, acceleration], dtype=np.float32)

@@ -1,10 +1,11 @@
 """The timing of a path: its speeds, and slowing it down without leaving it."""
 
 import math
+from itertools import pairwise
 
 import numpy as np
 
-from emplan_ros.core.geometry import Array, arc_lengths, interpolate, rotate
+from emplan_ros.core.geometry import Array, arc_lengths, interpolate, rotate, unwrap
 from emplan_ros.core.plan import PLAN_TIMES
 
 COMFORTABLE_BRAKING = 1.5  # m/s²
@@ -15,16 +16,14 @@ TOWN_SPEED, MAX_CRUISE_SPEED = 40 / 3.6, 25.0  # m/s: the default for weights th
 
 def steps_along(poses: Array) -> Array:
     """[N - 1, 2] moves between [N, 3] poses: forward and to the left of each move's mean heading."""
-    headings = np.unwrap(poses[:, 2])
-    return rotate(np.diff(poses[:, :2], axis=0), -(headings[1:] + headings[:-1]) / 2)
+    headings = unwrap(poses[:, 2])
+    return rotate(poses[1:, :2] - poses[:-1, :2], -(headings[1:] + headings[:-1]) / 2)
 
 
 def speeds_along(poses: Array, start_speed: float) -> Array:
     """[9] speeds of [9, 3] poses at PLAN_TIMES, along their headings."""
-    forward = steps_along(poses)[:, 0]
-    speeds: Array = np.gradient(np.concatenate([[0], np.cumsum(forward)]), PLAN_TIMES)
-    speeds[0] = start_speed
-    return speeds
+    means = (steps_along(poses)[:, 0] / PLAN_TIMES[1]).tolist()
+    return np.array([start_speed, *((before + after) / 2 for before, after in pairwise(means)), means[-1]])
 
 
 def slow_down(
@@ -36,8 +35,8 @@ def slow_down(
 ) -> Array:
     """The same path, never faster than it was, braking to keep a limit and to stand still after `stop_after` metres."""
     arcs = arc_lengths(poses)
-    speeds = np.diff(arcs) / np.diff(PLAN_TIMES)
-    if speeds.max() <= speed_limit and speeds.max() ** 2 <= 2 * COMFORTABLE_BRAKING * (stop_after - arcs[-1]):
+    speeds = (arcs[1:] - arcs[:-1]) / PLAN_TIMES[1]
+    if (fastest := speeds.max()) <= speed_limit and fastest**2 <= 2 * COMFORTABLE_BRAKING * (stop_after - arcs[-1]):
         return poses
     dt, covered = PLAN_TIMES[1] / _STEPS, [0.0]
     for step, planned in enumerate(np.repeat(speeds, _STEPS)):

@@ -26,7 +26,7 @@ class Candidates:
 
     def path(self, index: int) -> Array:
         """[9, 3] poses of one, at PLAN_TIMES."""
-        return np.vstack([np.zeros(3), self.poses[index]])
+        return np.concatenate([np.zeros((1, 3)), self.poses[index]])
 
     def without(self, vetoed: Array) -> "Candidates":
         """The same, but that those of an [N] mask are never chosen."""
@@ -35,8 +35,8 @@ class Candidates:
     @property
     def safety(self) -> Array:
         """[N] NC x DAC, of those that were trained; -1 for a vetoed candidate."""
-        predicted = np.nanprod(self.scores[:, [HEADS.index("nc"), HEADS.index("dac")]], axis=1)
-        return np.where(self.rewards == -np.inf, -1, predicted)
+        nc, dac = (np.fmin(self.scores[:, HEADS.index(head)], 1) for head in ("nc", "dac"))  # NaN counts as 1
+        return np.where(self.rewards == -np.inf, -1, nc * dac)
 
 
 NO_CANDIDATES = Candidates(np.empty((0, WAYPOINTS, 3)), np.empty((0, len(HEADS))), np.empty(0))

@@ -41,7 +41,7 @@ class CheckpointInference:
     segment: Segment | None
 
     def __post_init__(self) -> None:
-        self._trained = np.isin(HEADS, self.heads)
+        self._untrained = np.array([0 if head in self.heads else np.nan for head in HEADS], np.float32)
 
     def __str__(self) -> str:
         return f"{self.network}; the segmenter: {self.segment}" if self.segment else str(self.network)
@@ -61,7 +61,7 @@ class CheckpointInference:
             picture = np.dstack([classes, np.zeros_like(classes) if earlier is None else earlier])
             status = np.append(status, np.float32(set_speed))
         poses, scores, rewards = self.network(picture, status)
-        return Candidates(poses, np.where(self._trained, scores, np.nan), rewards, classes)
+        return Candidates(poses, scores + self._untrained, rewards, classes)
 
 
 def on_host(strip: Strip) -> Array:

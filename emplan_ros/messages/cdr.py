@@ -3,6 +3,7 @@
 import math
 import struct
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -35,7 +36,7 @@ def plan_cdr(plan: Plan) -> bytes:
     cdr, ego, best = _Cdr(), plan.ego, best_candidates(plan, BEST_FEW)
     cdr.header(plan.stamp_ns, ego.frame_id)
     cdr.put(4, "I", len(plan.poses))
-    for time_ns, pose, speed in zip(_TIMES_NS, _spatial(plan.poses, ego.z).tolist(), plan.speeds.tolist(), strict=True):
+    for time_ns, pose, speed in zip(_TIMES_NS, _spatial(plan.poses, ego.z), plan.speeds.tolist(), strict=True):
         cdr.put(4, "iI", *divmod(time_ns, SECOND))
         cdr.put(8, "8d", *pose, speed)
     cdr.text(plan.stop)
@@ -46,10 +47,9 @@ def plan_cdr(plan: Plan) -> bytes:
     cdr.put(1, "B", plan.command)
     scores, rewards = plan.candidates.scores[best].tolist(), plan.candidates.rewards[best].tolist()
     cdr.put(4, "6fI", *(scores[0] if best else [np.nan] * len(HEADS)), len(best))
-    paths = _spatial(to_world(ego.pose, plan.candidates.poses[best]), ego.z)
-    for path, own_scores, reward in zip(paths, scores, rewards, strict=True):
+    for path, own_scores, reward in zip(to_world(ego.pose, plan.candidates.poses[best]), scores, rewards, strict=True):
         cdr.put(4, "I", WAYPOINTS)
-        cdr.put(8, f"{path.nbytes}s7f", path.tobytes(), *own_scores, reward)
+        cdr.put(8, f"{7 * WAYPOINTS}d7f", *chain(*_spatial(path, ego.z)), *own_scores, reward)
     return _LITTLE_ENDIAN + cdr
 
 
@@ -58,7 +58,7 @@ def plan_path_cdr(plan: Plan, poses: Array | None = None) -> bytes:
     cdr, frame_id, poses = _Cdr(), plan.ego.frame_id, plan.poses if poses is None else poses
     cdr.header(plan.stamp_ns, frame_id)
     cdr.put(4, "I", len(poses))
-    for time_ns, pose in zip(_TIMES_NS, _spatial(poses, plan.ego.z).tolist(), strict=False):
+    for time_ns, pose in zip(_TIMES_NS, _spatial(poses, plan.ego.z), strict=False):
         cdr.header(plan.stamp_ns + time_ns, frame_id)
         cdr.put(8, "7d", *pose)
     return _LITTLE_ENDIAN + cdr
@@ -84,8 +84,6 @@ def markers_cdr(plan: Plan, shapes: Sequence[Shape]) -> bytes:
     return _LITTLE_ENDIAN + cdr
 
 
-def _spatial(poses: Array, z: float) -> Array:
-    """[..., 7] positions and quaternions of [..., 3] planar poses."""
-    spatial, half = np.zeros((*poses.shape[:-1], 7), "<f8"), poses[..., 2] / 2
-    spatial[..., :2], spatial[..., 2], spatial[..., 5], spatial[..., 6] = poses[..., :2], z, np.sin(half), np.cos(half)
-    return spatial
+def _spatial(poses: Array, z: float) -> list[tuple[float, ...]]:
+    """The positions and quaternions of [N, 3] planar poses."""
+    return [(x, y, z, 0.0, 0.0, math.sin(heading / 2), math.cos(heading / 2)) for x, y, heading in poses.tolist()]

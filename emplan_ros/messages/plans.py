@@ -17,7 +17,7 @@ BEST_FEW = 4
 
 def best_candidates(plan: Plan, count: int) -> list[int]:
     """The index of the chosen candidate, then those of the next best."""
-    ranked = np.argsort(-plan.candidates.rewards, kind="stable")[:count].tolist()
+    ranked = (-plan.candidates.rewards).argsort(kind="stable")[:count].tolist()
     return [plan.chosen, *(index for index in ranked if index != plan.chosen)][: len(ranked)]
 
 

@@ -1,5 +1,6 @@
 """An observation in, a plan out: what the node, `emplan replay` and `emplan drive` all call."""
 
+import cmath
 import math
 import sys
 from collections.abc import Callable
@@ -10,7 +11,7 @@ import torch
 
 from emplan_ros.core.device import choose_device
 from emplan_ros.core.errors import InputError
-from emplan_ros.core.geometry import Array, interpolate, to_local, to_world
+from emplan_ros.core.geometry import Array, as_complex, to_world
 from emplan_ros.core.observation import Observation
 from emplan_ros.core.pace import MAX_CRUISE_SPEED, TOWN_SPEED, slow_down, speeds_along
 from emplan_ros.core.plan import PLAN_TIMES, WAYPOINT_TIMES, Candidates, Plan
@@ -107,7 +108,8 @@ class Planner:
         rewards = candidates.rewards if among is None else np.where(among, candidates.rewards, -np.inf)
         if wanted is not None and (wanted := wanted & _near_best(rewards)).any():
             rewards = np.where(wanted, rewards, -np.inf)
-        return select(replace(candidates, rewards=rewards), observation, self._previous)
+        allowed = candidates if rewards is candidates.rewards else replace(candidates, rewards=rewards)
+        return select(allowed, observation, self._previous)
 
     def adopt(
         self,
@@ -130,13 +132,13 @@ class Planner:
 
 def select(candidates: Candidates, observation: Observation, previous: Plan | None) -> int:
     """The highest reward. Of near-equal ones, that which is closest to the previous plan, so plans do not flicker."""
-    near = np.flatnonzero(_near_best(candidates.rewards))
+    (near,) = _near_best(candidates.rewards).nonzero()
     age = (observation.stamp_ns - previous.stamp_ns) * 1e-9 if previous else math.inf
     if previous is None or len(near) == 1 or not 0 < age <= MEMORY_S:
         return int(candidates.rewards.argmax())
-    shared = WAYPOINT_TIMES + age <= PLAN_TIMES[-1]
-    before = to_local(observation.ego.pose, interpolate(WAYPOINT_TIMES[shared] + age, PLAN_TIMES, previous.poses))
-    jumps = np.linalg.norm(candidates.poses[near][:, shared, :2] - before[:, :2], axis=-1).mean(-1)
+    times, (x, y, heading) = WAYPOINT_TIMES + age, observation.ego.pose.tolist()
+    before = np.interp(times[times <= PLAN_TIMES[-1]], PLAN_TIMES, as_complex(previous.poses) - complex(x, y))
+    jumps = np.abs(as_complex(candidates.poses[near, : len(before)]) - before * cmath.rect(1, -heading)).sum(-1)
     return int(near[jumps.argmin()])
 
 

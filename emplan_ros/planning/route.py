@@ -97,7 +97,7 @@ class Route:
         return float(min(first, MAX_ROOM_M, self.length - place))
 
     def _project(self, pose: Array, near: float) -> tuple[float, float]:
-        first, last = np.searchsorted(self._arcs, [near - SEARCH_BEHIND_M, near + SEARCH_AHEAD_M])
+        first, last = self._arcs.searchsorted([near - SEARCH_BEHIND_M, near + SEARCH_AHEAD_M])
         along, distance = project(self.points[first : last + 1], pose)
         return float(self._arcs[first] + along), float(distance)
 

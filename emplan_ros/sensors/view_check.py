@@ -115,7 +115,7 @@ class ViewCheck:
     def _sampled(self, image: Pixels) -> Array:
         if not isinstance(image, np.ndarray):  # Few pixels leave the GPU.
             image = image[:: self._strides[0], :: self._strides[1]].numpy(force=True)
-        return cv2.resize(image, _GRID, interpolation=cv2.INTER_NEAREST)
+        return image if image.shape[1::-1] == _GRID else cv2.resize(image, _GRID, interpolation=cv2.INTER_NEAREST)
 
 
 def _cells(grid: Array) -> Array:
