@@ -1,15 +1,17 @@
 #!/bin/sh
-# Train weights like the bundled `--behavior sim`: about two hours on one CPU core, and 6 GB. Run it again to resume.
+# Remake the bundled `--behavior sim`, on one CPU core. Run it again to resume.
+# Usage: train_behavior.sh MAPS [OUTPUT], where MAPS is the folder of training maps that docs/simulation.md lists.
 set -eu
-mkdir -p "${1:-out/behavior}"
-cd "${1:-out/behavior}"
+maps=$(realpath "${1:?Give the folder of training maps that docs/simulation.md lists.}")
+mkdir -p "${2:-out/behavior}"
+cd "${2:-out/behavior}"
 export OMP_NUM_THREADS=1
+record() { emplan prepare sim --behavior --workers "${WORKERS:-1}" "$@"; }
 
-emplan prepare sim --behavior --split val --samples 1500 -o val
-emplan prepare sim --behavior --seed 1 --samples 30800 -o train
-set -- train val --recipe small machine.cache=features
-emplan train "$@" -o first
-emplan train "$@" --weights first/weights.safetensors -o second seed=1 feature_noise=0.5 explained=0.12 \
-    tokenizer.learning_rate=5e-3 language.steps=600
+record --split val --samples 1600 -o val
+record --seed 1 --samples 9000 -o towns
+record --seed 2 --samples 4200 --map "$maps" -o cities
+record --seed 3 --samples 9000 -o more_towns
+emplan train towns cities more_towns val --recipe small machine.cache=features -o run
 
-echo "To bundle them: cp $PWD/second/weights.safetensors emplan_ros/behavior/sim.safetensors"
+echo "To bundle them: cp $PWD/run/weights.safetensors emplan_ros/behavior/sim.safetensors"

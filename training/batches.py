@@ -15,6 +15,7 @@ from emplan_ros.core.rig import Rig
 from emplan_ros.dataset import Dataset, Split
 from emplan_ros.policy.config import PolicyConfig
 from emplan_ros.scoring import Scene
+from emplan_ros.training.passes import MicroBatches
 
 AUGMENTATION_DRAWS = 13
 
@@ -87,26 +88,23 @@ class Samples:
         return Batch(*(torch.from_numpy(np.array(array)) for array in arrays)), scenes
 
 
-class Passes(torch.utils.data.Dataset[tuple[Batch, list[Scene | None]]]):
-    """One process's micro-batches, `per_step` of them to a step. Shuffled epochs follow each other without a gap."""
+class Passes(MicroBatches):
+    """Shuffled epochs follow each other without a gap."""
 
     def __init__(
         self, samples: Samples, config: PolicyConfig, seed: int, batch_size: int, micro_batch: int, processes: int
     ) -> None:
-        if batch_size < processes:
-            raise InputError(f"batch_size={batch_size} leaves some of the {processes} processes no sample. Raise it.")
-        self.samples, self.config, self.seed, self.batch_size = samples, config, seed, batch_size
-        self.processes, self.rank = processes, 0
-        self.per_step = min(math.ceil(batch_size / processes / micro_batch), batch_size // processes)
+        super().__init__(batch_size, micro_batch, processes)
+        self.samples, self.config, self.seed = samples, config, seed
         self._orders: dict[int, Array] = {}
 
-    def __getitem__(self, index: int) -> tuple[Batch, list[Scene | None]]:
-        step, part = divmod(index, self.per_step)
-        shares = np.array_split(np.arange(self.batch_size), self.per_step * self.processes)
-        share = shares[part * self.processes + self.rank]
+    def load(self, step: int, share: Array) -> tuple[Batch, list[Scene | None]]:
         shape = (self.batch_size, AUGMENTATION_DRAWS + self.config.anchors)
         draws = np.random.default_rng([self.seed, 1, step]).random(shape, np.float32)
         return self.samples.batch(self.indices(step)[share], self.config, draws[share])
+
+    def tokens(self, step: int) -> list[str]:
+        return self.samples.tokens(self.indices(step))
 
     def indices(self, step: int) -> Array:
         """The whole batch of a step, counted from 0."""

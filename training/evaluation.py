@@ -1,17 +1,15 @@
 """A checkpoint on a prepared dataset, in open loop."""
 
-import hashlib
 import shutil
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, cast, get_args
+from typing import cast, get_args
 
 import numpy as np
 
 from emplan_ros.core.errors import InputError
-from emplan_ros.core.files import atomic_path, read_json, write_summary
+from emplan_ros.core.files import read_json, write_summary
 from emplan_ros.core.folder import claim_folder
-from emplan_ros.core.progress import progress
 from emplan_ros.dataset import Dataset
 from emplan_ros.dataset.sample import NO_ROUTE, Split
 from emplan_ros.logs.navsim.submission import Team, write_submission
@@ -24,10 +22,9 @@ from emplan_ros.training.evaluated_policy import EvaluatedPolicy
 from emplan_ros.training.evaluation_measures import Measures, finish_epdms, measure
 from emplan_ros.training.evaluation_report import Evaluation
 from emplan_ros.training.fitness import Judged, made_for_training, seen_in_training, tested_fitness
+from emplan_ros.training.resumable import UNFINISHED, in_batches
 
-BATCH = 16
 TESTED = "weights.safetensors"  # a copy that records what real, unseen drives have shown
-UNFINISHED = ".unfinished-evaluation"  # measured batches, from which an interrupted run goes on
 
 
 def evaluate(
@@ -190,15 +187,8 @@ def _measure_all(
     policy: EvaluatedPolicy, dataset: Dataset, baselines: list[str], metric: Metric | None, unfinished: Path
 ) -> Measures:
     manifest = dataset.manifest
-    identity = hashlib.sha256(manifest.to_json() + repr(dataset.tokens).encode())
-    identity.update(f"{policy.identity} {metric}".encode())
-    batches = []
-    for start in progress(range(0, len(dataset), BATCH), "Evaluating"):
-        path = unfinished / f"{identity.hexdigest()[:16]}-{start}.npz"
-        if not path.exists():
-            samples = [dataset[index] for index in range(start, min(start + BATCH, len(dataset)))]
-            with atomic_path(path) as partial:
-                np.savez(partial, **cast(Any, measure(policy, samples, baselines, manifest.vehicle, metric)))
-        with np.load(path) as saved:
-            batches.append(dict(saved))
-    return {key: np.concatenate([batch[key] for batch in batches]) for key in batches[0]}
+
+    def measure_rows(rows: range) -> Measures:
+        return measure(policy, [dataset[row] for row in rows], baselines, manifest.vehicle, metric)
+
+    return in_batches(measure_rows, len(dataset), unfinished, f"{dataset.digest()} {policy.identity} {metric}")

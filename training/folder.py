@@ -24,6 +24,7 @@ class RunFolder:
         self.latest = path / "latest.safetensors"
         self.state = path / "resume.safetensors"
         self.phases = path / "phases"  # of a behaviour model's run, each like a run
+        self.curves = path / "tensorboard"
         self.summary = path / "summary.json"
 
     @property

@@ -1,19 +1,24 @@
 """What depends on the hardware, and on who started the processes."""
 
 import ctypes
+import logging
 import os
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import joblib
 import torch
+from lightning.fabric import Fabric
 from lightning.fabric.plugins.environments.cluster_environment import ClusterEnvironment
 from lightning.fabric.plugins.environments.lightning import LightningEnvironment
 from lightning.fabric.plugins.environments.slurm import SLURMEnvironment
 from lightning.fabric.plugins.environments.torchelastic import TorchElasticEnvironment
+from lightning.fabric.strategies.ddp import DDPStrategy
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils._triton import has_triton
 
@@ -59,6 +64,22 @@ class Hardware:
             max(workers, 0) if settings.workers is None else settings.workers,
         )
 
+    @cached_property
+    def fabric(self) -> Fabric:
+        """Asking for it starts the other processes, unless a launcher has."""
+        logging.getLogger("lightning.fabric").setLevel(logging.WARNING)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="lightning")  # advice on settings that a recipe does not have
+            fabric = Fabric(
+                accelerator=self.device.type,
+                devices=self.processes if self.device.index is None else [self.device.index],
+                num_nodes=self.hosts,
+                strategy=DDPStrategy(gradient_as_bucket_view=True) if self.hosts * self.processes > 1 else "auto",
+                plugins=[self.cluster],
+            )
+            fabric.launch()
+        return fabric
+
     @property
     def local_device(self) -> torch.device:
         """The one that Lightning gives this process."""
@@ -76,6 +97,7 @@ class Hardware:
             libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
             libc.mallopt(_M_TRIM_THRESHOLD, 1 << 30)
         torch.set_flush_denormal(True)
+        torch.backends.cudnn.benchmark = True
         # On a CPU, the backward pass of flash attention in bf16 takes as long as all the rest of a step.
         attention = sdpa_kernel(SDPBackend.MATH) if self.device.type == "cpu" and self.bf16 else nullcontext()
         try:

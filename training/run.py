@@ -3,13 +3,12 @@
 import copy
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import torch
-from lightning.pytorch.utilities import rank_zero_only
+from lightning.fabric.utilities import rank_zero_only
 
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.files import write_summary
@@ -23,13 +22,13 @@ from emplan_ros.training.batches import Passes, Samples
 from emplan_ros.training.calibration import tune_reward, unsafe_threshold
 from emplan_ros.training.fitness import Judged, tested_fitness, trained_fitness
 from emplan_ros.training.folder import RunFolder
-from emplan_ros.training.learner import Learner
+from emplan_ros.training.loop import fit
 from emplan_ros.training.machine import Hardware
-from emplan_ros.training.monitor import Monitor
 from emplan_ros.training.objective import KEEP, Objective, allowed_terms, keeps_its_scores
+from emplan_ros.training.passes import require_apart
+from emplan_ros.training.policy_task import PolicyTask
 from emplan_ros.training.recipe import Recipe
 from emplan_ros.training.start import starting_point
-from emplan_ros.training.trainer import fit
 from emplan_ros.training.validation import Outcomes, spread
 
 
@@ -45,11 +44,7 @@ def train(datasets: Sequence[Path], recipe: Recipe, output: Path, say: Callable[
             raise InputError(f"{unused} has no training sample with an expert's path. Prepare a training split.")
     v2 = recipe.labels.epdms
     samples, held_out = Samples(teaching, "train", v2), Samples(list(dict.fromkeys(datasets)), "val", v2)
-    trained_logs = {log for dataset in samples.datasets for log in dataset.logs}
-    if leaked := trained_logs & {log for dataset in held_out.datasets for log in dataset.logs}:
-        raise InputError(
-            f"Log {min(leaked)} is for training in one dataset and for validation in another. Split them alike."
-        )
+    require_apart(samples.datasets, held_out.datasets)
     start = starting_point(recipe, samples, say)
     terms, dropped = allowed_terms(recipe, start.policy.config, samples)
     if keeps := keeps_its_scores(start, samples):
@@ -81,24 +76,23 @@ def train(datasets: Sequence[Path], recipe: Recipe, output: Path, say: Callable[
         threshold = start.unsafe_threshold if keeps else None
         return Checkpoint(policy, samples.rig, objective.heads, trained_on, start.reward_weights, threshold, fitness)
 
-    learner = Learner(objective, passes, steps, folder, hardware.workers)
-    monitor = Monitor(learner, held_out, checkpoint, say)
+    task = PolicyTask(objective, passes, steps, folder, held_out, checkpoint)
     say(
         f"Training {', '.join(terms)} on {len(samples)} samples, for {steps} steps of {recipe.batch_size} ({hardware})."
     )
     if dropped:
         say(f"Not trained, since the data has no map or scene for them: {', '.join(dropped)}.")
-    if learner.first_step:
-        say(f"Resuming after step {learner.first_step}.")
+    if saved_step := folder.saved_step():
+        say(f"Resuming after step {saved_step}.")
     objective.bf16 = hardware.bf16
     if hardware.compile:
         objective.compile_parts()
-    with closing(monitor):
-        if not fit(learner, hardware, passes.per_step, say, [monitor]):
-            return
+    monitor = fit(task, hardware, say)
+    if not hardware.fabric.is_global_zero:
+        return
 
-    trained, findings = _calibrated(checkpoint(steps), monitor.outcomes, objective)
-    fitness = tested_fitness(trained, _judged(trained, held_out, monitor.outcomes))
+    trained, findings = _calibrated(checkpoint(steps), task.outcomes, objective)
+    fitness = tested_fitness(trained, _judged(trained, held_out, task.outcomes))
     replace(trained, fitness=fitness).save(folder.weights)
     findings["fitness"] = asdict(fitness)
     facts = {"steps": steps, "batch_size": recipe.batch_size, "samples": len(samples), "hardware": str(hardware)}

@@ -1,22 +1,24 @@
-# The behaviour model at a size that trains, and decides twice a second, on two CPU cores.
+# The behaviour model at a size that trains, and decides twice a second, on one CPU core.
 behavior:
-  encoder: google/siglip-base-patch16-224
-  encoder_layers: 1
-  view_size: null
+  encoder: null
   language_model: HuggingFaceTB/SmolLM2-135M-Instruct
-  language_layers: 12
+  language_layers: 8
   lora_rank: 16
-  components: 128
+  frames_read: 1
   queries: 1
   width: 64
   token_width: 192
   heads: 4
   layers: 1
-  fusion_layers: 2
+  fusion_layers: 3
+  view_tokens: false
+  lane_ranges: true
+  planner_speeds: true
   sparse_transformer: {pillar_m: 4.0, window: 4, width: 32, heads: 2, layers: 2}
-lidar: {steps: 200, batch_size: 32, learning_rate: 5e-3}
-tokenizer: {steps: 4000, batch_size: 64, learning_rate: 8e-3, weight_decay: 0.1}
-language: {steps: 400, batch_size: 32, learning_rate: 2.5e-3}
-feature_noise: 0.6
-explained: 0.2
+tokenizer: {steps: 3200, batch_size: 128, learning_rate: 8e-3, weight_decay: 0.1}
+language: {steps: 480, batch_size: 36, learning_rate: 2.5e-3}
+mirror: true
+balance: 0.3
+requests: 3
+explained: 0.08
 machine: {micro_batch: 64, cache_features: true}

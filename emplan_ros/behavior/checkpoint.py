@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from emplan_ros.behavior.config import BehaviorConfig
+from emplan_ros.behavior.reasons import Reason
 from emplan_ros.behavior.tokenizer import Tokenizer
 from emplan_ros.core.rig import Rig
 from emplan_ros.policy.checkpoint import TrainingRun
@@ -25,6 +26,7 @@ class BehaviorCheckpoint:
     system_message: str
     adapters: dict[str, Tensor] = field(default_factory=dict)  # LoRA, the projector and the states' tokens
     trained_on: tuple[TrainingRun, ...] = ()
+    reasons: tuple[Reason, ...] = ()  # without them, an explanation is free text
 
     @property
     def config(self) -> BehaviorConfig:
@@ -36,7 +38,7 @@ class BehaviorCheckpoint:
         parts = {"tokenizer": self.tokenizer.state_dict() | learnt}
         parts["language"] = {name: value.half() for name, value in self.adapters.items()}
         tensors = {f"{part}/{name}": value for part, values in parts.items() for name, value in values.items()}
-        BEHAVIOR.write(path, tensors, {name: getattr(self, name) for name in ("config", *_DESCRIBED)})
+        BEHAVIOR.write(path, tensors, {name: getattr(self, name) for name in ("config", "reasons", *_DESCRIBED)})
 
     @classmethod
     def load(cls, weights: str | Path) -> "BehaviorCheckpoint":
@@ -50,8 +52,10 @@ class BehaviorCheckpoint:
         try:
             config = msgspec.json.decode(metadata["config"], type=BehaviorConfig)
             described = {name: msgspec.json.decode(metadata[name], type=kind) for name, kind in _DESCRIBED.items()}
+            described["reasons"] = msgspec.json.decode(metadata.get("reasons", "[]"), type=tuple[Reason, ...])
+            sizes = tensors["tokenizer/whitening.mean"].shape if config.encoder else ()
             with torch.random.fork_rng(devices=[]):
-                tokenizer = Tokenizer(config, *tensors["tokenizer/whitening.mean"].shape).eval()
+                tokenizer = Tokenizer(config, *sizes).eval()
             tokenizer.load_state_dict(part("tokenizer/"))
         except (KeyError, msgspec.DecodeError, RuntimeError) as error:
             raise misfit(path, error) from error

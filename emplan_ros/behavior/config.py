@@ -13,7 +13,7 @@ Count = Annotated[int, Meta(ge=1)]
 @dataclass(frozen=True)
 class BehaviorConfig:
     # The base models: names on Hugging Face, or folders.
-    encoder: str = "laion/CLIP-ViT-g-14-laion2B-s12B-b42K"
+    encoder: str | None = "laion/CLIP-ViT-g-14-laion2B-s12B-b42K"  # without one, three convolutions are trained
     encoder_layers: Count | None = None  # how many of its first blocks are used; by default all
     view_size: tuple[Count, Count] | None = (448, 448)  # to which each view is resized for it
     language_model: str = "huggyllama/llama-7b"
@@ -22,6 +22,7 @@ class BehaviorConfig:
 
     components: Count = 1024  # principal components of the encoder's features that are kept
     views: tuple[Annotated[int, Meta(ge=0)], ...] | None = None  # which of the rig's panels are read; by default all
+    frames_read: Count | None = None  # how many of the newest frames are read; by default all
     temporal: bool = True  # false gives each frame tokens of its own
     queries: Count = 32  # tokens a view
     width: Count = 768
@@ -29,7 +30,10 @@ class BehaviorConfig:
     layers: Count = 6  # of the QFormer
     token_width: Count = 1024
     fusion_layers: Count = 2
-    lidar: bool = False
+    view_tokens: bool = True  # false gives the language model only the token that fuses all the others
+    lane_ranges: bool = False  # two sweeps of a LiDAR, as the nearest thing in each lane along the route
+    planner_speeds: bool = False  # those of the planner's top imitation candidate
+    lidar: bool = False  # one sweep, through the sparse transformer
     sparse_transformer: LidarConfig = field(default_factory=LidarConfig)
 
     # The dataset decides these.
@@ -41,3 +45,7 @@ class BehaviorConfig:
     def __post_init__(self) -> None:
         if self.width % self.heads:
             raise ValueError("width must be a multiple of heads")
+
+    @property
+    def needs_lidar(self) -> bool:
+        return self.lidar or self.lane_ranges

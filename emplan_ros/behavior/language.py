@@ -4,10 +4,12 @@ import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import peft
 import torch
 import transformers
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from emplan_ros.behavior.config import BehaviorConfig
 from emplan_ros.behavior.pretrained import first_layers, load
@@ -26,9 +28,8 @@ class LanguageModel(nn.Module):
         lora = peft.LoraConfig(r=config.lora_rank, lora_alpha=2 * config.lora_rank, target_modules="all-linear")
         self._adapted: list[Any] = [peft.get_peft_model(base, lora)]  # in a list, or its weights would count twice
         self.model: Any = base
-        renamed = (
-            "cache" in inspect.signature(base.get_decoder().forward).parameters
-        )  # since Python 3.10's last release
+        # transformers has renamed the argument since its last release for Python 3.10.
+        renamed = "cache" in inspect.signature(base.get_decoder().forward).parameters
         self._cache_name = "cache" if renamed else "past_key_values"
         width = base.get_input_embeddings().embedding_dim
         self.projector = nn.Sequential(nn.Linear(config.token_width, width), nn.GELU(), nn.Linear(width, width))
@@ -69,15 +70,21 @@ class LanguageModel(nn.Module):
         embedded: Tensor = table(torch.tensor(ids, dtype=torch.long, device=table.weight.device)).float()
         return embedded
 
-    def read(self, trunk: Tensor, branches: Sequence[Tensor] = (), cache: Any = None) -> list[Tensor]:
+    def read(
+        self, trunk: Tensor, branches: Sequence[Tensor] = (), cache: Any = None, parents: Sequence[int] = ()
+    ) -> list[Tensor]:
         """The last hidden states of [n, width] embeddings, and of each of their alternative continuations.
 
         It is one pass in which each branch sees the cache, the trunk and itself. So a batch shares its system
         message and needs no padding, and a decision gets the speed for each path along with the path.
+        `parents` gives, for each branch, the earlier one that it continues: counted from 1, as 0 is the trunk.
         """
         lengths, cached = [len(trunk), *map(len, branches)], cache.get_seq_length() if cache is not None else 0
         owners = torch.arange(len(lengths)).repeat_interleave(torch.tensor(lengths))
-        sees = ((owners == owners[:, None]) | (owners == 0)).tril()
+        lineage = np.eye(len(lengths), dtype=bool)
+        for part, parent in enumerate(parents or [0] * len(branches), 1):
+            lineage[part] |= lineage[parent]
+        sees = torch.from_numpy(lineage)[owners][:, owners].tril()
         sees = torch.cat([sees.new_ones(len(sees), cached), sees], 1).to(trunk.device)
         hidden = self.model.get_decoder()(
             inputs_embeds=torch.cat([trunk, *branches])[None].to(self.model.dtype),
@@ -88,6 +95,9 @@ class LanguageModel(nn.Module):
         ).last_hidden_state
         return list(hidden[0].float().split(lengths))
 
-    def word_logits(self, hidden: Tensor) -> Tensor:
-        logits: Tensor = self.model.get_output_embeddings()(hidden.to(self.model.dtype)).float()
-        return logits
+    def word_logits(self, hidden: Tensor, among: list[int] | None = None) -> Tensor:
+        """Of the whole vocabulary, or of these tokens."""
+        head, hidden = self.model.get_output_embeddings(), hidden.to(self.model.dtype)
+        if among is None:
+            return torch.as_tensor(head(hidden)).float()
+        return F.linear(hidden, head.weight[among], None if head.bias is None else head.bias[among]).float()

@@ -3,19 +3,21 @@
 import time
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from emplan_ros.behavior.cloud import thin
 from emplan_ros.behavior.prompt import check_instruction
 from emplan_ros.core.decision import Decision
 from emplan_ros.core.explanation import Explanation
 from emplan_ros.core.faults import Code, Fault, FaultError
-from emplan_ros.core.geometry import Array
-from emplan_ros.core.percept import Percept, percept_status
-from emplan_ros.core.stamps import SECOND
+from emplan_ros.core.geometry import Array, to_local, to_world
+from emplan_ros.core.percept import ROUTE_STATIONS_M, Percept, percept_status
+from emplan_ros.core.stamps import SECOND, stamp_ns
+from emplan_ros.core.verdict import Verdict
 from emplan_ros.planning.decisions.buffer import MAX_AGE_S
 from emplan_ros.planning.inputs import PlanningInputs
 from emplan_ros.planning.navigator import Bearing
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
 
 VIEW_NEEDED = 0.75  # of each view. To the model, a lane that no camera sees would look empty.
 PERIOD_TOLERANCE = 0.5  # the gap between two frames tells the model how fast the others move
+VERDICT_AGE_S = 0.6  # an older one no longer tells what the planner would do
 
 
 @dataclass
@@ -37,10 +40,16 @@ class Moment:
     frames: FrameSet
     bearing: Bearing
     observer: Observer
+    scan: Scan | None
+    road_z: float
 
     @cached_property
     def strip(self) -> Array:
         return np.asarray(self.observer.observe(self.frames, self.bearing.command).strip)
+
+    @cached_property
+    def cloud(self) -> Array | None:
+        return thin(self.scan.points(self.road_z)).astype(np.float32) if self.scan else None
 
 
 @dataclass
@@ -48,8 +57,9 @@ class DecisionJob:
     """All that one decision is made from. `BehaviorPipeline.run` fills in the second half."""
 
     moments: tuple[Moment, ...]  # oldest first
-    scan: Scan | None
     now_ns: int  # when the last set became complete
+    route: Array | None = None  # as in a `Percept`
+    verdict: Verdict | None = None  # on the planner's last plan, if that is fresh
 
     instruction: str = ""
     decision: Decision | None = None
@@ -78,9 +88,10 @@ class BehaviorPipeline(PlanningInputs[DecisionJob]):
         self._period_s = config.frame_period_s
         observer = Observer(self._rig, config.strip_size, cameras, calibration, max_rate_hz=1 / self._period_s)
         super().__init__(observer, raise_errors)
-        self.scanner = Scanner(self.observer) if config.lidar else None
+        self.scanner = Scanner(self.observer) if config.needs_lidar else None
         self.instruction = ""
         self._history = deque[Moment](maxlen=config.frames)
+        self._verdict: tuple[int, Verdict] | None = None  # the newest, with its plan's stamp
         self._decided: Decision | None = None  # what the advisor would explain
         self._no_job: Fault | None = _waiting("waiting for a complete set of frames")  # why the last set gave none
         self._no_decision: Fault | None = _waiting("making the first decision")  # why the last job gave none
@@ -88,6 +99,10 @@ class BehaviorPipeline(PlanningInputs[DecisionJob]):
     def instruct(self, text: str) -> None:
         """It holds until the next; an empty one withdraws it. One that raises `InputError` changes nothing."""
         self.instruction = check_instruction(text)
+
+    def hear(self, stamp_ns: int, verdict: Verdict) -> None:
+        """The planner's verdict with the plan of this stamp, which also tells what the planner alone would do."""
+        self._verdict = stamp_ns, verdict
 
     def step(self, topic: str, message: Any, now_ns: int) -> Decision | None:
         job = self.add(topic, message, now_ns)
@@ -130,26 +145,43 @@ class BehaviorPipeline(PlanningInputs[DecisionJob]):
         gap_s = (frames.stamp_ns - history[-1].frames.stamp_ns) / SECOND if history else self._period_s
         if broken := abs(gap_s / self._period_s - 1) > PERIOD_TOLERANCE:
             history.clear()
-        history.append(Moment(frames, self.navigator.bearing(frames.ego), self.observer))
         scan = self.scanner.scan(frames) if self.scanner else None
         if isinstance(scan, Fault):
+            history.clear()
             self._no_job = scan
-        elif len(history) != history.maxlen:
+            return None
+        history.append(Moment(frames, self.navigator.bearing(frames.ego), self.observer, scan, self._rig.road_z))
+        if len(history) != history.maxlen:
             text = f"collecting {history.maxlen} sets of frames {self._period_s} s apart"
             self._no_job = _waiting(f"{text}; the last two were {gap_s:.2f} s apart" if broken else text)
         elif not self.input_faults(now_ns):
-            return DecisionJob(tuple(history), scan, now_ns)
+            fresh = self._verdict and abs(frames.stamp_ns - self._verdict[0]) <= VERDICT_AGE_S * SECOND
+            verdict = self._verdict[1] if self._verdict and fresh else None
+            return DecisionJob(tuple(history), now_ns, self.navigator.route_at(frames.ego, ROUTE_STATIONS_M), verdict)
         return None
 
     def _on_jump(self, now_ns: int) -> None:
         self._history.clear()
-        self._no_job = _waiting(self.observer.reset_reason)
+        self._no_job, self._verdict = _waiting(self.observer.reset_reason), None
 
     def _percept(self, job: DecisionJob) -> Percept:
         last = job.moments[-1]
         status = percept_status(float(last.frames.ego.velocity[0]), *last.bearing)
-        cloud = job.scan.points(self._rig.road_z) if job.scan else None
-        return Percept(last.frames.stamp_ns, [moment.strip for moment in job.moments], status, cloud)
+        percept = Percept(
+            last.frames.stamp_ns, [each.strip for each in job.moments], status, last.cloud, route=job.route
+        )
+        if job.verdict and job.verdict.imitation_speeds:
+            speeds = np.array(job.verdict.imitation_speeds)
+            percept = replace(percept, imitation_speeds=speeds, planner_goes=job.verdict.would_go)
+        earlier = job.moments[-2:][0]
+        if not (last.scan and earlier.scan) or earlier.cloud is None:
+            return percept
+        origin = to_local(last.frames.ego.pose, earlier.frames.ego.pose)
+        cloud = np.column_stack([to_world(origin, earlier.cloud[:, :2]), earlier.cloud[:, 2]])
+        age_s, earlier_age_s = (
+            (percept.stamp_ns - stamp_ns(scan.message)) / SECOND for scan in (last.scan, earlier.scan)
+        )
+        return replace(percept, earlier_cloud=cloud, cloud_ages_s=(age_s, earlier_age_s))
 
     def input_faults(self, now_ns: int) -> list[Fault]:
         faults, coverage = super().input_faults(now_ns), self.observer.coverage

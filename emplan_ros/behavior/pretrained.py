@@ -1,11 +1,12 @@
 """Loading the base models."""
 
+import json
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import transformers
-from huggingface_hub import try_to_load_from_cache
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
 from emplan_ros.core.errors import InputError
 
@@ -25,11 +26,27 @@ def load(kind: Any, name: str, **options: Any) -> Any:
     try:
         return kind.from_pretrained(_folder(source) or source, revision=revision, **options)
     except (OSError, ValueError) as error:
-        cause = " ".join(str(error).split())[:200]
-        raise InputError(
-            f"The base model {source} cannot be loaded ({cause}).\n"
-            "It is downloaded once. Without a network, copy ~/.cache/huggingface from a machine that has it."
-        ) from error
+        raise _unloadable(source, error) from error
+
+
+def load_json(name: str, file: str) -> Any:
+    """One of the files of a base model that `load` has found."""
+    source, revision = name.rsplit("@", 1) if _is_pinned(name) else (name, None)
+    folder = _folder(source)
+    path = Path(folder, file) if folder else try_to_load_from_cache(source, file, revision=revision)
+    try:
+        path = path if isinstance(path, str | Path) else hf_hub_download(source, file, revision=revision)
+        return json.loads(Path(path).read_bytes())
+    except (OSError, ValueError) as error:
+        raise _unloadable(source, error) from error
+
+
+def _unloadable(source: str, error: Exception) -> InputError:
+    cause = " ".join(str(error).split())[:200]
+    return InputError(
+        f"The base model {source} cannot be loaded ({cause}).\n"
+        "It is downloaded once. Without a network, copy ~/.cache/huggingface from a machine that has it."
+    )
 
 
 def first_layers(sizes: Any, count: int | None) -> Any:

@@ -1,19 +1,47 @@
 """DriveMLM's multimodal tokenizer: features of several views and frames, a cloud and the status, as a few tokens."""
 
+import math
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from emplan_ros.behavior.config import BehaviorConfig
 from emplan_ros.behavior.lidar import SparseTransformer
+from emplan_ros.behavior.measurements import measurement_size
 from emplan_ros.core.geometry import Array
 from emplan_ros.core.percept import STATUS_SIZE
 from emplan_ros.policy.config import PolicyConfig
 from emplan_ros.policy.transformer import Decoder, mlp
 
 _CARRIED = 0.3  # so that what the queries bring from the frame before does not drown the present one
+
+
+def views_of(strips: Sequence[Array], config: BehaviorConfig) -> Array:
+    """Uint8 [frames, views, H, W, 3], of the frames that are read."""
+    return np.array([np.hsplit(strip, config.panels) for strip in strips[-(config.frames_read or 0) :]])
+
+
+class Stem(nn.Module):
+    """Three convolutions in place of a frozen encoder, whose first block alone costs as much as training these."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(
+            nn.Conv2d(3, 32, 4, 4), nn.ReLU(), nn.Conv2d(32, 32, 3, 2, 1), nn.ReLU(), nn.Conv2d(32, width, 3, 2, 1)
+        )
+        for layer in self.layers[::2]:
+            nn.init.kaiming_normal_(layer.weight)
+
+    def forward(self, views: Tensor) -> Tensor:
+        """Uint8 [..., H, W, 3] to [..., patches, width]."""
+        device = views.device.type
+        dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else torch.float32
+        pixels = views.flatten(0, -4).to(dtype).sub_(128).mul_(1 / 64).permute(0, 3, 1, 2)
+        patches: Tensor = self.layers(pixels).permute(0, 2, 3, 1).flatten(1, 2)
+        return patches.unflatten(0, views.shape[:-3])
 
 
 class Whitening(nn.Module):
@@ -40,27 +68,35 @@ class Whitening(nn.Module):
 
 
 class Tokenizer(nn.Module):
-    def __init__(self, config: BehaviorConfig, patches: int, channels: int) -> None:
+    def __init__(self, config: BehaviorConfig, patches: int = 0, channels: int = 0) -> None:
+        """The two sizes are those of a view from the frozen encoder, if there is one."""
         super().__init__()
         self.config, self.views, width = config, list(config.views or range(config.panels)), config.width
         sizes = PolicyConfig(width=width, attention_heads=config.heads, feedforward=2 * width)
-        groups = len(self.views) * (1 if config.temporal else config.frames) + config.lidar
-        self.whitening = Whitening(patches, channels, config.components)
-        self.patches, self.placed = mlp(self.whitening.basis.shape[1], width, width), mlp(width, width, width)
+        groups = len(self.views) * (1 if config.temporal else config.frames_read or config.frames) + config.lidar
+        self.patches: nn.Module
+        if config.encoder:
+            self.whitening = Whitening(patches, channels, config.components)
+            self.patches = mlp(self.whitening.basis.shape[1], width, width)
+        else:
+            view = config.strip_size[0] // config.panels, config.strip_size[1]
+            self.patches, patches = Stem(width), math.prod(math.ceil(side // 4 / 4) for side in view)
+        self.placed = mlp(width, width, width)
         self.places = nn.Parameter(0.3 * torch.randn(len(self.views), patches, width))
         self.glance = nn.Linear(2 * width, width)
         self.queries = nn.Parameter(0.1 * torch.randn(config.queries, width))
         self.qformer = Decoder(sizes, config.layers)
         self.lidar = LidarTokenizer(config, sizes) if config.lidar else None
-        self.widen = nn.Linear(width, config.token_width)
-        self.sources = nn.Parameter(torch.zeros(groups, 1, config.token_width))
+        if config.view_tokens:
+            self.widen = nn.Linear(width, config.token_width)
+            self.sources = nn.Parameter(torch.zeros(groups, 1, config.token_width))
         self.fusion = Fusion(groups * width, config)
 
-    def forward(self, features: Tensor, status: Tensor, clouds: Sequence[Array] | None = None) -> Tensor:
-        """Whitened [B, frames, views, patches, components], oldest first, to [B, tokens, token_width].
+    def forward(self, features: Tensor, status: Tensor, measured: Tensor, clouds: Sequence[Array] | None) -> Tensor:
+        """[B, frames, views, ...] whitened features or pixels, oldest first, to [B, tokens, token_width].
 
         The queries read one frame after the other, so the count of tokens does not grow with the frames.
-        The last token is of the status and of all the others.
+        The last token is of the status, the measurements and all the others.
         """
         seen = self.patches(features if self.config.views is None else features[:, :, self.views])
         queries, groups = self.queries, list[Tensor]()
@@ -75,8 +111,10 @@ class Tokenizer(nn.Module):
             assert clouds is not None
             groups.append(self.lidar(clouds)[:, None])
         scene = torch.cat(groups, 1)
-        fused = self.fusion(scene.mean(2).flatten(1), status)
-        return torch.cat([(self.widen(scene) + self.sources).flatten(1, 2), fused[:, None]], 1)
+        fused: Tensor = self.fusion(scene.mean(2).flatten(1), status, measured)[:, None]
+        if not self.config.view_tokens:
+            return fused
+        return torch.cat([(self.widen(scene) + self.sources).flatten(1, 2), fused], 1)
 
 
 class Fusion(nn.Module):
@@ -87,10 +125,14 @@ class Fusion(nn.Module):
         width = config.token_width
         self.status_scale = nn.Buffer(torch.tensor([1.0] * (STATUS_SIZE - 3) + [3.0, 1.0, 30.0]))
         self.scene = nn.Linear(inputs, width)
+        size = measurement_size(config)
+        self.measured = mlp(size + STATUS_SIZE, width, width) if size else None
         self.layers = nn.ModuleList(mlp(width + STATUS_SIZE, width, width) for _ in range(config.fusion_layers))
 
-    def forward(self, scene: Tensor, status: Tensor) -> Tensor:
+    def forward(self, scene: Tensor, status: Tensor, measured: Tensor) -> Tensor:
         token, status = self.scene(scene), status / self.status_scale
+        if self.measured:
+            token = token + self.measured(torch.cat([measured, status], 1))
         for layer in self.layers:
             token = token + layer(torch.cat([F.layer_norm(token, token.shape[1:]), status], 1))
         return F.layer_norm(token, token.shape[1:])

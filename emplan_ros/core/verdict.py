@@ -22,6 +22,8 @@ class Verdict:
     reason: str = ""  # for a veto or a drop
     lane: int = 0  # that the car is in or moving to, in lanes to the left of the route's
     changing_lane: bool = False
+    imitation_speeds: tuple[float, ...] = ()  # m/s in each half second, of the top imitation candidate
+    would_go: bool = False  # whether the planner would drive on, but for the speed state
 
     def __str__(self) -> str:
         states = f"{self.decision.path.name}, {self.decision.speed.name}: " if self.decision else ""

@@ -20,12 +20,13 @@ def to_verdict(new: Factory, stamp_ns: int, verdict: Verdict) -> Message:
         reason=verdict.reason,
         lane=verdict.lane,
         changing_lane=verdict.changing_lane,
+        imitation_speeds=list(verdict.imitation_speeds),
+        would_go=verdict.would_go,
     )
 
 
 def from_verdict(message: Message) -> Verdict:
     decision = Decision.from_message(message.decision)
     outcome = Outcome(message.outcome)
-    return Verdict(
-        decision if decision.stamp_ns else None, outcome, message.reason, message.lane, message.changing_lane
-    )
+    change, own = (message.lane, message.changing_lane), (tuple(map(float, message.imitation_speeds)), message.would_go)
+    return Verdict(decision if decision.stamp_ns else None, outcome, message.reason, *change, *own)

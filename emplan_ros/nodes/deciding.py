@@ -18,6 +18,7 @@ from emplan_ros.core.decision import Decision
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.explanation import Explanation
 from emplan_ros.core.faults import Fault, join_faults
+from emplan_ros.core.stamps import stamp_ns
 from emplan_ros.core.status import ERROR, OK, WARN, Status
 from emplan_ros.core.verdict import Verdict
 from emplan_ros.messages.decisions import from_verdict, to_decision
@@ -117,6 +118,7 @@ class Deciding:
 
     def _on_verdict(self, message: Any) -> None:
         self._verdict = from_verdict(message)
+        self._pipeline.hear(stamp_ns(message), self._verdict)
 
     def _decided(self, job: DecisionJob) -> None:
         with self._lock:

@@ -89,7 +89,7 @@ class SimulatorNode(Node):  # type: ignore[misc]
         video = output / "route.mp4" if output else None
         trial = Trial(course, cameras, video, settings.blocked_after, extra_scenarios=extra, vehicle=vehicle)
         self._trial = self._open.enter_context(trial)
-        self._messages = CarMessages(new, cameras, mount_on(vehicle) if settings.lidar else None)
+        self._messages = CarMessages(new, cameras, mount_on(vehicle) if settings.lidar or settings.behavior else None)
         self._topics = dict[str, Any]()
         self._plan: Plan | None = None
         self._held: Control | None = None  # the command for this moment, while a decision is awaited

@@ -135,6 +135,12 @@ class Navigator:
             return Road(self._route.ahead(pose, STATIONS_M), self._route.offset(pose), self._route.room(pose))
         return None
 
+    def route_at(self, ego: EgoState, stations_m: Array) -> Array | None:
+        """[N, 2] points of the route in the ego frame, so far beyond the car's place on it."""
+        if self._route and (pose := self._pose(ego)) is not None:
+            return self._route.ahead(pose, stations_m)
+        return None
+
     def _pose(self, ego: EgoState) -> Array | None:
         """The car's, in the route's frame."""
         route_from_odometry = self._route_from(ego.frame_id)

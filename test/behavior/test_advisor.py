@@ -5,8 +5,11 @@ import torch
 
 from emplan_ros.behavior.checkpoint import BehaviorCheckpoint
 from emplan_ros.behavior.prompt import MAX_INSTRUCTION_CHARACTERS, QUESTION
+from emplan_ros.behavior.reasons import Reason, narrow
+from emplan_ros.core.decision import PathState, SpeedState
 from emplan_ros.core.errors import InputError
 from emplan_ros.dataset import Dataset
+from emplan_ros.sim.explanations import Cause, explain
 from emplan_ros.training.behavior.lessons import percept_of
 
 pytest.importorskip("transformers")
@@ -16,7 +19,7 @@ from emplan_ros.behavior.language import LanguageModel
 
 @pytest.fixture(scope="module")
 def advisor(tiny_behavior):
-    return Advisor(BehaviorCheckpoint.load(tiny_behavior), "cpu")
+    return Advisor(replace(BehaviorCheckpoint.load(tiny_behavior), reasons=()), "cpu")
 
 
 @pytest.fixture(scope="module")
@@ -58,6 +61,54 @@ def test_branches_are_read_as_if_each_were_alone(advisor):
     for branch, hidden in zip(branches, advisor.language.read(trunk, branches)[1:], strict=True):
         alone = advisor.language.model.model(inputs_embeds=torch.cat([trunk, branch])[None]).last_hidden_state
         torch.testing.assert_close(hidden, alone[0, 4:], atol=1e-4, rtol=1e-4)
+
+
+@torch.no_grad()
+def test_a_branch_of_a_branch_sees_only_its_own_line(advisor):
+    trunk, first, second, leaf = torch.randn(12, 32, generator=torch.Generator().manual_seed(0)).split([4, 3, 2, 3])
+    hidden = advisor.language.read(trunk, [first, second, leaf], parents=[0, 0, 1])[-1]
+    alone = advisor.language.model.model(inputs_embeds=torch.cat([trunk, first, leaf])[None]).last_hidden_state
+    torch.testing.assert_close(hidden, alone[0, -3:], atol=1e-4, rtol=1e-4)
+
+
+def test_even_an_untrained_model_gives_only_reasons_that_fit_its_decision(advisor, percepts):
+    fitting = {
+        (path, speed): {explain(cause, path, speed) for cause in list(Cause)[speed::4]}
+        for path in PathState
+        for speed in SpeedState
+    }
+    reasons = tuple(Reason(*states, text) for states, texts in fitting.items() for text in texts)
+    bound = Advisor(replace(advisor.checkpoint, reasons=reasons), "cpu")
+    for percept, words in zip(percepts, ["", "Go left now.", "Stop!"] * 3, strict=False):
+        decision = bound.decide(percept, words)
+        assert bound.explain() in fitting[decision.path, decision.speed]
+
+
+def test_the_model_chooses_only_where_sentences_part():
+    asked = []
+    *_, said = narrow(
+        [[1, 2, 3, 4, 0], [1, 2, 5, 6, 7, 0], [1, 2, 5, 6, 8, 0]], lambda *each: asked.append(each) or max(each[1])
+    )
+    assert said == [1, 2, 5, 6, 8, 0] and asked == [([1, 2], [3, 5]), ([5, 6], [7, 8])]
+
+
+@pytest.mark.parametrize(
+    ("goes", "holds", "speed", "why"),
+    [(True, False, "ACCELERATE", "I go."), (True, True, "STOP", "I stop."), (False, False, "STOP", "I stop.")],
+)
+def test_a_stop_is_withdrawn_only_if_nobody_asked_and_the_planner_would_go(advisor, percepts, goes, holds, speed, why):
+    reasons = [Reason(path, SpeedState.STOP, "I stop.", holds) for path in PathState]
+    reasons += [Reason(path, SpeedState.ACCELERATE, "I go.") for path in PathState]
+    stopping = Advisor(replace(advisor.checkpoint, reasons=tuple(reasons)), "cpu")
+    read = stopping.language.read
+
+    def says_stop(*arguments, **options):
+        asked, *answered = read(*arguments, **options)
+        return [asked, *(torch.linalg.pinv(stopping.language.speeds)[None, :, SpeedState.STOP] for _ in answered)]
+
+    stopping.language.read = says_stop
+    assert stopping.decide(replace(percepts[0], planner_goes=goes)).speed.name == speed
+    assert stopping.explain() == why
 
 
 def test_deciding_does_not_disturb_an_explanation(advisor, percepts):

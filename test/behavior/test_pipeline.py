@@ -10,6 +10,7 @@ from emplan_ros.behavior.prompt import MAX_INSTRUCTION_CHARACTERS
 from emplan_ros.core.decision import PathState, SpeedState
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.observation import Command
+from emplan_ros.core.verdict import Outcome, Verdict
 from emplan_ros.logs.bags.types import typestore
 from emplan_ros.messages.car import POINTS, CarMessages
 from emplan_ros.messages.factory import bag_factory
@@ -144,12 +145,27 @@ def test_a_failure_is_a_fault_until_the_next_decision():
     assert why.text == "I was told LEFT_CHANGE STOP"
 
 
-def test_a_sweep_is_moved_to_the_moment_of_the_images():
+def test_two_sweeps_are_moved_to_the_moment_of_the_images():
     drive = Drive(lidar=True)
     assert drive.play(100, 100.9) == [] and "waiting for a first PointCloud2" in drive.faults()
-    drive.pipeline.step(POINTS, drive.messages.cloud(drive.now_ns, np.array([[20.0, 3, -2]])), drive.now_ns)
-    assert drive.play(100.9, 102) == [101] and f"{POINTS}: its newest cloud is -0.70 s" in drive.faults()
-    assert drive.advisor.percepts[0].cloud[0] == pytest.approx([20 + LIDAR[0] - 0.2 * SPEED, 3, 0])
+    for start, end, ahead in ((100.9, 101.5, 20.0), (101.5, 102.5, 14.0)):  # a post, swept at 100.8 s and at 101.4 s
+        drive.pipeline.step(POINTS, drive.messages.cloud(drive.now_ns, np.array([[ahead, 3, -1]])), drive.now_ns)
+        decided = drive.play(start, end)
+    assert decided == [101.5] and f"{POINTS}: its newest cloud is -0.60 s" in drive.faults()
+    (percept,) = drive.advisor.percepts
+    for cloud in (percept.cloud, percept.earlier_cloud):
+        assert cloud[0] == pytest.approx([14 + LIDAR[0] - 0.1 * SPEED, 3, 1], abs=0.02)
+    assert percept.cloud_ages_s == pytest.approx((0.1, 0.7))
+
+
+def test_the_model_is_told_the_route_and_what_the_planner_would_do_while_that_is_fresh():
+    drive = Drive()
+    drive.pipeline.hear(round(100.4e9), Verdict(None, Outcome.FOLLOWED, imitation_speeds=(9.0,) * 8, would_go=True))
+    drive.play(100, 101.6)
+    fresh, _, stale = drive.advisor.percepts
+    assert fresh.route[[0, 24, -1]] == pytest.approx(np.array([[-48, -1], [0, -1], [48, -1]]))
+    assert fresh.planner_goes and fresh.imitation_speeds.tolist() == [9] * 8
+    assert not stale.planner_goes and stale.imitation_speeds is None
 
 
 def test_decisions_are_made_between_the_tokens_of_an_explanation():

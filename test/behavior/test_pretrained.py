@@ -9,13 +9,12 @@ from test.behavior.tiny import tiny_recipe
 
 REVISION = "a" * 40
 PROGRAM = f"""
-from emplan_ros.behavior.encoder import _Preprocessing
-from emplan_ros.behavior.pretrained import load, transformers
+from emplan_ros.behavior.pretrained import load, load_json, transformers
 for kind in (transformers.AutoConfig, transformers.AutoModelForCausalLM):
     load(kind, "made/language@{REVISION}")
 assert len(load(transformers.AutoTokenizer, "made/language@{REVISION}")) > 256
-for kind in (transformers.AutoModel, _Preprocessing):
-    load(kind, "made/encoder@{REVISION}")
+load(transformers.AutoModel, "made/encoder@{REVISION}")
+assert load_json("made/encoder@{REVISION}", "preprocessor_config.json")["image_mean"]
 """
 
 

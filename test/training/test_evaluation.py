@@ -168,7 +168,7 @@ def test_an_interrupted_run_goes_on(
             raise OSError("interrupted")
         return measure(*arguments)
 
-    monkeypatch.setattr(evaluation, "BATCH", 2)
+    monkeypatch.setattr("emplan_ros.training.resumable.BATCH", 2)
     monkeypatch.setattr(evaluation, "measure", interrupted)
     assert evaluate(samples()) is None
     checkpoint = Checkpoint.load(untrained_weights)

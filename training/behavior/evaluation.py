@@ -1,27 +1,36 @@
 """A behaviour checkpoint on a prepared dataset, in open loop."""
 
-import hashlib
 import shutil
 from pathlib import Path
+from typing import Any
 
-import msgspec
 import numpy as np
 import torch
 
 from emplan_ros.behavior.advisor import Advisor
 from emplan_ros.behavior.checkpoint import BehaviorCheckpoint
-from emplan_ros.core.files import atomic_path, write_summary
+from emplan_ros.core.files import write_summary
 from emplan_ros.core.folder import claim_folder
-from emplan_ros.core.progress import progress
+from emplan_ros.core.geometry import Array
+from emplan_ros.core.intervals import estimate
 from emplan_ros.dataset import Dataset
+from emplan_ros.dataset.lesson import Answer
 from emplan_ros.policy.model import digest
 from emplan_ros.sim.instructions import Intent, wordings
-from emplan_ros.training.behavior.evaluation_questions import Questions, baselines, draw, pair_of
+from emplan_ros.training.behavior.evaluation_questions import (
+    Questions,
+    baselines,
+    draw,
+    draw_checks,
+    pair_of,
+    passes_check,
+)
 from emplan_ros.training.behavior.evaluation_report import Evaluation
 from emplan_ros.training.behavior.evaluation_text import NO_METEOR, text_scores
 from emplan_ros.training.behavior.fit import require_fit
 from emplan_ros.training.behavior.lessons import percept_of
-from emplan_ros.training.evaluation import BATCH, UNFINISHED, earlier_files, left_out, open_split
+from emplan_ros.training.evaluation import earlier_files, left_out, open_split
+from emplan_ros.training.resumable import UNFINISHED, in_batches
 
 Reply = tuple[int, str]  # the pair of states, and the explanation if it was asked for
 
@@ -41,18 +50,36 @@ def evaluate(
     written = ["questions.csv", "report.html"]
     claim_folder(output, "evaluate", written)
     notes += earlier_files(output, written)
-    pairs, said = zip(*_ask_all(Advisor(checkpoint, device), dataset, questions, output / UNFINISHED), strict=True)
+    checks = {
+        name: [(frame, lessons[frame].answers[intent]) for frame, intent in pool]
+        for name, pool in draw_checks(lessons, count).items()
+    }
+    keys = [(int(frame), each.instruction) for frame, each in zip(questions.frames, questions.answers, strict=True)]
+    asked = {(frame, each.instruction): False for pool in checks.values() for frame, each in pool}
+    asked |= dict(zip(keys, questions.explained.tolist(), strict=True))
+    replies = _ask_all(Advisor(checkpoint, device), dataset, asked, output / UNFINISHED)
+    pairs, said = zip(*(replies[key] for key in keys), strict=True)
+    checked = {name: _checked(name, pool, replies, logs) for name, pool in checks.items()}
     answered, text = {"model": np.array(pairs)} | baselines(questions, lessons, logs), {}
     if len(rows := np.flatnonzero(questions.explained)):
         text = text_scores([said[row] for row in rows], [questions.answers[row].explanation for row in rows])
         notes += [NO_METEOR] * (text["meteor"] is None)
-    evaluation = Evaluation(dataset, weights, questions, answered, said, text, seen, notes)
+    evaluation = Evaluation(dataset, weights, questions, answered, said, text, checked, seen, notes)
     (output / "summary.json").unlink(missing_ok=True)  # an earlier one must not vouch for a part of these files
     evaluation.write_questions(output / "questions.csv")
     evaluation.write_page(output / "report.html")
     write_summary(output, evaluation.summary())
     shutil.rmtree(output / UNFINISHED)
     return evaluation
+
+
+def _checked(
+    name: str, pool: list[tuple[int, Answer]], replies: dict[tuple[int, str], Reply], logs: Array
+) -> dict[str, Any]:
+    right = [passes_check(name, truth, replies[frame, truth.instruction][0]) for frame, truth in pool]
+    share = estimate(100.0 * np.array(right), logs[[frame for frame, _ in pool]])
+    assert share
+    return share._asdict() | {"questions": len(pool)}
 
 
 def _town(log: str) -> str:
@@ -75,23 +102,22 @@ def _caveats(questions: Questions, seen: int) -> list[str]:
     return [*notes, "The scenes are the simulator's and the explanations templated: no figure compares with a paper's."]
 
 
-def _ask_all(advisor: Advisor, dataset: Dataset, questions: Questions, unfinished: Path) -> list[Reply]:
+def _ask_all(
+    advisor: Advisor, dataset: Dataset, asked: dict[tuple[int, str], bool], unfinished: Path
+) -> dict[tuple[int, str], Reply]:
+    """`asked` has frames with their instructions, and for each whether to ask why."""
     checkpoint = advisor.checkpoint
-    model = (checkpoint.config, checkpoint.system_message, digest(checkpoint.tokenizer))
+    model = (checkpoint.config, checkpoint.system_message, checkpoint.reasons, digest(checkpoint.tokenizer))
     adapters = digest(torch.nn.ParameterList(value for _, value in sorted(checkpoint.adapters.items())))
-    asked = (dataset.digest(), questions.frames.tolist(), questions.answers, questions.explained.tolist())
-    identity = hashlib.sha256(repr((model, adapters, asked)).encode()).hexdigest()[:16]
+    order = sorted(asked, key=lambda question: question[::-1])  # so that each instruction is read once
 
-    def ask(row: int) -> Reply:
-        decision = advisor.decide(percept_of(dataset[questions.frames[row]]), questions.answers[row].instruction)
-        return pair_of(decision.path, decision.speed), advisor.explain() if questions.explained[row] else ""
+    def ask(rows: range) -> dict[str, Array]:
+        pairs, said = [], []
+        for frame, instruction in (order[row] for row in rows):
+            decision = advisor.decide(percept_of(dataset[frame]), instruction)
+            pairs.append(pair_of(decision.path, decision.speed))
+            said.append(advisor.explain() if asked[frame, instruction] else "")
+        return {"pairs": np.array(pairs), "said": np.array(said)}
 
-    replies: list[Reply] = []
-    for start in progress(range(0, len(questions), BATCH), "Asking"):
-        path = unfinished / f"{identity}-{start}.json"
-        if not path.exists():
-            batch = [ask(row) for row in range(len(questions))[start : start + BATCH]]
-            with atomic_path(path) as partial:
-                partial.write_bytes(msgspec.json.encode(batch))
-        replies += msgspec.json.decode(path.read_bytes(), type=list[Reply])
-    return replies
+    found = in_batches(ask, len(order), unfinished, repr((model, adapters, dataset.digest(), asked)))
+    return dict(zip(order, zip(found["pairs"].tolist(), found["said"].tolist(), strict=True), strict=True))

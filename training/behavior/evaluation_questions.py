@@ -15,6 +15,9 @@ from emplan_ros.dataset.lesson import Answer, Lesson
 COMMON = 0.005  # the least share of the frames in which a pair must be an answer
 FOLDS, TREES, ROWS_A_TREE = 5, 50, 10_000
 PAIRS = [f"{path.name}, {speed.name}" for path in PathState for speed in SpeedState]
+AS_DRIVEN = "as_driven"
+TAKEN = ("alongside", "behind", "ahead")
+_CLASSES = [*PAIRS, *(f"{pair} for a taken lane" for pair in PAIRS)]
 
 
 def pair_of(path: PathState, speed: SpeedState) -> int:
@@ -30,7 +33,7 @@ class Questions:
     intents: Array  # which of the frame's answers
     answers: list[Answer]
     pairs: Array
-    weights: Array  # equal in sum for each pair, and 1 in all
+    weights: Array  # equal in sum for each class, and 1 in all
     explained: Array  # whether the reason is asked for too
     rare: dict[str, int]  # the pairs that are left out, with their number of frames
 
@@ -39,8 +42,12 @@ class Questions:
 
 
 def draw(lessons: Sequence[Lesson], count: int, explanations: int) -> Questions:
-    """An equal share of `count` from each common pair of states, at random. A pair that has fewer gives all it has."""
-    pairs, random = _pairs(lessons), np.random.default_rng(0)
+    """An equal share of `count` from each common class, at random. A class that has fewer gives all it has.
+
+    A class is a pair of states. Where a taken lane is the reason for it, it is a class of its own.
+    """
+    taken = np.array([[answer.lane in TAKEN for answer in lesson.answers] for lesson in lessons])
+    pairs, random = _pairs(lessons) + len(PAIRS) * taken, np.random.default_rng(0)
     frames_of = {pair: int((pairs == pair).any(1).sum()) for pair in np.unique(pairs)}
     common = [pair for pair, frames in frames_of.items() if frames >= COMMON * len(lessons)]
     pools = [random.permutation(np.flatnonzero(pairs == pair))[: max(count // len(common), 1)] for pair in common]
@@ -52,11 +59,32 @@ def draw(lessons: Sequence[Lesson], count: int, explanations: int) -> Questions:
         frames,
         intents,
         [lessons[frame].answers[intent] for frame, intent in zip(frames, intents, strict=True)],
-        truth,
+        truth % len(PAIRS),
         1 / len(common) / np.bincount(truth)[truth],
         np.isin(chosen, in_turns[:explanations]),
-        {PAIRS[pair]: frames for pair, frames in frames_of.items() if pair not in common},
+        {_CLASSES[pair]: frames for pair, frames in frames_of.items() if pair not in common},
     )
+
+
+def draw_checks(lessons: Sequence[Lesson], count: int) -> dict[str, list[tuple[int, int]]]:
+    """Frames, each with one of its answers: `count` as they were driven, and as many that call for a change."""
+    pools: dict[str, list[tuple[int, int]]] = {name: [] for name in (AS_DRIVEN, "free", *TAKEN)}
+    for frame, lesson in enumerate(lessons):
+        for intent, answer in enumerate(lesson.answers):
+            if answer.intent == lesson.driven_for:
+                pools[AS_DRIVEN].append((frame, intent))
+            if answer.lane:
+                pools[answer.lane].append((frame, intent))
+    random, most = np.random.default_rng(0), {name: count if name == AS_DRIVEN else count // 4 for name in pools}
+    drawn = {name: [pool[at] for at in random.permutation(len(pool))[: most[name]]] for name, pool in pools.items()}
+    return {name: pool for name, pool in drawn.items() if pool}
+
+
+def passes_check(name: str, truth: Answer, pair: int) -> bool:
+    """As driven, both states count. Otherwise, only whether the car leaves its lane, and to which side."""
+    if name == AS_DRIVEN:
+        return pair == pair_of(truth.path, truth.speed)
+    return PathState(pair // len(SpeedState)).side == truth.path.side
 
 
 def baselines(questions: Questions, lessons: Sequence[Lesson], logs: Array) -> dict[str, Array]:

@@ -23,6 +23,13 @@ from emplan_ros.training.evaluation_report import WORST, write_csv
 STATES = {"path": [state.name for state in PathState], "speed": [state.name for state in SpeedState]}
 LABELS = {"model": "Model", "majority": "Majority", "text_only": "Text only", "text_and_status": "Text and status"}
 ACCURACIES = {"accuracy": "Both states", "path_accuracy": "Path", "speed_accuracy": "Speed"}
+CHECKS = {
+    "as_driven": "Both states right, as driven",
+    "free": "Changes into a free lane",
+    "alongside": "Refuses with a vehicle alongside",
+    "behind": "Refuses with a vehicle behind",
+    "ahead": "Refuses with a vehicle ahead",
+}
 TEXT = {"bleu_4": "BLEU-4", "cider": "CIDEr", "meteor": "METEOR", "cause_accuracy": "True cause"}
 
 
@@ -36,6 +43,7 @@ class Evaluation:
     answered: dict[str, Array]  # pairs of states, by the keys of `LABELS`
     said: Sequence[str]  # the explanations
     text: Mapping[str, float | None]
+    checks: Mapping[str, Mapping[str, Any]]  # by the keys of `CHECKS`: the percent right, its interval and its count
     seen: Array  # by question, whether the weights were trained in its town
     notes: list[str]
 
@@ -64,6 +72,7 @@ class Evaluation:
             "questions_seen_in_training": int(self.seen.sum()),
             "notes": self.notes,
             "drivers": accuracies,
+            "checks": self.checks,
             "f1": {name: value for kind in STATES for name, value in self._f1(kind).items()},
             "by_request": self._among(
                 {"none": ~requested, "granted": requested & granted, "refused": requested & ~granted}
@@ -84,6 +93,9 @@ class Evaluation:
         ]
         for who, row in summary["drivers"].items():
             lines.append(f"{LABELS[who]:16}" + "".join(f"{cell['mean']:13.1f}" for cell in row.values()))
+        lines += [""] * bool(self.checks)
+        for name, row in self.checks.items():
+            lines.append(f"{CHECKS[name]:34}{row['mean']:6.1f}% of {row['questions']}")
         if scores := [f"{label} {summary[name]:.1f}" for name, label in TEXT.items() if summary[name] is not None]:
             lines += ["", f"{summary['explanations']} explanations: {', '.join(scores)}%"]
         return "\n".join([*lines, "", *self.notes])
@@ -109,6 +121,7 @@ class Evaluation:
     def write_page(self, path: Path) -> None:
         views = [camera.name for camera in self.dataset.manifest.rig.cameras]
         words = {"labels": LABELS, "accuracies": ACCURACIES, "text": TEXT, "states": STATES, "views": views}
+        words["checks"] = CHECKS
         write_page(path, "behavior.html", summary=self.summary(), worst=list(map(self._card, self._worst())), **words)
 
     @cached_property

@@ -12,4 +12,8 @@ def require_fit(dataset: Dataset, config: BehaviorConfig, rig: Rig) -> None:
     if not same_view(dataset.manifest.rig, rig):
         raise InputError(f"{dataset.folder} has other views than the model. Prepare it again.")
     if config.lidar and not dataset.has("cloud").all():
-        raise InputError(f"{dataset.folder} has no point clouds, and the model reads them. Prepare it with --lidar.")
+        raise InputError(f"{dataset.folder} has no point clouds, and the model reads them. Prepare it again.")
+    if config.lane_ranges and not dataset.has("earlier_cloud").all():
+        raise InputError(
+            f"{dataset.folder} lacks the two sweeps that the model reads. Prepare it again, or use --recipe siglip."
+        )

@@ -22,7 +22,7 @@ class Schedule:
 
 @dataclass(frozen=True)
 class Cache(Machine):
-    cache_features: bool = False  # run the frozen encoder once over all the data, and keep the result on disk
+    cache_features: bool = False  # decode, encode and measure each lesson once, and keep the result on disk
     cache: str | None = None  # a folder in which runs share that; by default in the run's, until it ends
 
 
@@ -37,8 +37,14 @@ class BehaviorRecipe:
     language: Schedule = Schedule()  # LoRA and the projector, on next tokens
     feature_noise: Amount = 0.0  # the standard deviation of what is added to the whitened features
     balance: Fraction = 0.5  # 0 draws answers as they occur; more lifts rare pairs of states and rare causes
+    mirror: bool = False  # show the tokenizer half of the lessons with left and right swapped
+    requests: Count = 1  # that the language model answers for each lesson of a batch
     explained: Fraction = 0.25  # the share of the answers that are followed by the question why
     machine: Cache = Cache()
+
+    def __post_init__(self) -> None:
+        if self.mirror and self.behavior.encoder:
+            raise ValueError("a frozen encoder's features cannot be mirrored, so set mirror=false")
 
 
 def load_behavior_recipe(name: str, overrides: Sequence[str] = ()) -> BehaviorRecipe:

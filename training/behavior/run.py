@@ -7,13 +7,14 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from lightning.pytorch.utilities import rank_zero_only
+from lightning.fabric.utilities import rank_zero_only
 
 from emplan_ros.behavior.checkpoint import BehaviorCheckpoint
 from emplan_ros.behavior.config import BehaviorConfig
 from emplan_ros.behavior.encoder import ImageEncoder
 from emplan_ros.behavior.language import LanguageModel
 from emplan_ros.behavior.pretrained import pinned
+from emplan_ros.behavior.reasons import MOST_REASONS
 from emplan_ros.behavior.tokenizer import Tokenizer
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.files import write_summary
@@ -23,11 +24,14 @@ from emplan_ros.policy.model import digest
 from emplan_ros.training.behavior.features import Features, fit_whitening
 from emplan_ros.training.behavior.fit import require_fit
 from emplan_ros.training.behavior.lessons import Lessons, percept_of
+from emplan_ros.training.behavior.mirror import is_symmetric
 from emplan_ros.training.behavior.objectives import Answering, Distilling, Objective, Tokenizing
 from emplan_ros.training.behavior.phase import Phase
 from emplan_ros.training.behavior.recipe import BehaviorRecipe
 from emplan_ros.training.folder import RunFolder
+from emplan_ros.training.loop import fit
 from emplan_ros.training.machine import Hardware
+from emplan_ros.training.passes import require_apart
 
 
 def train(datasets: Sequence[Path], recipe: BehaviorRecipe, output: Path, say: Callable[[str], None] = print) -> None:
@@ -38,15 +42,19 @@ def train(datasets: Sequence[Path], recipe: BehaviorRecipe, output: Path, say: C
         raise InputError(f"{datasets[0]} has no training sample. Prepare a training split.")
     if not (recipe.lidar.steps or recipe.tokenizer.steps or recipe.language.steps):
         raise InputError("The recipe trains nothing. Set tokenizer.steps and language.steps, as the bundled ones do.")
+    require_apart(lessons.datasets, held_out.datasets)
     start = BehaviorCheckpoint.load(recipe.weights) if recipe.weights and recipe.weights != "scratch" else None
     config = _sized(recipe.behavior, lessons)
     if start:
         config = _continued(start, config, recipe.system_message)
     else:
-        config = replace(config, encoder=pinned(config.encoder), language_model=pinned(config.language_model))
+        encoder_name = config.encoder and pinned(config.encoder)
+        config = replace(config, encoder=encoder_name, language_model=pinned(config.language_model))
     rig = start.rig if start else lessons.datasets[0].manifest.rig
     for dataset in (*lessons.datasets, *held_out.datasets):
         require_fit(dataset, config, rig)
+    if recipe.mirror and not is_symmetric(rig):
+        raise InputError("The views to the left and to the right are not alike, so set mirror=false.")
 
     folder = RunFolder(output)
     flat = flatten(asdict(replace(recipe, behavior=config)))
@@ -58,40 +66,47 @@ def train(datasets: Sequence[Path], recipe: BehaviorRecipe, output: Path, say: C
         return
 
     torch.manual_seed(recipe.seed)
-    encoder = ImageEncoder(config, hardware.local_device)
+    encoder = ImageEncoder(config, hardware.local_device) if config.encoder else None
     cache = Path(recipe.machine.cache).expanduser() if recipe.machine.cache else folder.phases / "features"
     if start is None:
-        start = BehaviorCheckpoint(Tokenizer(config, encoder.patches, encoder.channels), rig, recipe.system_message)
-        fit_whitening(start.tokenizer.whitening, encoder, lessons.datasets[0], cache)
+        tokenizer = Tokenizer(config, encoder.patches, encoder.channels) if encoder else Tokenizer(config)
+        start = BehaviorCheckpoint(tokenizer, rig, recipe.system_message)
+        if encoder:
+            fit_whitening(tokenizer.whitening, encoder, lessons.datasets[0], cache)
+    reasons = tuple(sorted({*start.reasons, *lessons.reasons()}))
+    start = replace(start, reasons=reasons if len(reasons) <= MOST_REASONS else ())
     tokenizer, adapters = start.tokenizer, start.adapters
-    features, validation = (Features(each, encoder, tokenizer.whitening) for each in (lessons, held_out))
+    features, validation = (Features(each, tokenizer, encoder, hardware.local_device) for each in (lessons, held_out))
     if recipe.machine.cache_features:
         for each in (features, validation):
             each.cache(cache, say)
 
     def learn(name: str, objective: Objective) -> None:
-        Phase(name, objective.train(), recipe, hardware, folder, say).run()
+        phase = Phase(name, objective, recipe, hardware, folder)
+        if (step := phase.folder.saved_step()) < phase.steps:
+            say(f"Training the {name}, from step {step} to {phase.steps} ({hardware}).")
+        fit(phase, hardware, say)
 
     summary: dict[str, object] = {"samples": len(lessons), "hardware": str(hardware)}
-    if tokenizer.lidar and recipe.lidar.steps:
-        learn("lidar", Distilling(features, tokenizer, rig))
-    if tokenizer.lidar:
+    if tokenizer.lidar and encoder:  # without an encoder to learn from, it learns with the tokenizer
+        if recipe.lidar.steps:
+            learn("lidar", Distilling(features, tokenizer, rig))
         tokenizer.lidar.encoder.requires_grad_(False)
     if recipe.tokenizer.steps:
         learn("tokenizer", tokenizing := Tokenizing(features, tokenizer, recipe))
         if len(held_out):
-            summary["head_accuracy"] = accuracy = _head_accuracy(tokenizing.to(hardware.local_device), validation)
+            summary["head_accuracy"] = accuracy = _head_accuracy(tokenizing, validation)
             say(f"The small head has both states right in {accuracy:.1f}% of the balanced validation answers.")
     if recipe.language.steps:
         torch.manual_seed(recipe.seed)
         language = LanguageModel(config, hardware.local_device)
         if adapters:
             language.restore(adapters)
-        learn("language", Answering(features, tokenizer, language, recipe, start.system_message))
+        learn("language", Answering(features, start, language, recipe))
         adapters = dict(language.trained())
     elif recipe.tokenizer.steps:
         adapters = {}  # they read other tokens
-    if hardware.cluster.global_rank():
+    if not hardware.fabric.is_global_zero:
         return
 
     steps = recipe.tokenizer.steps + recipe.language.steps
@@ -131,7 +146,7 @@ def _head_accuracy(objective: Tokenizing, features: Features) -> float:
     """Percent, with the true intent in place of any words, and each common pair of states weighing the same."""
     lessons, right = features.lessons, []
     for indices in np.array_split(np.arange(len(lessons)), -(-len(lessons) // 64)):
-        tokens = objective.tokenizer(*features(features.batch(indices)))
+        tokens = objective.tokenizer(*features(features.loader.batch(indices)))
         paths, speeds, *_ = (logits.argmax(-1).cpu().numpy() for logits in objective.logits(tokens))
         right.append((paths == lessons.paths[indices]) & (speeds == lessons.speeds[indices]))
     return 100 * float(np.average(np.concatenate(right), weights=lessons.weights(1.0)))

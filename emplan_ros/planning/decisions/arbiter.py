@@ -20,7 +20,7 @@ from emplan_ros.core.plan import HEADS, Candidates, Plan
 from emplan_ros.core.verdict import Outcome, Verdict
 from emplan_ros.planning.decisions.buffer import RecentDecisions
 from emplan_ros.planning.decisions.lane_change import LaneChange
-from emplan_ros.planning.decisions.speed import SpeedLimiter
+from emplan_ros.planning.decisions.speed import CRAWL, SpeedLimiter, imitation_speeds
 from emplan_ros.planning.navigator import Guidance
 from emplan_ros.planning.planner import Planner
 from emplan_ros.planning.road import STATIONS_M, Road
@@ -65,6 +65,7 @@ class DecisionArbiter:
         change.vetoed(veto)
         chosen = planner.select(observation, candidates, among)
         states = speed_states(candidates.poses, speed)
+        would_go = bool(states[chosen] < SpeedState.DECELERATE and later_speeds(candidates.poses[chosen]) > CRAWL)
         if state == SpeedState.ACCELERATE and states[chosen] < SpeedState.DECELERATE:
             chosen = planner.select(observation, candidates, among, states == SpeedState.ACCELERATE)
         if not veto and self._is_urged(recent):
@@ -81,9 +82,8 @@ class DecisionArbiter:
         plan = planner.adopt(observation, candidates, chosen, path, guidance.speed_limit, guidance.goal_distance)
         slower = later_speeds(candidates.poses[chosen]) < max(speed - CLEARLY_SLOWER, AT_REST)
         slowing = state in (SpeedState.KEEP, SpeedState.ACCELERATE) and slower
-        return replace(
-            plan, verdict=self._verdict(recent, change.refusal or veto or (SLOWING if slowing else None), changing)
-        )
+        verdict = self._verdict(recent, change.refusal or veto or (SLOWING if slowing else None), changing)
+        return replace(plan, verdict=replace(verdict, imitation_speeds=imitation_speeds(candidates), would_go=would_go))
 
     def _safe(self, candidates: Candidates) -> Array:
         safety, threshold = candidates.safety, self._planner.checkpoint.unsafe_threshold

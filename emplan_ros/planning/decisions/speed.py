@@ -13,10 +13,11 @@ FIRM_BRAKING, STOP_BRAKING = 2.3, 3.0  # m/s²: for DECELERATE once it is said a
 CRAWL, LEAST_KEPT = 1.0, 3.0  # m/s: DECELERATE goes no lower, and KEEP holds the car to no less
 
 
-def imitation_speeds(candidates: Candidates) -> Array:
-    """[8] m/s in each half second, of the candidate that is most like what the policy's teacher would do."""
-    path = candidates.path(int(candidates.scores[:, HEADS.index("imitation")].argmax()))
-    return np.asarray(np.hypot(*np.diff(path[:, :2], axis=0).T) / np.diff(PLAN_TIMES))
+def imitation_speeds(candidates: Candidates) -> tuple[float, ...]:
+    """In each half second, of the candidate that is most like what the policy's teacher would do, if that is known."""
+    scores = candidates.scores[:, HEADS.index("imitation")]
+    steps = np.diff(candidates.path(int(scores.argmax()))[:, :2], axis=0)
+    return () if np.isnan(scores).any() else tuple((np.hypot(*steps.T) / np.diff(PLAN_TIMES)).tolist())
 
 
 class SpeedLimiter:

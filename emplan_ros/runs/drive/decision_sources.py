@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from emplan_ros.core.decision import Decision
 from emplan_ros.core.explanation import Explanation
+from emplan_ros.core.plan import Plan
 from emplan_ros.logs.bags.types import typestore
 from emplan_ros.messages.car import CarMessages
 from emplan_ros.messages.factory import Message, bag_factory
@@ -26,6 +27,9 @@ class DecisionSource(Protocol):
     def decide(self, readings: Sequence[tuple[str, Message]]) -> Decision | None:
         """Given the messages of the trial's present moment."""
 
+    def hear(self, plan: Plan) -> None:
+        """Given each plan."""
+
     def explain(self) -> Explanation:
         """Why the last decision was made."""
 
@@ -45,6 +49,9 @@ class Teacher:
         self._explanation = Explanation(Decision(self._trial.stamp_ns, advice.path, advice.speed), text)
         return self._explanation.decision
 
+    def hear(self, plan: Plan) -> None:
+        """It needs no second opinion."""
+
     def explain(self) -> Explanation:
         return self._explanation
 
@@ -55,7 +62,7 @@ class Model:
     def __init__(self, trial: Trial, instruction: str, advisor: "Advisor") -> None:
         from emplan_ros.behavior.pipeline import BehaviorPipeline
 
-        self.instruction, self.needs_lidar = instruction, bool(advisor.checkpoint.config.lidar)
+        self.instruction, self.needs_lidar = instruction, bool(advisor.checkpoint.config.needs_lidar)
         cameras = CarMessages(bag_factory(typestore()), trial.cameras).image_topics
         self._trial, self._pipeline = trial, BehaviorPipeline(advisor, cameras, raise_errors=True)
         self._pipeline.instruct(instruction)
@@ -63,6 +70,10 @@ class Model:
     def decide(self, readings: Sequence[tuple[str, Message]]) -> Decision | None:
         decisions = [self._pipeline.step(topic, message, self._trial.stamp_ns) for topic, message in readings]
         return next(filter(None, decisions), None)
+
+    def hear(self, plan: Plan) -> None:
+        if plan.verdict:
+            self._pipeline.hear(plan.stamp_ns, plan.verdict)
 
     def explain(self) -> Explanation:
         return self._pipeline.explain()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from emplan_ros.behavior.lidar import thin
+from emplan_ros.behavior.cloud import thin
 from emplan_ros.core.decision import LANE_WIDTH_M, ROOM_TO_LEAVE_M, ROOM_TO_RETURN_M, later_speeds
 from emplan_ros.core.geometry import Array, to_local, to_world
 from emplan_ros.core.observation import EgoState, Observation, status_vector
@@ -184,7 +184,7 @@ class LessonRecorder:
         motion = status_vector(command, np.array([speed, 0]), np.zeros(2))
         return Sample(token, f"{self._course.town.name}/{self._course.name}", split, strip, motion, lesson=lesson)
 
-    def _imitation_speeds(self, state: State, *strips: Array) -> tuple[float, ...]:
+    def _imitation_speeds(self, state: State, *strips: Array) -> tuple[float, ...] | None:
         """With the command that the planner has when it keeps to the lane that the car is in."""
         ego, lane = state.ego, self._teacher.facts.lane
         sideways = ego.speed**2 * math.tan(ego.steering) / self._vehicle.wheelbase
@@ -193,7 +193,7 @@ class LessonRecorder:
         self._planner.reset()
         front = np.ascontiguousarray(strips[-1][:, :-WIDTH])
         candidates = self._planner.propose(Observation(SECOND, front, motion, command))
-        return tuple(imitation_speeds(candidates).tolist())
+        return imitation_speeds(candidates) or None
 
 
 def sweeps(scanner: lidar.Lidar, earlier: State, state: State) -> tuple[Array, Array]:

@@ -1,8 +1,11 @@
 """A toy world: the light is the colour of the last frame's first view, and the passenger may ask for a side."""
 
+import itertools
 import json
+import multiprocessing
 import re
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -20,7 +23,9 @@ from emplan_ros.training.behavior.recipe import load_behavior_recipe
 
 pytest.importorskip("transformers")
 from emplan_ros.behavior.advisor import Advisor
-from emplan_ros.training.behavior.phase import Phase
+from emplan_ros.training.behavior.features import LessonLoader
+from emplan_ros.training.behavior.objectives import Answering, Tokenizing
+from emplan_ros.training.behavior.phase import LessonPasses
 
 REQUESTS = {"": PathState.FOLLOW, "Go left now.": PathState.LEFT_CHANGE, "Go right now.": PathState.RIGHT_CHANGE}
 SIZE = (128, 32)
@@ -36,7 +41,7 @@ def toy_sample(number):
         for text, path in REQUESTS.items()
     )
     cloud = random.normal(0, 9, (30, 3)).astype(np.float32)
-    lesson = Lesson((0, 1, 0, 0, 5, 0, 100), {"red": float(red), "unknown": np.nan}, answers, (past,), cloud)
+    lesson = Lesson((0, 1, 0, 0, 5, 0, 100), {"red": float(red), "unknown": np.nan}, answers, (past,), cloud, cloud)
     split = "train" if number < 40 else "val"
     return Sample(str(number), split, split, strip, np.zeros(8), lesson=lesson)
 
@@ -83,20 +88,79 @@ def test_it_learns_to_combine_words_and_pictures_and_to_say_why(train, toy, tmp_
 @pytest.mark.parametrize("stopped_in", ["tokenizer", "language"])
 def test_a_stopped_run_resumes_to_the_same_weights(train, tmp_path, monkeypatch, stopped_in):
     settings = ["behavior.lidar=true", "tokenizer.steps=4", "language.steps=4"]
-    monkeypatch.setattr("emplan_ros.training.behavior.phase.LOOK_EVERY", 2)
-    monkeypatch.setattr("emplan_ros.training.behavior.phase.SAVE_EVERY_S", 0)
+    monkeypatch.setattr("emplan_ros.training.monitor.LOOK_EVERY", 2)
+    monkeypatch.setattr("emplan_ros.training.monitor.SAVE_EVERY_S", 0)
     assert train(tmp_path / "whole", *settings) == 0
 
-    def stop(phase, *_):
-        if (phase.name, phase.global_step) == (stopped_in, 3):
+    load, loaded = LessonPasses.load, itertools.count(1)
+
+    def stop(*arguments):
+        if next(loaded) == {"tokenizer": 2 + 4, "language": 2 + 4 + 4}[stopped_in]:
             raise InputError("The power failed.")
+        return load(*arguments)
 
     with monkeypatch.context() as patched:
-        patched.setattr(Phase, "on_train_batch_start", stop)
+        patched.setattr(LessonPasses, "load", stop)
         assert train(tmp_path / "parts", *settings) == 2
     assert train(tmp_path / "parts", *settings, "seed=1") == 2
     assert train(tmp_path / "parts", *settings) == 0
     torch.testing.assert_close(tensors(tmp_path / "parts"), tensors(tmp_path / "whole"), rtol=0, atol=0)
+
+
+def test_a_loaders_process_need_not_be_forked(train, tmp_path):
+    """Forkserver is the default from Python 3.14."""
+    settings, method = ["language.steps=0", "machine.device=cpu"], multiprocessing.get_start_method()
+    assert train(tmp_path / "alone", *settings) == 0
+    multiprocessing.set_start_method("forkserver", force=True)
+    try:
+        assert train(tmp_path / "helped", *settings, "machine.workers=1") == 0
+    finally:
+        multiprocessing.set_start_method(method, force=True)
+    torch.testing.assert_close(tensors(tmp_path / "helped"), tensors(tmp_path / "alone"), rtol=0, atol=0)
+
+
+def test_the_ranks_share_each_batch(toy, tiny_behavior_recipe):
+    recipe = load_behavior_recipe(str(tiny_behavior_recipe), ["machine.micro_batch=2", "behavior.panels=4"])
+    loader = LessonLoader(Lessons([toy], "train"), recipe.behavior)
+    objective = SimpleNamespace(features=SimpleNamespace(loader=loader), shares=np.full(40, 1 / 40), mirror=False)
+    passes, drawn = LessonPasses("tokenizer", objective, recipe, processes=2), []
+    for part, rank in itertools.product(range(passes.per_step), range(2)):
+        passes.rank = rank
+        drawn += passes[3 * passes.per_step + part][0].indices.tolist()
+    assert drawn == passes.indices(3).tolist() and len(set(drawn)) > 4
+
+
+def test_an_error_in_a_loaders_process_ends_the_run(train, tmp_path, monkeypatch):
+    if multiprocessing.get_start_method() != "fork":
+        pytest.skip("only a forked process inherits the fault")
+    monkeypatch.setattr(LessonPasses, "load", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        train(tmp_path, "machine.workers=1")
+    assert not (tmp_path / "weights.safetensors").exists()
+
+
+@pytest.mark.parametrize("phase", ["tokenizer", "language"])
+@pytest.mark.parametrize("broken", ["loss", "gradient_norm"])
+def test_what_is_not_finite_stops_the_run_and_names_the_batch(train, tmp_path, monkeypatch, capsys, phase, broken):
+    kind = {"tokenizer": Tokenizing, "language": Answering}[phase]
+    losses = kind.losses
+
+    def spoilt(*arguments):
+        loss = losses(*arguments)["loss"]
+        return {"loss": loss * np.nan if broken == "loss" else loss + (loss - loss.detach()).sqrt()}
+
+    monkeypatch.setattr(kind, "losses", spoilt)
+    assert train(tmp_path) == 2
+    said = capsys.readouterr().err
+    assert f"Step 1: {broken} is not finite on the batch of" in said and f"lower {phase}.learning_rate" in said
+    assert not (tmp_path / "weights.safetensors").exists() and not list((tmp_path / "phases" / phase).glob("resume.*"))
+
+
+def test_a_log_in_both_splits_is_refused(emplan, toy, tiny_behavior_recipe, tmp_path, capsys):
+    samples = [replace(toy_sample(47), log="train")]
+    write_dataset(tmp_path / "leak", Dataset(toy).manifest, {"all": lambda: samples})
+    assert emplan("train", toy, tmp_path / "leak", "--recipe", tiny_behavior_recipe, "-o", tmp_path / "run") == 2
+    assert "Log train is for training in one dataset" in capsys.readouterr().err
 
 
 def test_features_need_not_be_cached(train, tmp_path, capsys):
@@ -111,7 +175,15 @@ def test_features_need_not_be_cached(train, tmp_path, capsys):
 
 @pytest.mark.parametrize(
     ("setting", "tokens"),
-    [("behavior.views=[1]", 2), ("behavior.temporal=false", 9), ("behavior.lidar=true", 6), ("seed=1", 5)],
+    [
+        ("behavior.views=[1]", 2),
+        ("behavior.temporal=false", 9),
+        ("behavior.lidar=true", 6),
+        ("seed=1", 5),
+        ("behavior.view_tokens=false", 1),
+        ("behavior.encoder=null", 5),
+        ("behavior.lane_ranges=true", 5),
+    ],
 )
 def test_each_ablation_trains_and_answers(train, toy, tmp_path, setting, tokens):
     assert train(tmp_path, setting, "behavior.view_size=[64,64]") == 0
@@ -139,6 +211,7 @@ def test_training_goes_on_from_weights(train, tmp_path):
         (["behavior.frames=5"], "is the dataset's, which is 2"),
         (["behavior.view_size=[8,8]"], "holds no patch"),
         (["behavior.sparse_transformer.heads=3"], "a multiple of heads"),
+        (["mirror=true"], "cannot be mirrored"),
         (["--recipe", "sim"], "teaches decisions"),
         (["behavior.views=[7]"], "0 to 3"),
         (["--weights", "policy"], "is not a behaviour model, but an EMPlan checkpoint"),
