@@ -11,7 +11,7 @@ record() { emplan prepare sim --behavior --workers "${WORKERS:-1}" "$@"; }
 record --split val --samples 1600 -o val
 record --seed 1 --samples 9000 -o towns
 record --seed 2 --samples 4200 --map "$maps" -o cities
-record --seed 3 --samples 9000 -o more_towns
+record --seed 3 --samples 4500 -o more_towns
 emplan train towns cities more_towns val --recipe small machine.cache=features -o run
 
 echo "To bundle them: cp $PWD/run/weights.safetensors emplan_ros/behavior/sim.safetensors"
