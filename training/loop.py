@@ -7,7 +7,6 @@ from contextlib import closing, contextmanager
 from itertools import islice
 
 import torch
-from torch._dynamo.exc import BackendCompilerFailed
 from torch.utils.data import DataLoader
 
 from emplan_ros.core.errors import InputError
@@ -53,7 +52,9 @@ def _explained(hardware: Hardware, say: Callable[[str], None]) -> Iterator[None]
         yield
     except torch.OutOfMemoryError as error:
         raise InputError("The GPU's memory is too small for machine.micro_batch. Halve it; the batch stays.") from error
-    except BackendCompilerFailed as error:
+    except RuntimeError as error:
+        if not hasattr(error, "inner_exception"):  # as the compiler's errors have, whose classes are private
+            raise
         cause = str(error.inner_exception).strip().partition("\n")[0]
         raise InputError(
             f"torch.compile failed ({cause}).\nInstall gcc, g++ and python3-dev, or add machine.compile=false."

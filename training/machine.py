@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
+from importlib.util import find_spec
 from typing import Any
 
 import joblib
@@ -20,9 +21,8 @@ from lightning.fabric.plugins.environments.slurm import SLURMEnvironment
 from lightning.fabric.plugins.environments.torchelastic import TorchElasticEnvironment
 from lightning.fabric.strategies.ddp import DDPStrategy
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.utils._triton import has_triton
 
-from emplan_ros.core.device import choose_device
+from emplan_ros.core.device import choose_device, cpu_has
 from emplan_ros.core.errors import InputError
 from emplan_ros.training.recipe import Machine
 
@@ -52,7 +52,7 @@ class Hardware:
                 f"{processes} processes need as many GPUs; machine.device={settings.device} has {available}."
             )
         bf16 = _has_bf16(device) if settings.precision == "auto" else settings.precision == "bf16"
-        can_compile = cuda and has_triton()
+        can_compile = cuda and find_spec("triton") is not None
         workers = min(8, cores - 1) if cuda else 0
         return cls(
             device,
@@ -155,4 +155,4 @@ def _has_bf16(device: torch.device) -> bool:
     """In hardware. Emulated, it is several times slower than fp32."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
-    return bool(torch.cpu._is_avx512_bf16_supported())
+    return cpu_has("avx512_bf16")

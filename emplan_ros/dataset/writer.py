@@ -4,17 +4,17 @@ import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import joblib
 import msgspec
 import pyarrow as pa
 
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.files import atomic_path, remove_partials, write_summary
 from emplan_ros.core.folder import claim_folder, holding_folders, require_same_settings
-from emplan_ros.core.progress import progress
+from emplan_ros.core.workers import run_jobs
 from emplan_ros.dataset.manifest import Manifest, shard_path
 from emplan_ros.dataset.reader import read_shards
 from emplan_ros.dataset.rows import SCHEMA, to_row
@@ -72,16 +72,13 @@ def write_dataset(
     _claim(folder, manifest)
     paths = [shard_path(folder, index) for index in range(len(jobs))]
     tasks = [
-        joblib.delayed(_write_shard)(path, job, manifest.strip_size)
+        partial(_write_shard, path, job, manifest.strip_size)
         for path, job in zip(paths, jobs.values(), strict=True)
         if not path.exists() or (retry and _problems(path))
     ]
     if tasks:
         manifest.save(folder)
-        processes = min(workers or joblib.cpu_count(), len(tasks))
-        pool = joblib.Parallel(processes, return_as="generator_unordered", batch_size=1, max_nbytes=None)
-        for _ in progress(pool(tasks), "Preparing", len(tasks)):
-            pass
+        run_jobs(tasks, workers, "Preparing")
     report = _report(folder, paths)
     counts = {"samples": report.samples, "splits": report.splits, "size_bytes": report.size_bytes}
     write_summary(folder, {"kind": manifest.kind, **counts, "problems": msgspec.to_builtins(report.problems)})
@@ -112,7 +109,7 @@ def _write_shard(path: Path, job: Job, strip_size: tuple[int, int]) -> None:
                 problems.append(Problem(item.token, str(error)))
 
     remaining = rows()
-    with atomic_path(path) as partial, pa.OSFile(str(partial), "wb") as file, pa.ipc.new_file(file, SCHEMA) as shard:
+    with atomic_path(path) as draft, pa.OSFile(str(draft), "wb") as file, pa.ipc.new_file(file, SCHEMA) as shard:
         while batch := list(itertools.islice(remaining, ROWS_IN_MEMORY)):
             shard.write_batch(pa.RecordBatch.from_pylist(batch, SCHEMA))
         _problems_path(path).write_bytes(msgspec.json.encode(problems))

@@ -1,14 +1,13 @@
 """Checking a NAVSIM download: what it lacks, and whether a fixed driver gets the score that others report for it."""
 
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
-
-import joblib
 
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.files import write_summary
 from emplan_ros.core.folder import claim_folder
-from emplan_ros.core.progress import progress
+from emplan_ros.core.workers import run_jobs
 from emplan_ros.logs.navsim.maps import load_map
 from emplan_ros.logs.navsim.splits import FOLDERS, TWO_STAGE, Part, Split, find_logs, find_maps, find_split, listing
 from emplan_ros.runs.score import score_split
@@ -68,8 +67,7 @@ def check_download(root: Path, output: Path) -> Checkup:
 
 def _check_files(split: Split, checkup: Checkup) -> None:
     parts, shared = split.parts(), split.for_worker()
-    pool = joblib.Parallel(min(joblib.cpu_count(), len(parts)), return_as="generator")
-    surveys = list(progress(pool(joblib.delayed(_survey)(shared, part) for part in parts), split.name, len(parts)))
+    surveys = run_jobs([partial(_survey, shared, part) for part in parts], None, split.name)
     tokens, missing, errors = ([each for survey in surveys for each in survey[kind]] for kind in range(3))
     if errors:
         raise InputError(f"{len(errors)} of its files or batches of files cannot be read. The first: {errors[0]}")

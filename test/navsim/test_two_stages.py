@@ -165,7 +165,7 @@ def test_a_follow_up_is_read_without_its_classes(root):
 
 def test_the_doctor_names_what_is_missing_and_checks_a_reported_figure(emplan, root, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(doctor_navsim, "SPLITS", ("navtest", "navhard_two_stage"))
-    monkeypatch.setattr(doctor_navsim.joblib, "cpu_count", lambda: 1)
+    monkeypatch.setattr("joblib.cpu_count", lambda: 1)
     assert emplan("doctor", "--navsim", root) == 1
     assert "us-ma-boston" in capsys.readouterr().out
 

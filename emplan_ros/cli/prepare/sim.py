@@ -9,13 +9,15 @@ def sim(
     samples: Annotated[int, Option(min=1, help="How many to record.")] = 2000,
     split: Annotated[Literal["train", "val", "test"], Option(help="No town is in two splits.")] = "train",
     seed: Annotated[int, Option(min=0, help="Another seed gives other towns and drives.")] = 0,
-    weights: Annotated[str | None, Option(help="Let this policy drive, while the expert labels.")] = None,
+    weights: Annotated[
+        str | None, Option(help="Let this policy drive, while the expert labels. With --behavior, record its speeds.")
+    ] = None,
     map: Annotated[
         Path | None, Option(help="An OpenDRIVE or SUMO map, or a folder of them, in place of generated towns.")
     ] = None,
     workers: Annotated[int | None, Option(min=1, help="Processes. [default: one a core]")] = None,
     behavior: Annotated[bool, Option("--behavior", help="Record decisions, for the behaviour model.")] = False,
-    lidar: Annotated[bool, Option("--lidar", help="With --behavior: also a point cloud for each sample.")] = False,
+    lidar: Annotated[bool, Option("--lidar", help="Point clouds, which --behavior records in any case.")] = False,
     preset: Annotated[
         Literal["small", "road"] | None, Option(help="`road` records class pictures. [default: small, or the weights']")
     ] = None,

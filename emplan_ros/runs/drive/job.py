@@ -5,12 +5,11 @@ import json
 import math
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import cv2
-import joblib
 import msgspec
 import torch
 
@@ -19,7 +18,7 @@ from emplan_ros.core.device import WORKERS_A_GPU, choose_device
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.files import read_json, remove_partials
 from emplan_ros.core.folder import claim_folder, keep_settings, require_same_settings
-from emplan_ros.core.progress import progress
+from emplan_ros.core.workers import run_jobs
 from emplan_ros.dataset.sample import Split
 from emplan_ros.planning.planner import Planner
 from emplan_ros.policy.checkpoint import BUNDLED
@@ -119,19 +118,11 @@ def drive_routes(
     films = [folder / f"{name}.mp4" if number < videos else None for number, name in enumerate(names)]
     bags = [folder / "bags" / name if record and not (folder / "bags" / name).exists() else None for name in names]
     tasks = [
-        joblib.delayed(_drive)(course, settings, json.dumps(identity), device, result, film, bag)
+        partial(_drive, course, settings, json.dumps(identity), device, result, film, bag)
         for course, result, film, bag in zip(chosen, results, films, bags, strict=True)
         if not result.exists() or (film and not film.exists()) or bag
     ]
-    if tasks:
-        pool = joblib.Parallel(
-            min(workers or joblib.cpu_count(), len(tasks)),
-            return_as="generator_unordered",
-            batch_size=1,
-            max_nbytes=None,
-        )
-        for _ in progress(pool(tasks), "Driving", len(tasks)):
-            pass
+    run_jobs(tasks, workers, "Driving")
     return write_report(folder, identity, [_load(result) for result in results])
 
 
