@@ -18,7 +18,7 @@ from emplan_ros.core.geometry import Array, rejoin, wrap
 from emplan_ros.core.plan import WAYPOINT_TIMES
 from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.sim.course import Course
-from emplan_ros.sim.legs import COMMAND_SHOWS_M, OVERSHOOT_M, SIGHT_M, Leg, slowed_in_time
+from emplan_ros.sim.legs import OVERSHOOT_M, SIGHT_M, Leg, approach_speeds, slowed_in_time
 from emplan_ros.sim.pacing import BRAKING, EMERGENCY, Obstacle, travel
 from emplan_ros.sim.state import Kind, State
 
@@ -116,13 +116,10 @@ class Expert:
 
 def _speeds_in_sight(leg: Leg, stations: Array, cruise_speed: float) -> Array:
     """What the bends and junctions that can be seen allow, at stations a metre apart."""
-    speeds = np.interp(np.minimum(stations, stations[_BENDS_SEEN_M]), leg.arcs, leg.bends)
-    for gate in leg.gates:
-        if gate.at - stations[0] < SIGHT_M:
-            approach = (gate.at - stations < COMMAND_SHOWS_M) & (gate.at - stations > COMMAND_SHOWS_M / 2)
-            most = _GIVE_WAY_SPEED if gate.minor else max(_JUNCTION_SPEED, _JUNCTION_SHARE * cruise_speed)
-            speeds[approach] = np.minimum(speeds[approach], most)
-    return slowed_in_time(speeds, stations)
+    bends = np.interp(np.minimum(stations, stations[_BENDS_SEEN_M]), leg.arcs, leg.bends)
+    gates = [gate for gate in leg.gates if gate.at - stations[0] < SIGHT_M]
+    caps = approach_speeds(gates, stations, _GIVE_WAY_SPEED, max(_JUNCTION_SPEED, _JUNCTION_SHARE * cruise_speed))
+    return slowed_in_time(np.minimum(bends, caps), stations)
 
 
 def _merge(state: State, leg: Leg, stations: Array, left: float, aim: float) -> tuple[Array, Array]:

@@ -17,7 +17,7 @@ from emplan_ros.sim.town import Lane, Link, Town, every_metre
 SIGHT_M = 45.0  # lights and give-way lines are heeded from here
 OVERSHOOT_M = 3.0  # a car that stands this far past a line has not run it
 _JUNCTION_SPEED, _GIVE_WAY_SPEED = 7.5, 5.0
-COMMAND_SHOWS_M = 12  # before a junction. Until then a turn is unknown, so every junction is approached alike
+_COMMAND_SHOWS_M = 12  # before a junction. Until then a turn is unknown, so every junction is approached alike
 _LATERAL_ACCELERATION, _SLOWING = 2.2, 1.3  # m/s²
 _BRAKING = {Light.RED: 6.5, Light.YELLOW: 2.1, Light.GREEN: 3.0, Light.NONE: 3.0}  # the most that a stop is worth
 _PAD_M = 120  # of straight line at both ends
@@ -58,7 +58,7 @@ class Leg:
         points += town.inwards * _OFF_THE_KERB_M * 1j * np.gradient(points)
         arcs = arc_lengths(np.column_stack([points.real, points.imag]))
         headings = np.unwrap(np.angle(np.gradient(points)))
-        limits, caps = np.full(len(points), _limit(first)), np.full(len(points), np.inf)
+        limits = np.full(len(points), _limit(first))
         gates, end, onward = [], float(_PAD_M), iter(links)
         for lane in lanes:
             start, end = end, end + lane.length
@@ -70,10 +70,9 @@ class Leg:
                     at = float(np.interp(end, np.arange(len(arcs)), arcs))
                     minor = line is not None and not town.stop_lines[line].signal
                     gates.append(Gate(at, line, frozenset(link.yields_to if link else ()), minor))
-                    approach = slice(int(end) - COMMAND_SHOWS_M, int(end) - COMMAND_SHOWS_M // 2)
-                    caps[approach] = np.minimum(caps[approach], _GIVE_WAY_SPEED if minor else _JUNCTION_SPEED)
         bends = _LATERAL_ACCELERATION / np.maximum(np.abs(np.gradient(headings, arcs)), 1e-4)
         bends = np.sqrt(np.maximum(bends, 4))
+        caps = approach_speeds(gates, arcs, _GIVE_WAY_SPEED, _JUNCTION_SPEED)
         speeds = slowed_in_time(np.minimum(np.minimum(limits, caps), bends), arcs)
         return cls(begins, place - _PAD_M, points, arcs, headings, speeds, limits, bends, gates)
 
@@ -98,6 +97,15 @@ class Leg:
                 if closed and state.ego.speed**2 < 2 * _BRAKING[light] * room:
                     return gate
         return None
+
+
+def approach_speeds(gates: Sequence[Gate], arcs: Array, minor: float, other: float) -> Array:
+    """The speeds of gates with and without a give-way line, where each is approached. Infinite elsewhere."""
+    speeds = np.full(len(arcs), np.inf)
+    for gate in gates:
+        approach = (gate.at - arcs < _COMMAND_SHOWS_M) & (gate.at - arcs > _COMMAND_SHOWS_M / 2)
+        speeds[approach] = np.minimum(speeds[approach], minor if gate.minor else other)
+    return speeds
 
 
 def slowed_in_time(speeds: Array, arcs: Array) -> Array:
