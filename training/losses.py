@@ -23,10 +23,11 @@ def distances(poses: Tensor, expert: Tensor, known: Tensor) -> Tensor:
     return masked_mean(torch.hypot(x, y), known[:, None])
 
 
-def map_loss(logits: Tensor, classes: Tensor) -> Tensor:
-    """Focal loss, gamma 2, of [B, C, H, W] logits against [B, H, W] classes."""
+def map_loss(logits: Tensor, classes: Tensor, people: float = 1.0) -> Tensor:
+    """Focal loss, gamma 2, of [B, C, H, W] logits against [B, H, W] classes. People, the last class, have a weight."""
     log_p = logits.float().log_softmax(1).gather(1, classes[:, None].long())
-    return (-((1 - log_p.exp()) ** 2) * log_p).mean((1, 2, 3))
+    weights = torch.where(classes[:, None] == logits.shape[1] - 1, people, 1.0)
+    return (-weights * (1 - log_p.exp()) ** 2 * log_p).mean((1, 2, 3))
 
 
 def trajectory_loss(

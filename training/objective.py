@@ -129,7 +129,7 @@ class Objective(nn.Module):
                 poses, self.policy.anchors, batch.expert, batch.expert_known, winners, targets.heading_m
             )
         if map_logits is not None:
-            values["map"] = losses.map_loss(map_logits, batch.bev) * batch.has_bev
+            values["map"] = losses.map_loss(map_logits, batch.bev, targets.map_people) * batch.has_bev
         if "kept_scores" in self.terms and reference_logits is not None:
             values["kept_scores"] = losses.kept_scores_loss(logits[..., 1:], reference_logits[..., 1:])
         if labels is not None:

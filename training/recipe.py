@@ -46,6 +46,7 @@ class Losses:
 @dataclass(frozen=True)
 class Targets:
     focal_gamma: Amount = 2.0  # of the rule scores; 0 is plain cross-entropy
+    map_people: Amount = 1.0  # how many cells of the map one with a person counts for
     temperature_m: Positive = 1.0  # of the imitation score
     nearest_anchors: Count = 1  # how many are regressed towards the expert
     heading_m: Amount = 1.0  # the metres that a radian of heading counts for, in `losses.trajectory`

@@ -34,6 +34,8 @@ def test_map_loss():
     logits = tensor([[0.8, 0.25], [0.2, 0.75]]).log().view(1, 2, 1, 2)
     expected = (0.2**2 * -math.log(0.8) + 0.75**2 * -math.log(0.25)) / 2
     assert losses.map_loss(logits, torch.zeros(1, 1, 2, dtype=torch.uint8)).item() == approx(expected)
+    expected = (0.2**2 * -math.log(0.8) + 9 * 0.25**2 * -math.log(0.75)) / 2
+    assert losses.map_loss(logits, torch.tensor([[[0, 1]]]), people=9).item() == approx(expected)
 
 
 def test_the_nearest_anchor_wins_and_headings_wrap():
