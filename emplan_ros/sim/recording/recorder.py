@@ -51,6 +51,8 @@ class Labelled:
 class Recorder:
     """For a policy that sees colours."""
 
+    _askew = 0.0
+
     def __init__(self, course: Course, vehicle: Vehicle = Vehicle(), rig: Rig | None = None) -> None:
         self._course, self._vehicle, self._expert = course, vehicle, Expert(course, vehicle)
         self._random = np.random.default_rng([course.seed, 3])
@@ -118,7 +120,7 @@ class Recorder:
             step = steps[int(np.searchsorted(shares, draw * shares[-1]))]
             if self._random.random() < displaced:
                 usual_speed = self._cruise_speed(states[step], varied=False)
-                moved = displace(states[step], self._course, self._vehicle, self._random, usual_speed)
+                moved = displace(states[step], self._course, self._vehicle, self._random, usual_speed, self._askew)
                 yield step, add_hazard(moved, self._course, self._vehicle, self._random)
             else:
                 yield step, states[step]

@@ -31,6 +31,9 @@ _CAMERA_AHEAD_M = 0.35  # the spread of the cameras' place along the car
 class RoadRecorder(Recorder):
     """Where a policy drove, the moments that it saw keep what its own segmenter made of them."""
 
+    # Radians. With a car that nearly always points along the road, a policy would trust that over blurred pictures.
+    _askew = 0.2
+
     def __init__(self, course: Course, vehicle: Vehicle = Vehicle()) -> None:
         super().__init__(course, vehicle, road_rig())
         self._rig = road_rig(CELLS / PATCH)

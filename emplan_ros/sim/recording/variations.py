@@ -38,11 +38,16 @@ def interest(state: State, later: State, course: Course) -> float:
 
 
 def displace(
-    state: State, course: Course, vehicle: Vehicle, random: np.random.Generator, usual_speed: float | None = None
+    state: State,
+    course: Course,
+    vehicle: Vehicle,
+    random: np.random.Generator,
+    usual_speed: float | None = None,
+    askew: float = 0.0,
 ) -> State:
     """The same world around a car with another place, heading and motion, and at times with its light swapped.
 
-    `usual_speed` replaces the road's.
+    `usual_speed` replaces the road's. The heading is off by up to `askew` radians more.
     """
     leg = course.leg(state.place)
     along, left = leg.locate(state)
@@ -65,7 +70,8 @@ def displace(
     left += np.clip(random.normal(0, 0.4 * spread), -1.8, 1.8)
     if abs(left) < 1 and random.random() < _WRONG_LANE:
         left += LANE_WIDTH_M * _other_lane(course, state.place + shift)
-    turned = random.normal(0, spread * (0.04 + 0.1 * math.exp(-speed / 4)) * min(1, 14 / max(speed, 1)))
+    turned = random.normal(0, spread * (0.04 + 0.1 * math.exp(-speed / 4))) + random.uniform(-askew, askew)
+    turned *= min(1, 14 / max(speed, 1))
     point = complex(leg.at(np.array(along))) + cmath.rect(left, heading + math.pi / 2)
     steering = math.atan(vehicle.wheelbase * (after - before) / 2)
     # It says nothing of what lies ahead, so that it cannot be copied in place of looking.
