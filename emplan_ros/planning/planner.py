@@ -78,7 +78,7 @@ class Planner:
             )
         self.checkpoint, self.cruise_speed = checkpoint, cruise_speed
         self.inference = tuned_inference(checkpoint, device, threads, say)
-        self.device, self.segment = self.inference.device, self.inference.read
+        self.device = self.inference.device
         self._history = History[Strip]()
         self._previous: Plan | None = None
 

@@ -63,7 +63,8 @@ class Synchroniser:
             )
             if complete and usable(frames[self._front].stamp_ns):
                 for topic, frame in frames.items():
-                    self._drop(topic, self._queues[topic].index(frame), "no partner")
+                    while (oldest := self._queues[topic][0]) is not frame:
+                        self._drop(topic, 1, "no partner" if usable(oldest.stamp_ns) else "no odometry")
                     del self._queues[topic][0]
                 self._paced_ns = pace
                 return frames

@@ -13,7 +13,8 @@ from emplan_ros.core.errors import InputError
 from emplan_ros.core.observation import Command, EgoState, Observation
 from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.dataset import Dataset
-from emplan_ros.inference.cuda import HalfSegmenter
+from emplan_ros.inference.cpu import Int8Segmenter
+from emplan_ros.inference.half import HalfSegmenter
 from emplan_ros.planning.planner import Planner
 from emplan_ros.policy.checkpoint import BUNDLED, Checkpoint
 from emplan_ros.policy.model import digest
@@ -93,16 +94,18 @@ def test_to_other_weights_a_cruising_speed_is_a_limit(untrained_weights):
     assert limited.adopt(observation, candidates, fastest, candidates.path(fastest), np.inf, np.inf).speeds.max() < 2.05
 
 
-@pytest.mark.parametrize("path", ["cpu", "half precision on the cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+@pytest.mark.parametrize("path", ["cpu", "int8", "float16", pytest.param("cuda", marks=pytest.mark.cuda)])
 def test_the_tuned_segmenters_give_nearly_the_exact_classes(planner, path):
     policy, strip = planner.checkpoint.policy, see(moment((Kind.CAR, 22, 0, 0)))
     strip[:, :140] = 0
     with torch.no_grad():
         exact = policy.segmenter()(torch.tensor(strip[None]))[0].numpy()
-        if path in ("cpu", "cuda"):
-            tuned = (planner if path == "cpu" else Planner(planner.checkpoint, path)).segment(strip)
-        else:
+        if path == "float16":  # the arithmetic of the CUDA path
             tuned = HalfSegmenter(policy)(torch.tensor(strip[None])).numpy()
+        elif path == "int8":
+            tuned = Int8Segmenter(policy)(strip)
+        else:
+            tuned = (planner if path == "cpu" else Planner(planner.checkpoint, path)).inference.read(strip)
     assert np.abs(tuned.astype(int) - exact).mean() < 1
     assert not tuned[:, :40].any() and tuned[:, 42:, 1].all()
 

@@ -130,7 +130,11 @@ def _size(bag: Bag) -> int:
 
 def _names(bags: Sequence[Bag]) -> list[tuple[str, str]]:
     """Each bag's name in the report, and the folder for its results, which no other bag's coming or going changes."""
-    paths = [bag.path.resolve() for bag in bags]
-    root = os.path.commonpath([path.parent for path in paths])
-    marks = [hashlib.sha256(os.fsencode(path)).hexdigest()[:6] for path in paths]
-    return [(str(path.relative_to(root)), f"{path.name[:60]}-{mark}") for path, mark in zip(paths, marks, strict=True)]
+    # Not resolved, so that a link keeps its own name.
+    given = [Path(os.path.abspath(bag.path)) for bag in bags]  # noqa: PTH100
+    root = os.path.commonpath([path.parent for path in given])
+    return [(str(path.relative_to(root)), _folder(path.resolve())) for path in given]
+
+
+def _folder(bag: Path) -> str:
+    return f"{bag.name[:60]}-{hashlib.sha256(os.fsencode(bag)).hexdigest()[:6]}"

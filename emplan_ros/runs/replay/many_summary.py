@@ -21,6 +21,7 @@ from emplan_ros.runs.replay.staging import WORST_MOMENTS
 from emplan_ros.runs.replay.summary import Summary, objections
 
 Row = dict[str, Any]
+_TOLD = 3  # of the worst moments, on the terminal
 # For each mean over the drives: its words, a bag's figure, and the column that weighs the bags of one drive.
 _MEANS: dict[str, tuple[str, Callable[[Row], float | None], str]] = {
     "displacement_m": ("Displacement, m", lambda row: row["displacement_m"], "scored"),
@@ -85,11 +86,16 @@ def many_objections(summary: Summary, output: Path, limit_m: float) -> list[str]
 
 
 def many_as_text(summary: Summary) -> str:
-    counts = f"{len(summary['bags'])} bags of {summary['drives']} drive(s), {summary['replayed_s'] / 60:.1f} minutes"
-    lines = [f"{counts}; {summary['resumed']} were done before. Means over the drives, with 95% intervals:"]
+    resumed = f" ({summary['resumed']} done before)" if summary["resumed"] else ""
+    counts = f"Bags: {len(summary['bags'])}{resumed}. Drives: {summary['drives']}"
+    lines = [f"{counts}. Minutes: {summary['replayed_s'] / 60:.1f}.", "Means over the drives, with 95% intervals:"]
     for name, mean in summary["over_drives"].items():
         interval = "" if mean["low"] is None else f" ({mean['low']:.2f} to {mean['high']:.2f})"
         lines.append(f"  {_MEANS[name][0]}: {mean['mean']:.2f}{interval}")
+    for number, moment in enumerate(summary["worst"][:_TOLD], 1):
+        hits = "hits something that the LiDAR saw, " if moment["collision"] else ""
+        what = f"{hits}{moment['displacement_m']:.2f} m from the driven path"
+        lines.append(f"Worst moment {number}: {moment['bag']} at {moment['second']:.1f} s, {what} ({moment['clip']})")
     lines += [f"Left out: {each['bag']}: {each['cause']}" for each in summary["left_out"]]
     return "\n".join([*lines, *summary["caveats"]])
 
@@ -155,6 +161,8 @@ def _over_drives(rows: Sequence[Row], name: str) -> Row | None:
     count, mean = len(means), float(np.mean(means))
     half = float(stdtrit(count - 1, 0.975) * np.std(means, ddof=1) / np.sqrt(count)) if count > 1 else None
     low, high = (None, None) if half is None else (round(mean - half, 4), round(mean + half, 4))
+    if low is not None and name.endswith("_m") and not name.startswith("minus"):
+        low = max(low, 0.0)  # of a distance, over few drives
     return {"mean": round(mean, 4), "low": low, "high": high, "drives": count}
 
 

@@ -44,7 +44,7 @@ def test_one_summary_has_a_row_a_bag_intervals_over_drives_and_clips(replay, net
     assert found == pytest.approx({"mon/a": 0.1, "mon/b": 0.3, "tue/a": 0.4, "=<b> #é": 0.9}, abs=1e-3)
     drives = ERROR * np.array([0.2, 0.4, 0.9])
     low, high = stats.t.interval(0.95, 2, drives.mean(), stats.sem(drives))
-    expected = {"mean": drives.mean(), "low": low, "high": high, "drives": 3}
+    expected = {"mean": drives.mean(), "low": max(low, 0), "high": high, "drives": 3}
     assert summary["over_drives"]["displacement_m"] == pytest.approx(expected, abs=1e-2)
     causes = {each["bag"]: each["cause"] for each in summary["left_out"]}
     assert causes["tue/copy"] == "a copy of tue/a"
@@ -58,6 +58,13 @@ def test_one_summary_has_a_row_a_bag_intervals_over_drives_and_clips(replay, net
     assert (len(table), table[0]["bag"]) == (7, "'=<b> #é")
     assert "<b> #é" not in (out / "report.html").read_text("utf-8")
     replay(week, "--workers", 1, "--fail-above", 99, status=1)  # since two bags could not be judged
+
+
+def test_a_linked_bag_keeps_its_own_name_and_the_terminal_names_the_worst(replay, network, tmp_path, capsys):
+    add(tmp_path / "week", "monday", 0.1, 0)
+    (tmp_path / "week/tuesday").symlink_to(add(tmp_path / "disk", "0412", 0.5, 100))
+    assert [row["bag"] for row in replay(tmp_path / "week", "--workers", 1)["bags"]] == ["monday", "tuesday"]
+    assert "Worst moment 1: tuesday at" in capsys.readouterr().out
 
 
 def test_it_resumes_and_takes_only_what_is_new_or_has_grown(replay, network, tmp_path, capsys):
