@@ -55,10 +55,8 @@ class PlainPath:
         return classes[0].numpy(force=True)
 
     def infer(self, strip: Pixels, status: Array) -> tuple[Array, Array, Array]:
-        # Channels first in memory, as torchvision's ToTensor leaves an image.
-        image = torch.as_tensor(strip, device=self.device).permute(2, 0, 1)[None].contiguous().permute(0, 2, 3, 1)
         with torch.inference_mode():
-            outputs = self.proposer(image, torch.as_tensor(status[None], device=self.device))
+            outputs = self.proposer(*(torch.as_tensor(each, device=self.device)[None] for each in (strip, status)))
         poses, scores, rewards = (output[0].numpy(force=True) for output in outputs)
         return poses, scores, rewards
 
