@@ -30,5 +30,5 @@ demo: setup
 # Launch files import from the installed copy of nodes/ and core/.
 .venv/.ros-installed: .venv/.python-installed CMakeLists.txt package.xml scripts/node.in scripts/install_messages.sh \
 		$(wildcard msg/* launch/*.py config/* emplan_ros/nodes/*.py emplan_ros/core/*.py)
-	@$(IN_VENV) scripts/install_messages.sh
+	@$(IN_VENV) { python -m emplan_ros.scoring.precompile & scripts/install_messages.sh && wait $$!; }
 	@touch $@

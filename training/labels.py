@@ -10,8 +10,8 @@ from torch.nn import functional as F
 
 from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.scoring import Scene, known_scores
+from emplan_ros.scoring.arrays import upload
 from emplan_ros.scoring.scorer import extended_unchecked, score_unchecked
-from emplan_ros.scoring.transfer import upload
 from emplan_ros.training.batches import Batch
 from emplan_ros.training.recipe import Labelling
 

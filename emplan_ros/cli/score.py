@@ -27,12 +27,15 @@ def score(
 
     It needs the logs and the maps, but no images, no metric cache and no devkit.
     """
-    from emplan_ros.core.device import choose_device
     from emplan_ros.logs.navsim.splits import TWO_STAGE, find_split
     from emplan_ros.runs.score import score_split
     from emplan_ros.scoring.metric import Metric
 
+    if device != "cpu":  # which needs no torch, and so starts in half the time
+        from emplan_ros.core.device import choose_device
+
+        device = str(choose_device(device))
     chosen = Metric.chosen(metric, traffic, split in TWO_STAGE)
     scenes = find_split(navsim, split, filter)
-    print(score_split(trajectories, scenes, output, str(choose_device(device)), workers, chosen))
+    print(score_split(trajectories, scenes, output, device, workers, chosen))
     print(f"Wrote {output}.")

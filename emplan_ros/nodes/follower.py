@@ -8,7 +8,6 @@ from typing import Annotated, Any
 
 import msgspec
 import numpy as np
-import torch
 from nav_msgs.msg import Odometry
 from rclpy.node import Node
 from std_msgs.msg import Bool
@@ -51,7 +50,6 @@ class FollowerNode(Node):  # type: ignore[misc]
 
     def __init__(self, **options: Any) -> None:
         super().__init__("follower", **options)
-        torch.set_num_threads(1)
         self._settings = settings = declare_settings(self, Settings)
         calibration = Calibration.load(settings.calibration, to_drive=not settings.auto_engage)
         calibration = Calibration(vehicle=calibration.vehicle) if settings.simulator else calibration

@@ -9,9 +9,7 @@ from pathlib import Path
 import joblib
 import msgspec
 import numpy as np
-import torch
 
-from emplan_ros.core.device import WORKERS_A_GPU
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.files import atomic_path
 from emplan_ros.core.geometry import Array
@@ -22,9 +20,11 @@ from emplan_ros.logs.navsim.scenes import LoggedScene, future_frames, logged_sce
 from emplan_ros.logs.navsim.splits import Part, Split, listing
 from emplan_ros.logs.navsim.trajectories import count_candidates, open_trajectories, read_vocabulary
 from emplan_ros.runs import score_files as files
-from emplan_ros.scoring import ExtendedScores, aggregation, score
+from emplan_ros.scoring import ExtendedScores, aggregation
+from emplan_ros.scoring.arrays import Values, to_array
 from emplan_ros.scoring.metric import Metric
-from emplan_ros.scoring.tracker import to_plans
+from emplan_ros.scoring.scorer import score_in_kind
+from emplan_ros.scoring.tracker import as_plans
 
 BASELINES = ("human", "pdm-closed", "constant-velocity")
 V1_COLUMNS = ("nc", "dac", "ep", "ttc", "comfort", "ddc", "pdms")
@@ -173,13 +173,31 @@ def _file_name(part: Part, suffix: str) -> str:
 
 
 def _score_parts(task: _Task, parts: Sequence[Part], paths: Sequence[Path], workers: int | None) -> list[_Scored]:
-    workers = workers or (joblib.cpu_count() if task.device == "cpu" else WORKERS_A_GPU)
-    pool = joblib.Parallel(min(workers, len(parts)), return_as="generator", batch_size=1)
+    pool = joblib.Parallel(
+        min(workers or _default_workers(task.device), len(parts)), return_as="generator", batch_size=1
+    )
     jobs = (joblib.delayed(_score_once)(task, part, path) for part, path in zip(parts, paths, strict=True))
     done = list(progress(pool(jobs), "Scoring", len(parts)))
     if failures := {part.name: each for part, each in zip(parts, done, strict=True) if isinstance(each, InputError)}:
         raise InputError(f"{next(iter(failures.values()))}\nNo score, as {listing(failures, 'log')} failed.")
     return done
+
+
+def _default_workers(device: str) -> int:
+    if device == "cpu":
+        return int(joblib.cpu_count())
+    from emplan_ros.core.device import WORKERS_A_GPU
+
+    return WORKERS_A_GPU
+
+
+def _on_device(poses: Array, device: str) -> Values:
+    """The CPU does without torch."""
+    if device == "cpu":
+        return poses
+    import torch
+
+    return torch.as_tensor(poses, device=device)
 
 
 def _score_once(task: _Task, part: Part, path: Path) -> _Scored | InputError:
@@ -216,11 +234,11 @@ def _score_part(task: _Task, part: Part, write: files.SceneWriter) -> _Scored:
         scored.tokens += [each.moment.token for each in batch]
         scored.logs += [each.moment.log.name for each in batch]
         for some, counts, poses in _calls(task, batch):
-            scenes, metric = [each.scenes[task.metric] for each in some], task.metric
-            scores = score(scenes, poses, metric=metric.name, traffic=metric.traffic)
+            scenes = [each.scenes[task.metric] for each in some]
+            scores = score_in_kind(scenes, poses, task.metric)
             if isinstance(scores, ExtendedScores) and task.is_benchmark:
                 origins = np.array([each.moment.origin for each in some])
-                outcomes.append(aggregation.outcomes(scenes, scores[:, 0], poses[:, 0].cpu().numpy(), origins))
+                outcomes.append(aggregation.outcomes(scenes, scores[:, 0], to_array(poses[:, 0]), origins))
                 continue
             for each, count, table in zip(some, counts, aggregation.table(scores, task.columns), strict=True):
                 add(each.moment.token, table[:count])
@@ -233,11 +251,11 @@ def _score_part(task: _Task, part: Part, write: files.SceneWriter) -> _Scored:
     return scored
 
 
-def _calls(task: _Task, batch: list[LoggedScene]) -> Iterator[tuple[list[LoggedScene], list[int], torch.Tensor]]:
+def _calls(task: _Task, batch: list[LoggedScene]) -> Iterator[tuple[list[LoggedScene], list[int], Values]]:
     """Some scenes at a time, how many trajectories each has, and those, repeated until each has as many."""
     candidates = [_trajectories(task, each) for each in batch]
     if len({poses.shape[1] for poses in candidates}) > 1:
-        candidates = [to_plans(poses)[:, 1:].numpy() for poses in candidates]
+        candidates = [as_plans(poses)[:, 1:] for poses in candidates]
     most = max(map(len, candidates))
     step = max(_TRAJECTORIES_A_CALL // most, 1)
     for start in range(0, len(batch), step):
@@ -245,7 +263,7 @@ def _calls(task: _Task, batch: list[LoggedScene]) -> Iterator[tuple[list[LoggedS
         padded = np.stack(
             [poses if len(poses) == most else np.resize(poses, (most, *poses.shape[1:])) for poses in some]
         )
-        yield batch[start : start + step], list(map(len, some)), torch.as_tensor(padded, device=task.device)
+        yield batch[start : start + step], list(map(len, some)), _on_device(padded, task.device)
 
 
 def _trajectories(task: _Task, logged: LoggedScene) -> Array:

@@ -5,16 +5,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import shapely
-import torch
 
 from emplan_ros.core.geometry import Array, to_local
 from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.scenes.proposals import follow, shifted
 from emplan_ros.scenes.roads import local_polygons, open_rings
 from emplan_ros.scenes.traffic import Boxes, forecast, nearest, touching
-from emplan_ros.scoring import Extended, Objects, Polygons, Scene, score_plans
+from emplan_ros.scoring import Extended, Objects, Polygons, Scene
+from emplan_ros.scoring.arrays import Values
 from emplan_ros.scoring.scene import STEPS
-from emplan_ros.scoring.scorer import extended_unchecked
+from emplan_ros.scoring.scorer import extended_unchecked, require_finite, score_unchecked
 
 OFFSETS = (0.0, -1.0, 1.0)  # metres to the left of the centreline
 SPEED_FRACTIONS = (0.2, 0.4, 0.6, 0.8, 1.0)
@@ -63,12 +63,12 @@ def build_scenes(
     """
     proposals, forecasts = zip(*(proposed or [propose(now, vehicle) for now in situations]), strict=True)
     plans = np.stack(proposals)
-    foreseen = score_plans(forecasts, plans, vehicle)
-    best = foreseen.safe_progress.amax(-1)
-    chosen = plans[np.arange(len(plans)), foreseen.with_reference(best).pdms.numpy().argmax(-1)]
+    require_finite(plans)
+    foreseen = score_unchecked(forecasts, plans, vehicle)
+    chosen = plans[np.arange(len(plans)), foreseen.with_reference(_most(foreseen.safe_progress)).pdms.argmax(-1)]
 
     scenes = [replace(scene, objects=future) for scene, future in zip(forecasts, futures, strict=True)]
-    progress = score_plans(scenes, chosen[:, None], vehicle).safe_progress[:, 0].tolist()
+    progress = score_unchecked(scenes, chosen[:, None], vehicle).safe_progress[:, 0].tolist()
     return [replace(scene, reference_progress=made) for scene, made in zip(scenes, progress, strict=True)], chosen
 
 
@@ -82,13 +82,17 @@ def build_extended_scenes(
     proposals, forecasts = zip(*(proposed or [propose(now, vehicle) for now in situations]), strict=True)
     plans = np.stack(proposals)
     lit = [replace(scene, extended=_red_lights(now)) for scene, now in zip(forecasts, situations, strict=True)]
-    foreseen = extended_unchecked(lit, torch.from_numpy(plans), vehicle, reactive=False)
-    foreseen = replace(foreseen, unfiltered=foreseen.unfiltered.with_reference(foreseen.safe_progress.amax(-1)))
-    chosen = plans[np.arange(len(plans)), foreseen.epdms.numpy().argmax(-1)]
+    foreseen = extended_unchecked(lit, plans, vehicle, reactive=False)
+    foreseen = replace(foreseen, unfiltered=foreseen.unfiltered.with_reference(_most(foreseen.safe_progress)))
+    chosen = plans[np.arange(len(plans)), foreseen.epdms.argmax(-1)]
     return [
         replace(scene, objects=objects, extended=replace(extended, reference=plan))
         for scene, (objects, extended), plan in zip(forecasts, futures, chosen, strict=True)
     ], chosen
+
+
+def _most(progress: Values) -> Values:
+    return progress.max(-1)
 
 
 def _red_lights(now: Situation) -> Extended:

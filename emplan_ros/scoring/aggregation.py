@@ -5,10 +5,10 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.geometry import Array, to_world
+from emplan_ros.scoring.arrays import library, to_array
 from emplan_ros.scoring.comfort import MAX_GAP_S, comfort_signals, extended_comfort
 from emplan_ros.scoring.scene import Scene
 from emplan_ros.scoring.scores import ExtendedScores, Scores
@@ -46,13 +46,14 @@ class TwoStages(NamedTuple):
 
 def table(scores: Scores | ExtendedScores, columns: Sequence[str] = COLUMNS) -> Array:
     """[..., columns], in which EC is NaN."""
-    values = [torch.full_like(scores.nc, torch.nan) if name == "ec" else getattr(scores, name) for name in columns]
-    return torch.stack(values, -1).cpu().numpy()
+    xp = library(scores.nc)
+    values = [xp.full_like(scores.nc, np.nan) if name == "ec" else getattr(scores, name) for name in columns]
+    return to_array(xp.stack(values, -1))
 
 
 def outcomes(scenes: Sequence[Scene], scores: ExtendedScores, trajectories: Array, origins: Array) -> Array:
     """An OUTCOME for each scene, from the [scenes] scores of one trajectory in each."""
-    found, states = np.empty(len(scenes), OUTCOME), scores.unfiltered.states.cpu().numpy()
+    found, states = np.empty(len(scenes), OUTCOME), to_array(scores.unfiltered.states)
     found["scores"], found["origin"] = table(scores), origins
     found["signals"] = [comfort_signals(scene, each) for scene, each in zip(scenes, states, strict=True)]
     found["end"] = [to_world(origin, poses[-1, :2]) for origin, poses in zip(origins, trajectories, strict=True)]

@@ -1,10 +1,11 @@
 """The rules on the CPU's threads."""
 
+import os
+import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import torch
 
 from emplan_ros.core.geometry import Array
 from emplan_ros.scoring import areas, contacts, lines
@@ -18,7 +19,7 @@ _CARS_A_THREAD = 512  # fewer do not pay for starting it
 
 
 def judge_all(batch: SceneBatch, plans: Array, out: Verdicts) -> None:
-    """Judge [scenes, cars, 41, 3] plans, on as many threads as torch uses."""
+    """Judge [scenes, cars, 41, 3] plans, on as many threads as torch does or would use."""
     _share_out(lambda first, end: _judge_range(batch, plans, out, np.empty(work_shape(batch)), first, end, 1), plans)
 
 
@@ -32,9 +33,16 @@ def judge_reactive(batch: SceneBatch, fleet: Fleet, plans: Array, out: Verdicts)
     _share_out(run, plans)
 
 
+def _threads() -> int:
+    if "torch" in sys.modules:
+        return int(sys.modules["torch"].get_num_threads())
+    asked = os.environ.get("OMP_NUM_THREADS", "")  # which joblib sets for its workers
+    return int(asked) if asked.isdigit() else os.cpu_count() or 1
+
+
 def _share_out(run: Callable[[int, int], None], plans: Array) -> None:
     cars = plans.shape[0] * plans.shape[1]
-    threads = min(torch.get_num_threads(), cars // _CARS_A_THREAD)
+    threads = min(_threads(), cars // _CARS_A_THREAD)
     if threads <= 1:
         run(0, cars)
         return

@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from emplan_ros.scoring.arrays import upload
 from emplan_ros.scoring.batch import SceneBatch
 from emplan_ros.scoring.compiled import FUNCTIONS
 from emplan_ros.scoring.compiler import register
 from emplan_ros.scoring.rules import Verdicts, judge_cars, work_shape
-from emplan_ros.scoring.transfer import upload
 
 _BLOCK = 32  # threads. A training batch has few, and small blocks spread them over the whole device
 _MAX_THREADS = 1 << 15  # each needs 7 kB to work in

@@ -1,23 +1,26 @@
 """The entry points: check the input, cut it into pieces of bounded size, and have the compiled rules judge it."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Literal, overload
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.geometry import Array
 from emplan_ros.core.plan import WAYPOINTS
 from emplan_ros.core.vehicle import Vehicle
+from emplan_ros.scoring.arrays import Values, as_type, beside, library, to_array
 from emplan_ros.scoring.metric import Metric
 from emplan_ros.scoring.rules import INDICES, NUMBERS, Verdicts
 from emplan_ros.scoring.scene import MAX_NUMBER, STEPS, Extended, Scene
 from emplan_ros.scoring.scores import ExtendedScores, Scores
-from emplan_ros.scoring.tracker import MOVES, to_plans
-from emplan_ros.scoring.transfer import upload
+from emplan_ros.scoring.tracker import MOVES, as_plans
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 POSE_COUNTS = (WAYPOINTS, MOVES)
 PIECE = {"cpu": 1 << 14, "cuda": 1 << 18}  # trajectories at a time
@@ -49,38 +52,47 @@ def score(
 ) -> Scores | ExtendedScores:
     """Score [scenes, N, 8 or 40, 3] rear-axle poses in the ego frame, evenly spaced up to 4 s, on their device."""
     asked = Metric(metric, traffic)
-    poses = _checked(trajectories, len(scenes), POSE_COUNTS)
-    if asked.is_v2:
-        return extended_unchecked(scenes, poses, vehicle, asked.is_reactive)
+    return score_in_kind(scenes, _tensor(trajectories, len(scenes), POSE_COUNTS), asked, vehicle)
+
+
+def score_in_kind(
+    scenes: Sequence[Scene], poses: Values, metric: Metric, vehicle: Vehicle = Vehicle()
+) -> Scores | ExtendedScores:
+    """Of trajectories or plans whose shape is right. The scores of arrays are arrays, and need no torch."""
+    require_finite(poses)
+    if metric.is_v2:
+        return extended_unchecked(scenes, poses, vehicle, metric.is_reactive)
     return score_unchecked(scenes, poses, vehicle)
 
 
 def score_plans(scenes: Sequence[Scene], plans: Array | Tensor, vehicle: Vehicle = Vehicle()) -> Scores:
     """v1's scores of [scenes, N, 41, 3] poses at 0, 0.1, ..., 4 s. A plan need not start at the car."""
-    return score_unchecked(scenes, _checked(plans, len(scenes), (STEPS,)), vehicle)
+    require_finite(poses := _tensor(plans, len(scenes), (STEPS,)))
+    return score_unchecked(scenes, poses, vehicle)
 
 
-def score_unchecked(scenes: Sequence[Scene], poses: Tensor, vehicle: Vehicle) -> Scores:
+def score_unchecked(scenes: Sequence[Scene], poses: Values, vehicle: Vehicle) -> Scores:
     """For trajectories or plans that are known to be finite and near. The check would wait for the device."""
     return _scores(scenes, _judged(scenes, poses, vehicle, v2=False))
 
 
-def extended_unchecked(scenes: Sequence[Scene], poses: Tensor, vehicle: Vehicle, reactive: bool) -> ExtendedScores:
+def extended_unchecked(scenes: Sequence[Scene], poses: Values, vehicle: Vehicle, reactive: bool) -> ExtendedScores:
     """The same for EPDMS. Each scene's reference and human are judged along with the poses."""
     extras = [_extended(scene, number, reactive) for number, scene in enumerate(scenes)]
     given = np.array([[each.reference is not None, each.human is not None, len(each.history) > 0] for each in extras])
     plans = np.array([[_or_standing(extra.reference), _or_standing(extra.human)] for extra in extras])
-    has_reference, has_human, has_history = upload(given, poses.device).T[..., None]
+    has_reference, has_human, has_history = beside(given, poses).T[..., None]
 
-    verdicts = _judged(scenes, poses, vehicle, True, upload(plans, poses.device), reactive)
+    xp = library(poses)
+    verdicts = _judged(scenes, poses, vehicle, True, beside(plans, poses), reactive)
     scores = _scores(scenes, verdicts)
     own, reference, human = scores[:, 2:], scores[:, :1], scores[:, 1:2]
     reference_nc = verdicts.numbers[-1, :, 2:] if reactive else reference.nc
     made = reference_nc * reference.dac * reference.ddc * reference.tlc * reference.progress
-    own = replace(own, reference_progress=torch.where(has_reference, made, own.reference_progress))
-    failed = torch.stack([getattr(human, name) for name in ExtendedScores.FORGIVABLE], -1) == 0
-    forgiven = (failed & has_human[..., None]).expand(*own.nc.shape, -1)
-    return ExtendedScores(replace(own, comfort=own.comfort.where(has_history, 1.0)), forgiven)
+    own = replace(own, reference_progress=xp.where(has_reference, made, own.reference_progress))
+    failed = xp.stack([getattr(human, name) for name in ExtendedScores.FORGIVABLE], -1) == 0
+    forgiven = xp.broadcast_to(failed & has_human[..., None], (*own.nc.shape, failed.shape[-1]))
+    return ExtendedScores(replace(own, comfort=xp.where(has_history, own.comfort, 1.0)), forgiven)
 
 
 def _extended(scene: Scene, number: int, reactive: bool) -> Extended:
@@ -94,10 +106,14 @@ def _or_standing(plan: Array | None) -> Array:
     return np.zeros((STEPS, 3)) if plan is None else plan
 
 
-def _checked(poses: Array | Tensor, scenes: int, counts: tuple[int, ...]) -> Tensor:
+def _tensor(poses: Array | Tensor, scenes: int, counts: tuple[int, ...]) -> Tensor:
+    import torch
+
     shape = f"[{scenes}, N, {counts[0]}, 3]" + "".join(f" or [{scenes}, N, {count}, 3]" for count in counts[1:])
     try:
-        poses = poses.detach() if isinstance(poses, Tensor) else torch.from_numpy(np.array(poses, dtype=np.float64))
+        poses = (
+            poses.detach() if isinstance(poses, torch.Tensor) else torch.from_numpy(np.array(poses, dtype=np.float64))
+        )
     except (TypeError, ValueError) as error:
         raise InputError(f"Trajectories must be numbers of shape {shape}, with one N.") from error
     if poses.device.type not in PIECE:
@@ -107,71 +123,83 @@ def _checked(poses: Array | Tensor, scenes: int, counts: tuple[int, ...]) -> Ten
             f"Trajectories have shape {list(poses.shape)}; for {scenes} scene(s) they must be "
             f"{shape}, with at least one scene and N at least 1."
         )
-    if not poses.abs().max() < MAX_NUMBER:
-        bad = (~(poses.abs() < MAX_NUMBER)).flatten(2).any(2).nonzero().tolist()
+    return poses
+
+
+def require_finite(poses: Values) -> None:
+    """Of [scenes, N, poses, 3], before they are scored unchecked."""
+    if not abs(poses).max() < MAX_NUMBER:
+        bad = np.argwhere(~(abs(to_array(as_type(poses, "float64"))) < MAX_NUMBER).all((2, 3)))
         raise InputError(
             f"{len(bad)} trajectories hold NaN, infinity or a number beyond {MAX_NUMBER:.0f}, the first being "
             f"number {bad[0][1]} of scene {bad[0][0]}. Poses must be finite and in the ego frame."
         )
-    return poses
 
 
 def _judged(
     scenes: Sequence[Scene],
-    poses: Tensor,
+    poses: Values,
     vehicle: Vehicle,
     v2: bool,
-    leading: Tensor | None = None,
+    leading: Values = None,
     reactive: bool = False,
 ) -> Verdicts:
-    """Tensors, for the `leading` plans of each scene and then its poses. In reactive traffic the reference leads."""
-    from emplan_ros.scoring import cpu, cuda, packing  # Numba is slow to import, and the nodes do without it
+    """For the `leading` plans of each scene and then its poses. In reactive traffic the reference leads."""
+    from emplan_ros.scoring import cpu, packing  # Numba is slow to import, and the nodes do without it
 
-    device = poses.device
-    on_gpu = device.type != "cpu" and not reactive and cuda.available()
-    count = min(max(PIECE["cuda" if on_gpu else "cpu"] // poses.shape[1], 1), PIECE_SCENES)
+    xp, cuda = library(poses), None if reactive else _cuda_for(poses)
+    count = min(max(PIECE["cuda" if cuda else "cpu"] // poses.shape[1], 1), PIECE_SCENES)
     parts = []
     for first in range(0, len(scenes), count):
-        some, plans = scenes[first : first + count], poses[first : first + count].detach()
-        plans = plans.double() if plans.shape[2] == STEPS else to_plans(plans)
+        some, plans = scenes[first : first + count], poses[first : first + count]
+        plans = plans if xp is np else plans.detach()
+        plans = as_type(plans, "float64") if plans.shape[2] == STEPS else as_plans(plans)
         if leading is not None:
-            plans = torch.cat([leading[first : first + count], plans], 1)
+            plans = xp.concatenate([leading[first : first + count], plans], 1)
         traffic = [each.extended.traffic for each in some if reactive and each.extended and each.extended.traffic]
         batch = packing.pack(some, vehicle, v2, traffic)
-        out = _blank(plans.shape[:2], device if on_gpu else torch.device("cpu"))
-        if on_gpu:
-            cuda.judge_all(batch, plans.contiguous(), out)
-        elif reactive:
-            cpu.judge_reactive(batch, packing.pack_traffic(traffic), plans.cpu().contiguous().numpy(), _arrays(out))
+        if cuda:
+            cuda.judge_all(batch, plans.contiguous(), out := _blank(plans))
         else:
-            cpu.judge_all(batch, plans.cpu().contiguous().numpy(), _arrays(out))
+            out = _blank(plans := np.ascontiguousarray(to_array(plans)))
+            if reactive:
+                cpu.judge_reactive(batch, packing.pack_traffic(traffic), plans, out)
+            else:
+                cpu.judge_all(batch, plans, out)
         parts.append(out)
     joined = (
-        torch.cat(each, dim) if len(parts) > 1 else each[0]
-        for each, dim in zip(zip(*parts, strict=True), (1, 1, 0, 0), strict=True)
+        library(each[0]).concatenate(each, axis) if len(parts) > 1 else each[0]
+        for each, axis in zip(zip(*parts, strict=True), (1, 1, 0, 0), strict=True)
     )
-    return Verdicts(*(each if each.device == device else upload(each.numpy(), device) for each in joined))
+    return Verdicts(*(each if cuda else beside(each, poses) for each in joined))
 
 
-def _blank(shape: torch.Size, device: torch.device) -> Any:
+def _cuda_for(poses: Values) -> Any:
+    """The module, if the poses are on a GPU that can score them."""
+    if library(poses) is np or poses.device.type == "cpu":
+        return None
+    from emplan_ros.scoring import cuda
+
+    return cuda if cuda.available() else None
+
+
+def _blank(plans: Values) -> Verdicts:
+    xp, shape = library(plans), plans.shape[:2]
+    empty = np.empty if xp is np else plans.new_empty
     return Verdicts(
-        torch.empty(len(NUMBERS) + 1, *shape, dtype=torch.float32, device=device),
-        torch.empty(len(INDICES), *shape, dtype=torch.int64, device=device),
-        torch.empty(*shape, 6, 2, dtype=torch.float32, device=device),
-        torch.empty(*shape, STEPS, 4, dtype=torch.float32, device=device),
+        empty((len(NUMBERS) + 1, *shape), dtype=xp.float32),
+        empty((len(INDICES), *shape), dtype=xp.int64),
+        empty((*shape, 6, 2), dtype=xp.float32),
+        empty((*shape, STEPS, 4), dtype=xp.float32),
     )
-
-
-def _arrays(out: Any) -> Verdicts:
-    return Verdicts(*(tensor.numpy() for tensor in out))
 
 
 def _scores(scenes: Sequence[Scene], verdicts: Verdicts) -> Scores:
-    made = upload(np.array([[scene.reference_progress] for scene in scenes], np.float32), verdicts.states.device)
+    made = beside(np.array([[scene.reference_progress] for scene in scenes], np.float32), verdicts.states)
     return Scores(
         **dict(zip(NUMBERS, verdicts.numbers, strict=False)),
         **dict(zip(INDICES, verdicts.indices, strict=True)),
-        reference_progress=made.expand(verdicts.states.shape[:2]),
+        reference_progress=library(made).broadcast_to(made, verdicts.states.shape[:2]),
         comfort_range=verdicts.comfort_range,
         states=verdicts.states,
     )

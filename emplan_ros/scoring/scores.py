@@ -1,17 +1,26 @@
 """What the scorer returns."""
 
-from dataclasses import dataclass, fields, replace
-from typing import Any, ClassVar
+from __future__ import annotations
 
-import torch
-from torch import Tensor
+from dataclasses import dataclass, fields, replace
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from emplan_ros.scoring.arrays import Values, as_type, library
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 MIN_PROGRESS_M = 5.0  # where nobody gets further, progress is not compared
 
 
 @dataclass(frozen=True)
 class Scores:
-    """Tensors of [scenes, trajectories], unless noted. A score is 1 at best; a step or object is -1 for none."""
+    """Tensors of [scenes, trajectories], unless noted. A score is 1 at best; a step or object is -1 for none.
+
+    Where the poses were arrays, only `score` and `score_plans` make tensors of them.
+    """
 
     nc: Tensor  # no at-fault collision: 0, 0.5 (with a static object) or 1
     comfort: Tensor
@@ -34,32 +43,32 @@ class Scores:
     @property
     def dac(self) -> Tensor:
         """Drivable area compliance."""
-        return (self.off_road_step < 0).float()
+        return _passed(self.off_road_step < 0)
 
     @property
     def ttc(self) -> Tensor:
         """Time to collision within bound."""
-        return (self.ttc_step < 0).float()
+        return _passed(self.ttc_step < 0)
 
     @property
     def ddc(self) -> Tensor:
         """Driving direction compliance: 0, 0.5 or 1. PDMS ignores it."""
-        return ((self.off_route_m < 2).float() + (self.off_route_m < 6).float()) / 2
+        return (_passed(self.off_route_m < 2) + _passed(self.off_route_m < 6)) / 2
 
     @property
     def red_light(self) -> Tensor:
         """0 if the front bumper crosses a red stop line. This is not one of NAVSIM's scores, and PDMS ignores it."""
-        return (self.red_light_step < 0).float()
+        return _passed(self.red_light_step < 0)
 
     @property
     def tlc(self) -> Tensor:
         """v2's traffic light compliance."""
-        return (self.red_lane_step < 0).float()
+        return _passed(self.red_lane_step < 0)
 
     @property
     def lk(self) -> Tensor:
         """v2's lane keeping."""
-        return (self.off_centre_step < 0).float()
+        return _passed(self.off_centre_step < 0)
 
     @property
     def safe_progress(self) -> Tensor:
@@ -70,25 +79,37 @@ class Scores:
     def ep(self) -> Tensor:
         """Ego progress, against the better of this trajectory and the reference."""
         own = self.safe_progress
-        best = torch.maximum(own, self.reference_progress)
-        return torch.where(best > MIN_PROGRESS_M, own / best, (self.nc * self.dac).ceil())
+        best = library(own).maximum(own, self.reference_progress)
+        return _where(best > MIN_PROGRESS_M, own / best.clip(min=MIN_PROGRESS_M), _passed(self.nc * self.dac > 0))
 
     @property
     def pdms(self) -> Tensor:
         return self.nc * self.dac * (5 * self.ep + 5 * self.ttc + 2 * self.comfort) / 12
 
-    def with_reference(self, progress: Tensor) -> "Scores":
+    def with_reference(self, progress: Tensor) -> Scores:
         """The same, with EP and PDMS against another [scenes] reference progress."""
-        return replace(self, reference_progress=progress.to(self.progress)[:, None].expand_as(self.progress))
+        own = self.progress
+        progress = as_type(progress, "float32") if library(own) is np else progress.to(own)
+        return replace(self, reference_progress=library(own).broadcast_to(progress[:, None], own.shape))
 
-    def __getitem__(self, index: Any) -> "Scores":
+    def __getitem__(self, index: Any) -> Scores:
         """Index the scenes and trajectories of every field."""
         return Scores(*(getattr(self, item.name)[index] for item in fields(self)))
 
 
+def _passed(mask: Values) -> Tensor:
+    scores: Tensor = as_type(mask, "float32")
+    return scores
+
+
+def _where(mask: Values, one: Values, other: Values) -> Tensor:
+    chosen: Tensor = library(mask).where(mask, one, other)
+    return chosen
+
+
 def _forgivable(name: str) -> Any:
-    def filtered(self: "ExtendedScores") -> Tensor:
-        return torch.where(self.forgiven[..., self.FORGIVABLE.index(name)], 1.0, getattr(self.unfiltered, name))
+    def filtered(self: ExtendedScores) -> Tensor:
+        return _where(self.forgiven[..., self.FORGIVABLE.index(name)], 1.0, getattr(self.unfiltered, name))
 
     return property(filtered)
 
@@ -118,14 +139,17 @@ class ExtendedScores:
     @property
     def ep(self) -> Tensor:
         """Ego progress. Unlike v1's, it can be 1 for a trajectory that crashes."""
-        best = torch.maximum(self.safe_progress, self.unfiltered.reference_progress)
-        return torch.where(best > MIN_PROGRESS_M, (self.unfiltered.progress / best).clamp(max=1), 1.0)
+        best = library(self.hc).maximum(self.safe_progress, self.unfiltered.reference_progress)
+        return _where(
+            best > MIN_PROGRESS_M, (self.unfiltered.progress / best.clip(min=MIN_PROGRESS_M)).clip(max=1), 1.0
+        )
 
     @property
     def epdms(self) -> Tensor:
         """Without extended comfort, which takes two scenes."""
         weighted: Tensor = (5 * (self.ep + self.ttc) + 2 * (self.lk + self.hc)) / 14
-        return weighted.mul(self.nc * self.dac * self.ddc * self.tlc)
+        product: Tensor = self.nc * self.dac * self.ddc * self.tlc
+        return weighted * product
 
-    def __getitem__(self, index: Any) -> "ExtendedScores":
+    def __getitem__(self, index: Any) -> ExtendedScores:
         return ExtendedScores(self.unfiltered[index], self.forgiven[index])

@@ -6,13 +6,12 @@ only if the trajectory stays within what was seen.
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from emplan_ros.core.geometry import Array
+from emplan_ros.scoring.arrays import beside, library
 from emplan_ros.scoring.bicycle import Body
 from emplan_ros.scoring.boxes import corner
 from emplan_ros.scoring.compiled import compiled
@@ -20,7 +19,9 @@ from emplan_ros.scoring.contacts import STANDING_SPEED, car_box
 from emplan_ros.scoring.scene import SECTORS, SIGHT_STRIDE, SIGHT_UNIT_M, Scene
 from emplan_ros.scoring.scores import Scores
 from emplan_ros.scoring.tracker import SPEED
-from emplan_ros.scoring.transfer import upload
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 BLINK = 3  # looks in a row that a car must be hidden for; fewer are the shadow of a post or of passing traffic
 _TURN = math.tau
@@ -29,19 +30,19 @@ _TURN = math.tau
 class Known(NamedTuple):
     """Whether each of the [scenes, trajectories] scores of the same name is known."""
 
-    nc: Tensor
-    dac: Tensor
-    ep: Tensor
-    ttc: Tensor
-    comfort: Tensor
-    pdms: Tensor
-    ddc: Tensor
-    red_light: Tensor
+    nc: "Tensor"
+    dac: "Tensor"
+    ep: "Tensor"
+    ttc: "Tensor"
+    comfort: "Tensor"
+    pdms: "Tensor"
+    ddc: "Tensor"
+    red_light: "Tensor"
 
 
 def known_scores(scenes: Sequence[Scene], scores: Scores) -> Known:
     """All scores are known in a scene without a `sight`."""
-    always = torch.ones_like(scores.nc, dtype=torch.bool)
+    always = library(scores.nc).ones_like(scores.nc, dtype=bool)
     if all(scene.sight is None for scene in scenes):
         return Known(*[always] * len(Known._fields))
     in_sight, left_road = scores.hidden_step < 0, scores.off_road_step >= 0
@@ -49,9 +50,9 @@ def known_scores(scenes: Sequence[Scene], scores: Scores) -> Known:
     dac = (scores.unseen_road_step < 0) | left_road
     product = (nc & dac) | (scores.nc == 0) | left_road
     # A LiDAR sees neither lanes nor lights.
-    mapped = always & upload(np.array([[scene.sight is None] for scene in scenes]), always.device)
+    mapped = always & beside(np.array([[scene.sight is None] for scene in scenes]), always)
     disputed = np.array([[bool(scene.sight and scene.sight.disputed)] for scene in scenes])
-    return Known(nc, dac, product, ttc & ~upload(disputed, always.device), always, product, mapped, mapped)
+    return Known(nc, dac, product, ttc & ~beside(disputed, always), always, product, mapped, mapped)
 
 
 @compiled

@@ -2,16 +2,19 @@
 
 import math
 from functools import cache
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from emplan_ros.core.geometry import Array, wrap
 from emplan_ros.core.vehicle import Vehicle
+from emplan_ros.scoring.arrays import Values, as_type, library, to_array, upload
 from emplan_ros.scoring.bicycle import Body, CarState, next_state, wrapped
 from emplan_ros.scoring.compiled import compiled, inlined, vectorised
 from emplan_ros.scoring.scene import DT, STEPS
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 MOVES = STEPS - 1
 LOOK_AHEAD = 10  # steps
@@ -39,9 +42,9 @@ _SPEED_FIT = _speed_fit()
 class Tracker:
     """The controller for one car. The plan is [41, 3] poses, 0.1 s apart, in the frame of the car's state."""
 
-    def __init__(self, plan: Array | Tensor, vehicle: Vehicle = Vehicle()) -> None:
+    def __init__(self, plan: "Array | Tensor", vehicle: Vehicle = Vehicle()) -> None:
         self._wheelbase = vehicle.wheelbase
-        self._plan = torch.as_tensor(plan).double().numpy().copy()
+        self._plan = to_array(plan).astype(float, order="C")
         self._profile = np.empty((PROFILE_ROWS, MOVES))
         _fit_profile(self._plan, self._profile)
 
@@ -51,21 +54,31 @@ class Tracker:
         return float(acceleration), float(rate)
 
 
-def to_plans(trajectories: Array | Tensor) -> Tensor:
+def to_plans(trajectories: "Array | Tensor") -> "Tensor":
     """[..., 8 or 40, 3] poses in the ego frame as float64 [..., 41, 3] plans from the origin, headings unwrapped."""
-    poses = torch.as_tensor(trajectories).double()
-    moves = poses.diff(dim=-2, prepend=torch.zeros_like(poses[..., :1, :]))
+    import torch
+
+    plans: Tensor = as_plans(torch.as_tensor(trajectories))
+    return plans
+
+
+def as_plans(trajectories: Values) -> Values:
+    """The same, in the library of the trajectories."""
+    xp, poses = library(trajectories), as_type(trajectories, "float64")
+    origin = xp.zeros_like(poses[..., :1, :])
+    moves = poses - xp.concatenate([origin, poses[..., :-1, :]], -2)
     moves[..., 2] = wrap(moves[..., 2])
     if poses.shape[-2] == MOVES:
-        return torch.nn.functional.pad(moves.cumsum(-2), (0, 0, 1, 0))
-    return torch.unflatten(moves.flatten(-2) @ _interpolation(poses.shape[-2], poses.device), -1, (STEPS, 3))
+        return xp.concatenate([origin, moves.cumsum(-2)], -2)
+    matrix = _interpolation(poses.shape[-2], None if xp is np else poses.device)
+    return (moves.reshape(*moves.shape[:-2], -1) @ matrix).reshape(*moves.shape[:-2], STEPS, 3)
 
 
 @cache
-def _interpolation(poses: int, device: torch.device) -> Tensor:
-    """From the flattened moves between so many poses to the flattened plan."""
-    shares = np.clip(np.arange(STEPS) * poses / MOVES - np.arange(poses)[:, None], 0, 1)
-    return torch.tensor(np.kron(shares, np.eye(3)), device=device)
+def _interpolation(poses: int, device: Any) -> Values:
+    """From the flattened moves between so many poses to the flattened plan. Without a device, an array."""
+    matrix = np.kron(np.clip(np.arange(STEPS) * poses / MOVES - np.arange(poses)[:, None], 0, 1), np.eye(3))
+    return matrix if device is None else upload(matrix, device)
 
 
 @compiled

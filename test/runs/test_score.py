@@ -1,5 +1,7 @@
 import csv
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -215,3 +217,8 @@ def test_a_vocabulary_is_labelled_in_every_scene(emplan, root, expected, tmp_pat
 def test_a_bad_vocabulary_is_named(run, tmp_path, poses, cause):
     np.save(tmp_path / "vocabulary.npy", poses)
     assert cause in run(tmp_path / "vocabulary.npy")
+
+
+def test_scoring_on_the_cpu_does_not_wait_for_torch():
+    program = "import sys, emplan_ros.runs.score, emplan_ros.scoring.packing; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0

@@ -26,7 +26,7 @@ def test_threads_that_share_one_working_memory_give_the_cpus_scores(monkeypatch)
     monkeypatch.setattr(cuda, "launch", launch)
     monkeypatch.setattr(cuda, "_MAX_THREADS", 5)
     trajectories = TRAJECTORIES[:, ::12]
-    out = scorer._blank(trajectories.shape[:2], torch.device("cpu"))
+    out = scorer._blank(trajectories)
     cuda.judge_all(pack(SCENES, Vehicle(), v2=False), to_plans(trajectories), out)
     assert_same(scorer._scores(SCENES, Verdicts(*out)), score(SCENES, trajectories))
 

@@ -21,7 +21,7 @@ from emplan_ros.scenes.traffic import first_sightings, tracks
 from emplan_ros.scoring import Extended, Objects, Scene
 from emplan_ros.scoring.metric import Metric
 from emplan_ros.scoring.scene import DT, STEPS
-from emplan_ros.scoring.tracker import to_plans
+from emplan_ros.scoring.tracker import as_plans
 
 FUTURE_FRAMES = 10
 _BATCH = 32  # scenes that share a call to the scorer
@@ -104,7 +104,7 @@ def _extended_future(moment: Moment, road_map: RoadMap, reactive: bool) -> tuple
         history=_history(moment),
         red_lanes=local_polygons(pose, [(0, lane.rings) for lane in lanes.values()]),
         red=red[np.arange(STEPS) // _STEPS_A_FRAME],
-        human=None if moment.is_follow_up else to_plans(log.human(moment.frame)).numpy(),
+        human=None if moment.is_follow_up else as_plans(log.human(moment.frame)),
         traffic=traffic,
     )
 

@@ -76,7 +76,7 @@ def test_every_vehicle_is_where_the_devkit_drives_it(built):
     errors = []
     for scene, pose, golden in zip(*built, strict=True):
         traffic, plans = scene.extended.traffic, to_plans(golden["idm_trajectories"][None, :1]).numpy()
-        batch, out = packing.pack([scene], Vehicle(), True, [traffic]), scorer._arrays(scorer._blank((1, 1), "cpu"))
+        batch, out = packing.pack([scene], Vehicle(), True, [traffic]), scorer._blank(plans)
         cpu._react_range(batch, packing.pack_traffic([traffic]), plans, out, np.empty((2, *work_shape(batch))), 0, 1)
         ours = rotate(batch.tracks.poses[traffic.vehicles & traffic.present, :41:10, :2].swapaxes(0, 1), pose[2])
         np.testing.assert_array_equal(np.isnan(ours[..., 0]), np.isnan(golden["idm_track"][..., 0]))
