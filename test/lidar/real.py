@@ -2,18 +2,20 @@
 
 import sys
 import time
+from itertools import islice
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from emplan_ros.core.geometry import arc_lengths, interpolate, to_local
+from emplan_ros.core.geometry import arc_lengths, interpolate, project, to_local
+from emplan_ros.core.pace import HARD_BRAKING
 from emplan_ros.core.plan import PLAN_TIMES
 from emplan_ros.core.stamps import stamp_ns
 from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.lidar.input import LidarInput
 from emplan_ros.logs.bags.reader import Bag
-from emplan_ros.planning.safety.obstacle_check import ObstacleCheck
+from emplan_ros.planning.safety.obstacle_check import REACTION_S, ObstacleCheck
 from emplan_ros.policy.anchors import arcs
 from emplan_ros.sensors.calibration import Calibration
 from emplan_ros.sensors.cloud import read_cloud
@@ -62,26 +64,35 @@ class Recorded:
             [check.room(driven[None])[0] < np.inf for check, driven, _ in self.checks(self.sweeps, vehicle)]
         )
 
-    def stops_for_a_child(self, last, vehicle):
-        """It stands on the driven path, 15 m from the rear axle at sweep `last`, and takes the rays that reach it.
+    def child_vetoed_at(self, first, vehicle):
+        """The metres that the car has driven on when a child vetoes its path; infinity if that is later, and too late.
 
+        The child stands on the driven path, 15 m from the rear axle at sweep `first`, and takes the rays that reach it.
         None where it would be hidden, or stand in the van or the cyclist.
         """
-        ahead = self.pose(self.sweeps[last], np.arange(0, 8, 0.1))
-        place, sweeps = interpolate(15, arc_lengths(ahead), ahead), []
-        for sweep in self.sweeps[last - 3 : last + 1]:
-            mount, points = self.mounting.road_from(sweep.header.frame_id), read_cloud(sweep)
-            x, y, _ = to_local(self.pose(sweep), place)
-            in_ego = points @ mount[:3, :3].T + mount[:3, 3]
-            ground = np.percentile(in_ego[np.hypot(*(in_ego[:, :2] - [x, y]).T) < 3, 2], 10)
-            share = distances(points @ mount[:3, :3].T, mount[:3, 3] - [0, 0, ground], [Thing(x, y, CHILD)])
-            taken = (np.hypot(*(in_ego[:, :2] - [x, y]).T) < 1) & (in_ego[:, 2] > ground + 0.4)
-            if taken.any() or (share < 1).sum() < 3:
-                return None
-            sweeps.append(like(sweep, points * np.minimum(share, 1)[:, None]))
-        *_, (check, _, _) = self.checks(sweeps, vehicle)
-        path = interpolate(np.linspace(0, 20, 9), arc_lengths(ahead), to_local(ahead[0], ahead))
-        return check.room(path[None])[0] < 15 - vehicle.front
+        ahead = self.pose(self.sweeps[first], np.arange(0, 8, 0.1))
+        place, arcs = interpolate(15, arc_lengths(ahead), ahead), arc_lengths(ahead)
+        sweeps, seen = zip(*(self._with_child(each, place) for each in self.sweeps[first - 3 : first + 8]), strict=True)
+        if not all(seen[:4]):
+            return None
+        for sweep, (check, driven, _) in islice(zip(sweeps, self.checks(sweeps, vehicle), strict=False), 3, None):
+            driven_m, speed = float(project(ahead, self.pose(sweep))[0]), 2 * driven[1, 0]
+            left_m = 15 - driven_m - vehicle.front
+            if sweep is not sweeps[3] and left_m < speed * REACTION_S + speed**2 / (2 * HARD_BRAKING):
+                break
+            path = interpolate(driven_m + np.linspace(0, 20, 9), arcs, to_local(self.pose(sweep), ahead))
+            if check.room(path[None])[0] < left_m:
+                return driven_m
+        return np.inf
+
+    def _with_child(self, sweep, place):
+        mount, points = self.mounting.road_from(sweep.header.frame_id), read_cloud(sweep)
+        x, y, _ = to_local(self.pose(sweep), place)
+        in_ego = points @ mount[:3, :3].T + mount[:3, 3]
+        ground = np.percentile(in_ego[np.hypot(*(in_ego[:, :2] - [x, y]).T) < 3, 2], 10)
+        share = distances(points @ mount[:3, :3].T, mount[:3, 3] - [0, 0, ground], [Thing(x, y, CHILD)])
+        taken = (np.hypot(*(in_ego[:, :2] - [x, y]).T) < 1) & (in_ego[:, 2] > ground + 0.4)
+        return like(sweep, points * np.minimum(share, 1)[:, None]), not taken.any() and (share < 1).sum() >= 3
 
     def milliseconds(self):
         """With each sweep filled up to 130,000 returns, and 256 candidates."""
@@ -109,8 +120,9 @@ if __name__ == "__main__":
         for label, car in (("its own size", PASSAT), ("the default size", Vehicle())):
             found = drive.vetoed(car)
             print(f"{name}, {label}: the driven path is vetoed at {found.sum()} of {len(found)} moments")
-        stops = [drive.stops_for_a_child(last, PASSAT) for last in range(3, len(found))]
-        stops = [each for each in stops if each is not None]
+        stops = [drive.child_vetoed_at(first, PASSAT) for first in range(3, len(found))]
+        stops = np.array([each for each in stops if each is not None])
         times = drive.milliseconds()
-        print(f"  stops for a child at {sum(stops)} of {len(stops)}; ms for the sweep and for the candidates:", end=" ")
+        print(f"  stops for a child at {np.isfinite(stops).sum()} of {len(stops)}, at most {stops.max():.1f} m late")
+        print("  ms for the sweep and for the candidates:", end=" ")
         print(np.median(times, 0).round(1), f"together {np.median(times.sum(1)):.1f}, at most {times.sum(1).max():.1f}")

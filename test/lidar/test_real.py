@@ -10,11 +10,11 @@ from emplan_ros.scoring import known_scores, score
 from test.lidar.real import PASSAT, Recorded
 
 
-@pytest.mark.parametrize("name", ["kitti_cyclist", "kitti_town"])
-def test_the_driver_is_not_vetoed_and_a_child_is_stopped_for(shared, name):
+@pytest.mark.parametrize(("name", "sweeps"), [("kitti_cyclist", (20, 23, 44)), ("kitti_town", (5, 17, 23))])
+def test_the_driver_is_not_vetoed_and_a_child_is_stopped_for(shared, name, sweeps):
     drive = Recorded(shared(f"data/drives/{name}"))
     assert not drive.vetoed(PASSAT).any()
-    assert {drive.stops_for_a_child(last, PASSAT) for last in (5, 17, 20, 23)} - {None} == {True}
+    assert max(drive.child_vetoed_at(first, PASSAT) for first in sweeps) < 2
 
 
 def test_hindsight_invents_little_traffic_and_no_label_condemns_the_driver(shared, emplan, tmp_path):
