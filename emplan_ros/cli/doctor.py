@@ -49,8 +49,14 @@ def doctor(
         from emplan_ros.policy.onnx_policy import load_weights
 
         checkpoint = load_weights(weights)
-        caveat, record = checkpoint.caveat, {"top_speed_mps": checkpoint.top_speed_mps, "fitness": checkpoint.fitness}
-        new_examination = partial(Examination, rig=checkpoint.rig, strip_size=checkpoint.strip_size, **record)
+        caveat = checkpoint.caveat
+        new_examination = partial(
+            Examination,
+            rig=checkpoint.rig,
+            strip_size=checkpoint.strip_size,
+            top_speed_mps=checkpoint.top_speed_mps,
+            fitness=checkpoint.fitness,
+        )
         if isinstance(checkpoint, Checkpoint):
             segment = tuned_segmenter(checkpoint.policy, choose_device("cpu"))
     choices = Choices(cameras or (), odometry, route, lidar)

@@ -5,11 +5,14 @@ of the poses that it is given, and never imports the other.
 """
 
 import sys
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from emplan_ros.core.geometry import Array
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 Values: TypeAlias = Any  # an array or a tensor
 
@@ -32,10 +35,10 @@ def beside(array: Array, other: Values) -> Values:
     return array if library(other) is np else upload(array, other.device)
 
 
-def upload(array: Array, device: Any) -> Values:
-    """A tensor, without waiting for the work that the device has queued, which CUDA promises only from pinned memory.
+def upload(array: Array, device: Any) -> "Tensor":
+    """Without waiting for the work that the device has queued, which CUDA promises only from pinned memory.
 
     torch does not reuse that memory until the copy is done.
     """
-    tensor = sys.modules["torch"].from_numpy(array)
+    tensor: Tensor = sys.modules["torch"].from_numpy(array)
     return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
