@@ -79,7 +79,8 @@ class Calibration(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         if isinstance(fields, dict) and isinstance(cameras := fields.get("cameras") or {}, dict):
             every = Calibration({str(name): CameraSettings() for name in cameras or ["TOPIC"]})
             require_known(fields, msgspec.to_builtins(every), str(path))
-            if empty := next((key for key, value in flatten(fields) if value is None), None):
+            # A fisheye whose `model` was left open would pass for a pinhole.
+            if empty := next((key for key, value in flatten(cameras) if value is None), None):
                 raise InputError(f"{path}: {empty} has no value. Give one, or remove the line.")
         calibration = typed(fields, Calibration, str(path), _MANUAL)
         if to_drive and (missing := [name for name in _SIZE_FIELDS if name not in fields.get("vehicle", {})]):
