@@ -128,7 +128,7 @@ class ObstacleCheck:
             off_the_bend = abs(abs(places[path, step] - 1j / self._curvature) - 1 / abs(self._curvature))
             touches &= ~behind[thing] | (off_the_bend > LEAVING_M)
         oncoming = (speeds > LANE_SPEED) & (courses.real < 0) & (courses.imag != 0)
-        for each in np.unique(thing[touches & oncoming[thing]]):
+        for each in sorted(set(thing[touches & oncoming[thing]].tolist())):
             abreast = np.arange(len(places)), abs(places - centres[each]).argmin(1)
             offsets, width = centres[each] - places[abreast], halves[each, 1] + vehicle.width / 2
             touches &= (thing != each) | ~_keeps_its_lane(offsets, courses[each], directions[abreast], width)[path]
