@@ -49,7 +49,7 @@ class PlainPath:
         return cv2.cvtColor(cv2.resize(np.concatenate(crops, axis=1), self.size), cv2.COLOR_BGR2RGB)
 
     def segment(self, strip: Pixels) -> Array:
-        assert self.segmenter
+        assert self.segmenter is not None
         with torch.inference_mode():
             classes: torch.Tensor = self.segmenter(torch.as_tensor(strip, device=self.device)[None])
         return classes[0].numpy(force=True)
