@@ -34,7 +34,7 @@ VERDICT_AGE_S = 0.6  # an older one no longer tells what the planner would do
 
 
 @dataclass
-class Moment:
+class Snapshot:
     """A set of frames. It is decoded once, when a decision first needs it."""
 
     frames: FrameSet
@@ -56,7 +56,7 @@ class Moment:
 class DecisionJob:
     """All that one decision is made from. `BehaviorPipeline.run` fills in the second half."""
 
-    moments: tuple[Moment, ...]  # oldest first
+    snapshots: tuple[Snapshot, ...]  # oldest first
     now_ns: int  # when the last set became complete
     route: Array | None = None  # as in a `Percept`
     verdict: Verdict | None = None  # on the planner's last plan, if that is fresh
@@ -90,7 +90,7 @@ class BehaviorPipeline(PlanningInputs[DecisionJob]):
         super().__init__(observer, raise_errors)
         self.scanner = Scanner(self.observer) if config.needs_lidar else None
         self.instruction = ""
-        self._history = deque[Moment](maxlen=config.frames)
+        self._history = deque[Snapshot](maxlen=config.frames)
         self._verdict: tuple[int, Verdict] | None = None  # the newest, with its plan's stamp
         self._decided: Decision | None = None  # what the advisor would explain
         self._no_job: Fault | None = _waiting("waiting for a complete set of frames")  # why the last set gave none
@@ -100,7 +100,7 @@ class BehaviorPipeline(PlanningInputs[DecisionJob]):
         """It holds until the next; an empty one withdraws it. One that raises `InputError` changes nothing."""
         self.instruction = check_instruction(text)
 
-    def hear(self, stamp_ns: int, verdict: Verdict) -> None:
+    def on_verdict(self, stamp_ns: int, verdict: Verdict) -> None:
         """The planner's verdict with the plan of this stamp, which also tells what the planner alone would do."""
         self._verdict = stamp_ns, verdict
 
@@ -122,7 +122,7 @@ class BehaviorPipeline(PlanningInputs[DecisionJob]):
     def finish(self, job: DecisionJob, now_ns: int) -> Decision | None:
         """The job's decision, unless the input has since failed, jumped or grown old."""
         self._no_decision = job.fault = job.fault or job.lateness(now_ns)
-        sound = job.moments[-1].frames.resets == self.observer.resets and not self.input_faults(now_ns)
+        sound = job.snapshots[-1].frames.resets == self.observer.resets and not self.input_faults(now_ns)
         return job.decision if sound and not job.fault else None
 
     def faults(self, now_ns: int, running: DecisionJob | None = None) -> list[Fault]:
@@ -150,7 +150,7 @@ class BehaviorPipeline(PlanningInputs[DecisionJob]):
             history.clear()
             self._no_job = scan
             return None
-        history.append(Moment(frames, self.navigator.bearing(frames.ego), self.observer, scan, self._rig.road_z))
+        history.append(Snapshot(frames, self.navigator.bearing(frames.ego), self.observer, scan, self._rig.road_z))
         if len(history) != history.maxlen:
             text = f"collecting {history.maxlen} sets of frames {self._period_s} s apart"
             self._no_job = _waiting(f"{text}; the last two were {gap_s:.2f} s apart" if broken else text)
@@ -165,15 +165,15 @@ class BehaviorPipeline(PlanningInputs[DecisionJob]):
         self._no_job, self._verdict = _waiting(self.observer.reset_reason), None
 
     def _percept(self, job: DecisionJob) -> Percept:
-        last = job.moments[-1]
+        last = job.snapshots[-1]
         status = percept_status(float(last.frames.ego.velocity[0]), *last.bearing)
         percept = Percept(
-            last.frames.stamp_ns, [each.strip for each in job.moments], status, last.cloud, route=job.route
+            last.frames.stamp_ns, [each.strip for each in job.snapshots], status, last.cloud, route=job.route
         )
         if job.verdict and job.verdict.imitation_speeds:
             speeds = np.array(job.verdict.imitation_speeds)
             percept = replace(percept, imitation_speeds=speeds, planner_goes=job.verdict.would_go)
-        earlier = job.moments[-2:][0]
+        earlier = job.snapshots[-2:][0]
         if not (last.scan and earlier.scan) or earlier.cloud is None:
             return percept
         origin = to_local(last.frames.ego.pose, earlier.frames.ego.pose)

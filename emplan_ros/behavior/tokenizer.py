@@ -32,8 +32,9 @@ class Stem(nn.Module):
         self.layers = nn.Sequential(
             nn.Conv2d(3, 32, 4, 4), nn.ReLU(), nn.Conv2d(32, 32, 3, 2, 1), nn.ReLU(), nn.Conv2d(32, width, 3, 2, 1)
         )
-        for layer in self.layers[::2]:
-            nn.init.kaiming_normal_(layer.weight)
+        for layer in self.layers:
+            if isinstance(layer, nn.Conv2d):
+                nn.init.kaiming_normal_(layer.weight)
 
     def forward(self, views: Tensor) -> Tensor:
         """Uint8 [..., H, W, 3] to [..., patches, width]."""
@@ -41,7 +42,7 @@ class Stem(nn.Module):
         dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else torch.float32
         pixels = views.flatten(0, -4).to(dtype).sub_(128).mul_(1 / 64).permute(0, 3, 1, 2)
         patches: Tensor = self.layers(pixels).permute(0, 2, 3, 1).flatten(1, 2)
-        return patches.unflatten(0, views.shape[:-3])
+        return patches.reshape(*views.shape[:-3], *patches.shape[1:])
 
 
 class Whitening(nn.Module):

@@ -14,7 +14,7 @@ from emplan_ros.behavior.pipeline import BehaviorPipeline
 from emplan_ros.behavior.prompt import check_instruction
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.status import WARN, Status
-from emplan_ros.nodes.deciding import Deciding
+from emplan_ros.nodes.decision_publisher import DecisionPublisher
 from emplan_ros.nodes.process import declare_settings, run
 from emplan_ros.nodes.reporter import Reporter
 from emplan_ros.nodes.sensor_topics import resolve
@@ -22,7 +22,7 @@ from emplan_ros.sensors.calibration import Calibration
 
 
 @dataclass(frozen=True)
-class Settings:
+class BehaviorSettings:
     weights: str = ""
     cameras: tuple[str, ...] = ()
     calibration: str = ""
@@ -36,7 +36,7 @@ class Settings:
 class BehaviorNode(Node):  # type: ignore[misc]
     def __init__(self, **options: Any) -> None:
         super().__init__("behavior", **options)
-        settings = declare_settings(self, Settings, writable=["instruction"])
+        settings = declare_settings(self, BehaviorSettings, writable=["instruction"])
         if not settings.weights:
             raise InputError("The parameter `weights` is not set. Give the weights.safetensors of a behaviour recipe.")
         if not settings.cameras:
@@ -44,11 +44,11 @@ class BehaviorNode(Node):  # type: ignore[misc]
         check_instruction(settings.instruction)  # now, and not after the model has loaded
         cameras = [resolve(self, topic) for topic in settings.cameras]
         calibration = Calibration.load(settings.calibration)
-        self._deciding: Deciding | None = None
+        self._publisher: DecisionPublisher | None = None
         reporter = Reporter(
             self,
-            lambda: self._deciding.summary() if self._deciding else Status(WARN, "starting"),
-            lambda: self._deciding.values() if self._deciding else {},
+            lambda: self._publisher.summary() if self._publisher else Status(WARN, "starting"),
+            lambda: self._publisher.values() if self._publisher else {},
         )
         reporter.say(f"loading {settings.weights}")
         # Only now, since torch and transformers take seconds to import.
@@ -62,29 +62,29 @@ class BehaviorNode(Node):  # type: ignore[misc]
         advisor = Advisor(checkpoint, settings.device, settings.threads or None)
         self._pipeline = BehaviorPipeline(advisor, cameras, calibration)
         self._pipeline.instruct(settings.instruction)
-        self._deciding = Deciding(self, self._pipeline, settings.explain_changes)
+        self._publisher = DecisionPublisher(self, self._pipeline, settings.explain_changes)
         # In a group of its own, or no other callback would run until the answer is there.
         self.create_service(Trigger, "~/why", self._why, callback_group=ReentrantCallbackGroup())
         self.add_on_set_parameters_callback(self._on_parameters)
 
     def destroy_node(self) -> None:
-        if self._deciding:
-            self._deciding.close()
+        if self._publisher:
+            self._publisher.close()
         super().destroy_node()
 
     async def _why(self, _: Any, response: Any) -> Any:
-        assert self._deciding
+        assert self._publisher
         future = Future()
-        self._deciding.ask(future.set_result)
+        self._publisher.ask(future.set_result)
         answer = await future
         response.success = not isinstance(answer, str)
         response.message = answer if isinstance(answer, str) else answer.text
         return response
 
     def _on_parameters(self, parameters: list[Any]) -> Any:
-        assert self._deciding
+        assert self._publisher
         for text in (each.value for each in parameters if each.name == "instruction"):
-            if refusal := self._deciding.instruct(text) if isinstance(text, str) else "instruction is a string":
+            if refusal := self._publisher.instruct(text) if isinstance(text, str) else "instruction is a string":
                 return SetParametersResult(successful=False, reason=refusal)
         return SetParametersResult(successful=True)
 

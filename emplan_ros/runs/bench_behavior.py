@@ -104,5 +104,5 @@ def _invented(checkpoint: BehaviorCheckpoint) -> Iterator[Percept]:
     config, random = checkpoint.config, np.random.default_rng(0)
     while True:
         strips = random.integers(256, size=(config.frames, *config.strip_size[::-1], 3), dtype=np.uint8)
-        clouds = [thin(random.normal(0, [8, 8, 1], (20_000, 3))) for _ in range(2)]
-        yield Percept(0, list(strips), percept_status(random.uniform(0, 12), Command.FORWARD, 0, 100), *clouds)
+        cloud, earlier = (thin(random.normal(0, [8, 8, 1], (20_000, 3))) for _ in range(2))
+        yield Percept(0, list(strips), percept_status(random.uniform(0, 12), Command.FORWARD, 0, 100), cloud, earlier)

@@ -61,6 +61,7 @@ def prepare_sim(
     settings: dict[str, object] = {"samples": samples, "split": split, "seed": seed, "weights": policy, "map": town}
     sources = tuple(f"map {each}" for each in towns) or tuple(f"town {each}" for each, _ in drives)
     if behavior:
+        assert weights and policy
         if preset != "small":
             raise InputError(f"{weights} takes other cameras than the behaviour model's. Give weights like `sim`.")
         settings |= {"frame_period_s": lessons.FRAME_PERIOD_S}

@@ -160,7 +160,9 @@ def test_two_sweeps_are_moved_to_the_moment_of_the_images():
 
 def test_the_model_is_told_the_route_and_what_the_planner_would_do_while_that_is_fresh():
     drive = Drive()
-    drive.pipeline.hear(round(100.4e9), Verdict(None, Outcome.FOLLOWED, imitation_speeds=(9.0,) * 8, would_go=True))
+    drive.pipeline.on_verdict(
+        round(100.4e9), Verdict(None, Outcome.FOLLOWED, imitation_speeds=(9.0,) * 8, would_go=True)
+    )
     drive.play(100, 101.6)
     fresh, _, stale = drive.advisor.percepts
     assert fresh.route[[0, 24, -1]] == pytest.approx(np.array([[-48, -1], [0, -1], [48, -1]]))

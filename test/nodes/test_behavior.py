@@ -18,7 +18,7 @@ from visualization_msgs.msg import MarkerArray
 
 from emplan_ros.core.stamps import stamp_ns
 from emplan_ros.logs.bags.reader import Bag
-from emplan_ros.nodes.behavior import Settings
+from emplan_ros.nodes.behavior import BehaviorSettings
 from emplan_ros.nodes.environment import large_message_environment
 from emplan_ros.nodes.sim_graph import sim_graph
 from test.sim.short_drive import write_map, write_weights
@@ -101,4 +101,4 @@ def test_a_missing_extra_names_the_command_that_installs_it(graph, tmp_path):
 
 def test_the_parameter_file_holds_every_default():
     file = yaml.safe_load((Path(__file__).parents[2] / "config/planner.yaml").read_bytes())
-    assert file["/**/behavior"]["ros__parameters"] | {"cameras": ()} == asdict(Settings())
+    assert file["/**/behavior"]["ros__parameters"] | {"cameras": ()} == asdict(BehaviorSettings())

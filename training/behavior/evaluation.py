@@ -25,7 +25,7 @@ from emplan_ros.training.behavior.evaluation_questions import (
     pair_of,
     passes_check,
 )
-from emplan_ros.training.behavior.evaluation_report import Evaluation
+from emplan_ros.training.behavior.evaluation_report import BehaviorEvaluation
 from emplan_ros.training.behavior.evaluation_text import NO_METEOR, text_scores
 from emplan_ros.training.behavior.fit import require_fit
 from emplan_ros.training.behavior.lessons import percept_of
@@ -37,7 +37,7 @@ Reply = tuple[int, str]  # the pair of states, and the explanation if it was ask
 
 def evaluate(
     folder: Path, weights: str, output: Path, split: str | None, device: str, count: int, explanations: int
-) -> Evaluation:
+) -> BehaviorEvaluation:
     """Ask up to `count` questions, and why for some. Write summary.json, questions.csv and report.html."""
     dataset = open_split(folder, split)
     lessons, checkpoint = dataset.lessons(), BehaviorCheckpoint.load(weights)
@@ -64,7 +64,7 @@ def evaluate(
     if len(rows := np.flatnonzero(questions.explained)):
         text = text_scores([said[row] for row in rows], [questions.answers[row].explanation for row in rows])
         notes += [NO_METEOR] * (text["meteor"] is None)
-    evaluation = Evaluation(dataset, weights, questions, answered, said, text, checked, seen, notes)
+    evaluation = BehaviorEvaluation(dataset, weights, questions, answered, said, text, checked, seen, notes)
     (output / "summary.json").unlink(missing_ok=True)  # an earlier one must not vouch for a part of these files
     evaluation.write_questions(output / "questions.csv")
     evaluation.write_page(output / "report.html")

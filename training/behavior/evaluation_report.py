@@ -34,7 +34,7 @@ TEXT = {"bleu_4": "BLEU-4", "cider": "CIDEr", "meteor": "METEOR", "cause_accurac
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class BehaviorEvaluation:
     """Figures are percent, with each pair of states weighing the same. As text, it is the closing message."""
 
     dataset: Dataset

@@ -28,10 +28,10 @@ _FILE_ROWS = 256
 _FITTED_PATCHES = 60_000
 _PATCHES_A_PASS = 1024
 
-Inputs = tuple[Tensor, Tensor, Tensor, Any]  # the tokenizer's arguments
+TokenizerInputs = tuple[Tensor, Tensor, Tensor, Any]  # the tokenizer's arguments
 
 
-class Batch(NamedTuple):
+class LessonBatch(NamedTuple):
     indices: Array  # of the lessons
     mirrored: Array  # 1 or 0 for each
     seen: Array  # the views, or their cached features
@@ -47,7 +47,7 @@ class LessonLoader:
         self.lessons, self._config = lessons, config
         self.folders: list[Path] = []  # of each dataset's cache, if there is one
 
-    def batch(self, indices: Array, mirrored: Array | None = None) -> Batch:
+    def batch(self, indices: Array, mirrored: Array | None = None) -> LessonBatch:
         lessons, mirrored = self.lessons, np.zeros_like(indices) if mirrored is None else mirrored
         places = [lessons.places[index] for index in indices]
         pictures, measured = zip(*(self._read(*place) for place in places), strict=True)
@@ -63,7 +63,9 @@ class LessonLoader:
             status[at] = mirrored_status(status[at])
             if clouds:
                 clouds[at] = mirrored_points(clouds[at])
-        return Batch(indices, mirrored, seen, status, np.array(measured)[np.arange(len(places)), mirrored], clouds)
+        return LessonBatch(
+            indices, mirrored, seen, status, np.array(measured)[np.arange(len(places)), mirrored], clouds
+        )
 
     def _read(self, which: int, row: int) -> tuple[Array, Array]:
         if not self.folders:
@@ -98,7 +100,7 @@ class Features:
             self.loader.folders.append(own)
         _mapped.cache_clear()
 
-    def __call__(self, batch: Batch) -> Inputs:
+    def __call__(self, batch: LessonBatch) -> TokenizerInputs:
         seen, status, measured = (
             torch.as_tensor(each, device=self.device) for each in (batch.seen, batch.status, batch.measured)
         )

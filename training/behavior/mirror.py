@@ -45,7 +45,7 @@ def mirrored_status(status: Array) -> Array:
 
 
 def mirrored_points(points: Array | None) -> Array | None:
-    return None if points is None else points * np.float32([1, -1, 1])[: points.shape[1]]
+    return None if points is None else points * np.array([1, -1, 1], np.float32)[: points.shape[1]]
 
 
 def mirrored_percept(percept: Percept) -> Percept:

@@ -18,7 +18,7 @@ from emplan_ros.behavior.tokenizer import Tokenizer
 from emplan_ros.core.decision import PathState, SpeedState
 from emplan_ros.core.geometry import Array
 from emplan_ros.core.rig import Rig
-from emplan_ros.training.behavior.features import Batch, Features, Inputs
+from emplan_ros.training.behavior.features import Features, LessonBatch, TokenizerInputs
 from emplan_ros.training.behavior.mirror import MIRRORED_PATHS, swapped_order
 from emplan_ros.training.behavior.recipe import BehaviorRecipe
 
@@ -30,7 +30,7 @@ _WORDINGS = 2  # of each request in a pass
 _STATE_RATE = 0.1  # a state's token meets hidden states far longer than itself, so it moves in smaller steps
 
 
-class Objective(nn.Module, ABC):
+class BehaviorObjective(nn.Module, ABC):
     mirror = False  # whether half of its lessons are mirrored
 
     def __init__(self, features: Features, shares: Array) -> None:
@@ -38,13 +38,13 @@ class Objective(nn.Module, ABC):
         self.features, self.shares = features, shares / shares.sum()  # how often each lesson is drawn
         self.bf16 = False
 
-    def forward(self, batch: Batch, random: np.random.Generator) -> dict[str, Tensor]:
+    def forward(self, batch: LessonBatch, random: np.random.Generator) -> dict[str, Tensor]:
         """Sums over the batch."""
         with torch.autocast(self.features.device.type, torch.bfloat16, self.bf16):
             return {name: len(batch.indices) * mean.float() for name, mean in self.losses(batch, random).items()}
 
     @abstractmethod
-    def losses(self, batch: Batch, random: np.random.Generator) -> dict[str, Tensor]:
+    def losses(self, batch: LessonBatch, random: np.random.Generator) -> dict[str, Tensor]:
         """Means over the batch: of the weighted `loss`, and of each term."""
 
     def groups(self) -> list[dict[str, Any]]:
@@ -52,7 +52,7 @@ class Objective(nn.Module, ABC):
         return [{"params": list(self.parameters()), "multiple": 1.0}]
 
 
-class Distilling(Objective):
+class LidarObjective(BehaviorObjective):
     """Point clouds come with no text, so the LiDAR encoder learns to give what the image encoder gives."""
 
     def __init__(self, features: Features, tokenizer: Tokenizer, rig: Rig) -> None:
@@ -61,18 +61,18 @@ class Distilling(Objective):
         self.encoder = tokenizer.lidar.encoder
         self.loss = Distillation(tokenizer.config.sparse_transformer, tokenizer.whitening.basis.shape[1], rig)
 
-    def losses(self, batch: Batch, random: np.random.Generator) -> dict[str, Tensor]:
+    def losses(self, batch: LessonBatch, random: np.random.Generator) -> dict[str, Tensor]:
         images, *_, clouds = self.features(batch)
         return {"loss": self.loss(self.encoder(clouds), images[:, -1].mean(2))}
 
 
-class Corruption:
+class InputNoise:
     """Noise on frozen features, or each picture is learnt by heart; and a planner that is silent at times."""
 
     def __init__(self, recipe: BehaviorRecipe) -> None:
         self._config, self._size, self._pool = recipe.behavior, recipe.feature_noise, torch.empty(0)
 
-    def __call__(self, inputs: Inputs, random: np.random.Generator) -> Inputs:
+    def __call__(self, inputs: TokenizerInputs, random: np.random.Generator) -> TokenizerInputs:
         images, _, measured, _ = inputs
         if self._config.planner_speeds:
             measured[np.flatnonzero(random.random(len(measured)) < _WITHOUT_PLANNER), -PLANNER_SIZE:] = 0
@@ -85,7 +85,7 @@ class Corruption:
         return inputs
 
 
-class Tokenizing(Objective):
+class TokenizerObjective(BehaviorObjective):
     """A linear head answers every request at once from the last token, and another measures the scene.
 
     That is a hundred targets a lesson for a hundredth of the language model's cost.
@@ -96,7 +96,7 @@ class Tokenizing(Objective):
         weights = lessons.weights(recipe.balance, recipe.balance / 2)
         weights = np.select([lessons.lanes == "free", lessons.taken], _LANE_WEIGHTS, weights)
         super().__init__(features, np.sqrt(weights.mean(1, dtype=np.float64)))
-        self.tokenizer, self._corrupt, self.mirror = tokenizer, Corruption(recipe), recipe.mirror
+        self.tokenizer, self._corrupt, self.mirror = tokenizer, InputNoise(recipe), recipe.mirror
         weights = weights / weights.mean() / (len(lessons) * self.shares[:, None])
         names, causes = np.unique(lessons.causes, return_inverse=True)
         labels = np.stack([lessons.paths, lessons.speeds, lessons.granted, causes.reshape(weights.shape)], -1)
@@ -112,7 +112,7 @@ class Tokenizing(Objective):
         self.answers = nn.Linear(tokenizer.config.token_width, len(intents) * sum(self._classes))
         self.measures = nn.Linear(tokenizer.config.token_width, len(changes))
 
-    def losses(self, batch: Batch, random: np.random.Generator) -> dict[str, Tensor]:
+    def losses(self, batch: LessonBatch, random: np.random.Generator) -> dict[str, Tensor]:
         tokens = self.tokenizer(*self._corrupt(self.features(batch), random))
         labels, weights, facts = (
             torch.from_numpy(each[batch.mirrored, batch.indices]).to(tokens.device)
@@ -140,7 +140,7 @@ class Tokenizing(Objective):
         return logits.split_with_sizes(self._classes, -1)
 
 
-class Answering(Objective):
+class LanguageObjective(BehaviorObjective):
     """Next-token cross-entropy on the reply alone: the two states, and for some the explanation.
 
     Most tokens of a prompt are its words, so the lessons of a pass share a few wordings of each request. The words
@@ -157,12 +157,12 @@ class Answering(Objective):
         self._causes, self._classes = causes.reshape(self._weights.shape), [self._weights.shape[1], len(names)]
         self.heads = nn.Linear(language.paths.shape[1], sum(self._classes))
         nn.init.zeros_(self.heads.weight)
-        self._opening, self._recipe, self._corrupt = start.system_message, recipe, Corruption(recipe)
+        self._opening, self._recipe, self._corrupt = start.system_message, recipe, InputNoise(recipe)
         # A model that chooses among its reasons need only tell their words apart.
         words = {word for reason in start.reasons for word in language.ids(reason.text)}
         self._words = sorted({*words, language.vocabulary.eos_token_id}) if words else None
 
-    def losses(self, batch: Batch, random: np.random.Generator) -> dict[str, Tensor]:
+    def losses(self, batch: LessonBatch, random: np.random.Generator) -> dict[str, Tensor]:
         language, count = self.language, min(self._recipe.requests, self._classes[0])
         drawn = [random.choice(len(row), count, False, row / row.sum()) for row in self._weights[batch.indices]]
         rows, intents = np.repeat(np.arange(len(drawn)), count), np.concatenate(drawn)

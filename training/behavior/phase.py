@@ -5,9 +5,9 @@ import torch
 from torch import nn
 
 from emplan_ros.core.geometry import Array
-from emplan_ros.training.behavior.features import Batch
-from emplan_ros.training.behavior.objectives import Objective
-from emplan_ros.training.behavior.recipe import BehaviorRecipe, Schedule
+from emplan_ros.training.behavior.features import LessonBatch
+from emplan_ros.training.behavior.objectives import BehaviorObjective
+from emplan_ros.training.behavior.recipe import BehaviorRecipe, PhaseSchedule
 from emplan_ros.training.folder import RunFolder
 from emplan_ros.training.machine import Hardware
 from emplan_ros.training.muon import Muon
@@ -18,13 +18,13 @@ from emplan_ros.training.task import Task
 class LessonPasses(MicroBatches):
     """Each step draws its lessons afresh, as often as the objective wants each."""
 
-    def __init__(self, name: str, objective: Objective, recipe: BehaviorRecipe, processes: int) -> None:
+    def __init__(self, name: str, objective: BehaviorObjective, recipe: BehaviorRecipe, processes: int) -> None:
         size = getattr(recipe, name).batch_size
         super().__init__(size, recipe.machine.micro_batch, processes, f"{name}.batch_size")
         self._loader, self._shares, self._mirror = objective.features.loader, objective.shares, objective.mirror
         self._seed = [recipe.seed, *name.encode()]
 
-    def load(self, step: int, share: Array) -> tuple[Batch, np.random.Generator]:
+    def load(self, step: int, share: Array) -> tuple[LessonBatch, np.random.Generator]:
         mirrored = np.random.default_rng([*self._seed, step, 1]).integers(1 + self._mirror, size=self.batch_size)
         batch = self._loader.batch(self.indices(step)[share], mirrored[share])
         return batch, np.random.default_rng([*self._seed, step, 2, share[0]])
@@ -36,11 +36,13 @@ class LessonPasses(MicroBatches):
         return [self._loader.lessons[index].token for index in self.indices(step)]
 
 
-class Phase(Task):
+class PhaseTask(Task):
     warmup, gradient_clip, saves_last = 0.04, 1.0, True
 
-    def __init__(self, name: str, objective: Objective, recipe: BehaviorRecipe, hardware: Hardware, run: RunFolder):
-        self._schedule: Schedule = getattr(recipe, name)
+    def __init__(
+        self, name: str, objective: BehaviorObjective, recipe: BehaviorRecipe, hardware: Hardware, run: RunFolder
+    ):
+        self._schedule: PhaseSchedule = getattr(recipe, name)
         self.objective, self._groups = objective.train(), objective.groups()
         objective.bf16 = hardware.bf16
         self.saved = nn.ParameterList(value for group in self._groups for value in group["params"])

@@ -13,7 +13,7 @@ from emplan_ros.training.recipe import Amount, Count, Fraction, Machine, Positiv
 
 
 @dataclass(frozen=True)
-class Schedule:
+class PhaseSchedule:
     steps: Whole = 0
     batch_size: Count = 256
     learning_rate: Positive = 1e-4
@@ -21,7 +21,7 @@ class Schedule:
 
 
 @dataclass(frozen=True)
-class Cache(Machine):
+class CachingMachine(Machine):
     cache_features: bool = False  # decode, encode and measure each lesson once, and keep the result on disk
     cache: str | None = None  # a folder in which runs share that; by default in the run's, until it ends
 
@@ -32,15 +32,15 @@ class BehaviorRecipe:
     system_message: str = SYSTEM_MESSAGE
     weights: str | None = None  # a behaviour model to train on from
     seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
-    lidar: Schedule = Schedule()  # distilling the image encoder into the sparse transformer
-    tokenizer: Schedule = Schedule()  # teaching the tokens through a small head
-    language: Schedule = Schedule()  # LoRA and the projector, on next tokens
+    lidar: PhaseSchedule = PhaseSchedule()  # distilling the image encoder into the sparse transformer
+    tokenizer: PhaseSchedule = PhaseSchedule()  # teaching the tokens through a small head
+    language: PhaseSchedule = PhaseSchedule()  # LoRA and the projector, on next tokens
     feature_noise: Amount = 0.0  # the standard deviation of what is added to the whitened features
     balance: Fraction = 0.5  # 0 draws answers as they occur; more lifts rare pairs of states and rare causes
     mirror: bool = False  # show the tokenizer half of the lessons with left and right swapped
     requests: Count = 1  # that the language model answers for each lesson of a batch
     explained: Fraction = 0.25  # the share of the answers that are followed by the question why
-    machine: Cache = Cache()
+    machine: CachingMachine = CachingMachine()
 
     def __post_init__(self) -> None:
         if self.mirror and self.behavior.encoder:

@@ -25,8 +25,13 @@ from emplan_ros.training.behavior.features import Features, fit_whitening
 from emplan_ros.training.behavior.fit import require_fit
 from emplan_ros.training.behavior.lessons import Lessons, percept_of
 from emplan_ros.training.behavior.mirror import is_symmetric
-from emplan_ros.training.behavior.objectives import Answering, Distilling, Objective, Tokenizing
-from emplan_ros.training.behavior.phase import Phase
+from emplan_ros.training.behavior.objectives import (
+    BehaviorObjective,
+    LanguageObjective,
+    LidarObjective,
+    TokenizerObjective,
+)
+from emplan_ros.training.behavior.phase import PhaseTask
 from emplan_ros.training.behavior.recipe import BehaviorRecipe
 from emplan_ros.training.folder import RunFolder
 from emplan_ros.training.loop import fit
@@ -81,8 +86,8 @@ def train(datasets: Sequence[Path], recipe: BehaviorRecipe, output: Path, say: C
         for each in (features, validation):
             each.cache(cache, say)
 
-    def learn(name: str, objective: Objective) -> None:
-        phase = Phase(name, objective, recipe, hardware, folder)
+    def learn(name: str, objective: BehaviorObjective) -> None:
+        phase = PhaseTask(name, objective, recipe, hardware, folder)
         if (step := phase.folder.saved_step()) < phase.steps:
             say(f"Training the {name}, from step {step} to {phase.steps} ({hardware}).")
         fit(phase, hardware, say)
@@ -90,19 +95,19 @@ def train(datasets: Sequence[Path], recipe: BehaviorRecipe, output: Path, say: C
     summary: dict[str, object] = {"samples": len(lessons), "hardware": str(hardware)}
     if tokenizer.lidar and encoder:  # without an encoder to learn from, it learns with the tokenizer
         if recipe.lidar.steps:
-            learn("lidar", Distilling(features, tokenizer, rig))
+            learn("lidar", LidarObjective(features, tokenizer, rig))
         tokenizer.lidar.encoder.requires_grad_(False)
     if recipe.tokenizer.steps:
-        learn("tokenizer", tokenizing := Tokenizing(features, tokenizer, recipe))
+        learn("tokenizer", objective := TokenizerObjective(features, tokenizer, recipe))
         if len(held_out):
-            summary["head_accuracy"] = accuracy = _head_accuracy(tokenizing, validation)
+            summary["head_accuracy"] = accuracy = _head_accuracy(objective, validation)
             say(f"The small head has both states right in {accuracy:.1f}% of the balanced validation answers.")
     if recipe.language.steps:
         torch.manual_seed(recipe.seed)
         language = LanguageModel(config, hardware.local_device)
         if adapters:
             language.restore(adapters)
-        learn("language", Answering(features, start, language, recipe))
+        learn("language", LanguageObjective(features, start, language, recipe))
         adapters = dict(language.trained())
     elif recipe.tokenizer.steps:
         adapters = {}  # they read other tokens
@@ -142,7 +147,7 @@ def _continued(start: BehaviorCheckpoint, config: BehaviorConfig, system_message
 
 
 @torch.no_grad()
-def _head_accuracy(objective: Tokenizing, features: Features) -> float:
+def _head_accuracy(objective: TokenizerObjective, features: Features) -> float:
     """Percent, with the true intent in place of any words, and each common pair of states weighing the same."""
     lessons, right = features.lessons, []
     for indices in np.array_split(np.arange(len(lessons)), -(-len(lessons) // 64)):

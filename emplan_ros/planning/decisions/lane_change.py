@@ -23,7 +23,7 @@ ASTRIDE_S = 2.0
 ALIGNED_RAD = 0.06
 
 
-class Phase(Enum):
+class LaneChangeState(Enum):
     IN_LANE = auto()
     ASKED = auto()  # changing because decisions said so; they, or a veto, may still call it off
     RETURNING = auto()  # changing back, or into the lane that the car has strayed from
@@ -35,7 +35,7 @@ class LaneChange:
 
     def __init__(self, lane_width_m: float) -> None:
         self.lane_width_m = lane_width_m
-        self.phase = Phase.IN_LANE
+        self.state = LaneChangeState.IN_LANE
         self.lane = 0  # that the car is in or moving to
         self.pending = False  # whether the newest decision waits to be confirmed
         self.refusal: str | None = None  # of the newest decision
@@ -47,7 +47,7 @@ class LaneChange:
 
     @property
     def changing(self) -> bool:
-        return self.phase in (Phase.ASKED, Phase.RETURNING)
+        return self.state in (LaneChangeState.ASKED, LaneChangeState.RETURNING)
 
     @property
     def passing(self) -> bool:
@@ -72,7 +72,7 @@ class LaneChange:
             self._borrow.unsaid_m += speed * (now - before_s)
         if abs(across - before) > 0.5 and self.lane:
             # A route that is planned anew from the car's lane would lead a borrow on, lane after lane.
-            self._enter(Phase.REROUTED, 0)
+            self._enter(LaneChangeState.REROUTED, 0)
         self._track.append((now, across))
         while self._track[0][0] < now - MEMORY_S:
             self._track.popleft()
@@ -81,7 +81,7 @@ class LaneChange:
         self._listen(now, across, road.room_m, decisions, objection)
         unsaid = self._borrow and self._borrow.unsaid_m > RETURN_AFTER_M
         if self.lane and (road.room_m < ROOM_TO_RETURN_M or unsaid):
-            self._enter(Phase.RETURNING, 0)
+            self._enter(LaneChangeState.RETURNING, 0)
         if self._borrow:
             if self.lane * self._nose < INSIDE or self.lane * across >= OVER:
                 self._borrow.astride_since_s = math.inf
@@ -92,19 +92,23 @@ class LaneChange:
         """Whether the planner objects to the change at this moment. One that has not crossed the line is given up."""
         now, across = self._track[-1]
         self._vetoed_since_s = min(self._vetoed_since_s, now) if reason else math.inf
-        if self.phase == Phase.ASKED and round(across) != self.lane and now - self._vetoed_since_s >= GIVE_UP_S:
+        if (
+            self.state == LaneChangeState.ASKED
+            and round(across) != self.lane
+            and now - self._vetoed_since_s >= GIVE_UP_S
+        ):
             self._abandoned = now, reason
-            self._enter(Phase.RETURNING, round(across))
+            self._enter(LaneChangeState.RETURNING, round(across))
 
     def _notice(self, across: float, road: Road) -> None:
-        if self.phase == Phase.REROUTED:
+        if self.state == LaneChangeState.REROUTED:
             return
         if abs(across) > 1.75 or road.room_m < HAND_OVER_M:
-            self._enter(Phase.IN_LANE, 0)
-        elif self.phase == Phase.IN_LANE and round(across) == 0:
+            self._enter(LaneChangeState.IN_LANE, 0)
+        elif self.state == LaneChangeState.IN_LANE and round(across) == 0:
             self.lane = 0  # The planner may have left a lane by itself, as where it ends.
         elif abs(self.lane - across) < ARRIVED and abs(road.heading) < ALIGNED_RAD:
-            self.phase = Phase.IN_LANE
+            self.state = LaneChangeState.IN_LANE
 
     def _listen(
         self, now: float, across: float, room_m: float, decisions: Sequence[Decision], objection: str | None
@@ -114,26 +118,26 @@ class LaneChange:
         goal = goals[-1] if goals else None
         confirmed = not decisions or _confirmed(decisions, [each == goal for each in goals])
         if goal is None:
-            if confirmed and self.phase == Phase.REROUTED:
-                self.phase = Phase.IN_LANE
-            elif confirmed and self.phase == Phase.ASKED and self.lane and abs(self._nose) < INSIDE:
-                self._enter(Phase.RETURNING, 0)
+            if confirmed and self.state == LaneChangeState.REROUTED:
+                self.state = LaneChangeState.IN_LANE
+            elif confirmed and self.state == LaneChangeState.ASKED and self.lane and abs(self._nose) < INSIDE:
+                self._enter(LaneChangeState.RETURNING, 0)
         elif goal == self.lane:
             if self._borrow and decisions[-1].path.borrows:
                 self._borrow.unsaid_m = 0.0
-            strayed = self.phase == Phase.IN_LANE and abs(round(across) - goal) == 1
+            strayed = self.state == LaneChangeState.IN_LANE and abs(round(across) - goal) == 1
             if strayed and room_m >= ROOM_TO_RETURN_M and not objection:
-                self.phase = Phase.RETURNING
+                self.state = LaneChangeState.RETURNING
         elif refusal := objection or self._refusal(goal, now, round(across), room_m):
             self.refusal = refusal
         elif not confirmed:
             self.pending = True
         else:
-            self._enter(Phase.ASKED, self.lane + int(np.sign(goal - self.lane)))
+            self._enter(LaneChangeState.ASKED, self.lane + int(np.sign(goal - self.lane)))
             self._borrow = _Borrow() if decisions[-1].path.borrows else None
 
     def _refusal(self, goal: int, now: float, present: int, room_m: float) -> str | None:
-        if self.phase == Phase.REROUTED:
+        if self.state == LaneChangeState.REROUTED:
             return "the route has moved sideways during the change"
         if max(abs(goal), abs(goal - present), abs(present)) > 1:
             return "that lane is not next to both the route and the car"
@@ -150,8 +154,8 @@ class LaneChange:
         across = float(np.interp(decision.stamp_ns * 1e-9, times, offsets))
         return round(across - decision.path.side * (0.5 - ARRIVED)) + decision.path.side
 
-    def _enter(self, phase: Phase, lane: int) -> None:
-        self.phase, self.lane, self._vetoed_since_s = phase, lane, math.inf
+    def _enter(self, state: LaneChangeState, lane: int) -> None:
+        self.state, self.lane, self._vetoed_since_s = state, lane, math.inf
         if self._borrow:
             self._borrow.unsaid_m = 0.0
 

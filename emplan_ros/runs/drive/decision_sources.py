@@ -27,14 +27,14 @@ class DecisionSource(Protocol):
     def decide(self, readings: Sequence[tuple[str, Message]]) -> Decision | None:
         """Given the messages of the trial's present moment."""
 
-    def hear(self, plan: Plan) -> None:
+    def on_plan(self, plan: Plan) -> None:
         """Given each plan."""
 
     def explain(self) -> Explanation:
         """Why the last decision was made."""
 
 
-class Teacher:
+class ExpertSource:
     needs_lidar = False
 
     def __init__(self, trial: Trial, instruction: str, intent: Intent) -> None:
@@ -49,14 +49,14 @@ class Teacher:
         self._explanation = Explanation(Decision(self._trial.stamp_ns, advice.path, advice.speed), text)
         return self._explanation.decision
 
-    def hear(self, plan: Plan) -> None:
+    def on_plan(self, plan: Plan) -> None:
         """It needs no second opinion."""
 
     def explain(self) -> Explanation:
         return self._explanation
 
 
-class Model:
+class ModelSource:
     """The behavior node's `BehaviorPipeline`."""
 
     def __init__(self, trial: Trial, instruction: str, advisor: "Advisor") -> None:
@@ -71,9 +71,9 @@ class Model:
         decisions = [self._pipeline.step(topic, message, self._trial.stamp_ns) for topic, message in readings]
         return next(filter(None, decisions), None)
 
-    def hear(self, plan: Plan) -> None:
+    def on_plan(self, plan: Plan) -> None:
         if plan.verdict:
-            self._pipeline.hear(plan.stamp_ns, plan.verdict)
+            self._pipeline.on_verdict(plan.stamp_ns, plan.verdict)
 
     def explain(self) -> Explanation:
         return self._pipeline.explain()

@@ -106,7 +106,7 @@ def policy_driver(
         plan = next(filter(None, reversed(plans)), None)
         trial.backends = trial.backends or backends(pilot)
         if source and plan:
-            source.hear(plan)
+            source.on_plan(plan)
             heard = plan.verdict.decision if plan.verdict else None
             trial.caption = caption(source.instruction, heard, plan.verdict, explanation)
         return plan

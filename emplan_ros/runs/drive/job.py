@@ -23,7 +23,7 @@ from emplan_ros.dataset.sample import Split
 from emplan_ros.planning.planner import Planner
 from emplan_ros.policy.checkpoint import BUNDLED
 from emplan_ros.policy.onnx_policy import load_weights
-from emplan_ros.runs.drive.decision_sources import DecisionSource, Model, Teacher
+from emplan_ros.runs.drive.decision_sources import DecisionSource, ExpertSource, ModelSource
 from emplan_ros.runs.drive.drivers import expert_driver, follow, mounted, policy_driver
 from emplan_ros.runs.drive.equipment import load_cameras, recording
 from emplan_ros.runs.drive.report import write_report
@@ -165,8 +165,8 @@ def _advisor(weights: str, version: str, device: str) -> "Advisor":
 
 def _decision_source(trial: Trial, settings: Settings, version: str, device: str) -> DecisionSource | None:
     if settings.model:
-        return Model(trial, settings.say or "", _advisor(settings.model, version, device))
-    return Teacher(trial, settings.say or "", settings.intent) if settings.behavior else None
+        return ModelSource(trial, settings.say or "", _advisor(settings.model, version, device))
+    return ExpertSource(trial, settings.say or "", settings.intent) if settings.behavior else None
 
 
 def _drive(

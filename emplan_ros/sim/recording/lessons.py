@@ -178,27 +178,27 @@ class LessonRecorder:
             (past,),
             *sweeps(self._lidar, scene.earlier, state),
             tuple(map(tuple, route.ahead(state.pose, ROUTE_STATIONS_M).round(2).tolist())),
-            self._imitation_speeds(state, past, strip),
+            self._imitation_speeds(state, strip),
             scene.driven_for,
         )
         motion = status_vector(command, np.array([speed, 0]), np.zeros(2))
         return Sample(token, f"{self._course.town.name}/{self._course.name}", split, strip, motion, lesson=lesson)
 
-    def _imitation_speeds(self, state: State, *strips: Array) -> tuple[float, ...] | None:
+    def _imitation_speeds(self, state: State, strip: Array) -> tuple[float, ...] | None:
         """With the command that the planner has when it keeps to the lane that the car is in."""
         ego, lane = state.ego, self._teacher.facts.lane
         sideways = ego.speed**2 * math.tan(ego.steering) / self._vehicle.wheelbase
         motion = EgoState(state.pose, np.array([ego.speed, 0.0]), np.array([ego.acceleration, sideways]))
         command = command_towards(float(self._route.ahead(state.pose, LOOKAHEAD_M)[1]) + lane * LANE_WIDTH_M)
         self._planner.reset()
-        front = np.ascontiguousarray(strips[-1][:, :-WIDTH])
+        front = np.ascontiguousarray(strip[:, :-WIDTH])
         candidates = self._planner.propose(Observation(SECOND, front, motion, command))
         return imitation_speeds(candidates) or None
 
 
 def sweeps(scanner: lidar.Lidar, earlier: State, state: State) -> tuple[Array, Array]:
     """The thinned clouds of a moment and of one before it, both in the ego frame of the later."""
-    cloud, past = (thin(scanner.scan(each) + np.float32(lidar.POSITION)) for each in (state, earlier))
+    cloud, past = (thin(scanner.scan(each) + np.array(lidar.POSITION, np.float32)) for each in (state, earlier))
     origin = to_local(state.pose, earlier.pose)
     return cloud, np.column_stack([to_world(origin, past[:, :2].astype(float)), past[:, 2]])
 

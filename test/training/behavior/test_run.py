@@ -24,7 +24,7 @@ from emplan_ros.training.behavior.recipe import load_behavior_recipe
 pytest.importorskip("transformers")
 from emplan_ros.behavior.advisor import Advisor
 from emplan_ros.training.behavior.features import LessonLoader
-from emplan_ros.training.behavior.objectives import Answering, Tokenizing
+from emplan_ros.training.behavior.objectives import LanguageObjective, TokenizerObjective
 from emplan_ros.training.behavior.phase import LessonPasses
 
 REQUESTS = {"": PathState.FOLLOW, "Go left now.": PathState.LEFT_CHANGE, "Go right now.": PathState.RIGHT_CHANGE}
@@ -142,7 +142,7 @@ def test_an_error_in_a_loaders_process_ends_the_run(train, tmp_path, monkeypatch
 @pytest.mark.parametrize("phase", ["tokenizer", "language"])
 @pytest.mark.parametrize("broken", ["loss", "gradient_norm"])
 def test_what_is_not_finite_stops_the_run_and_names_the_batch(train, tmp_path, monkeypatch, capsys, phase, broken):
-    kind = {"tokenizer": Tokenizing, "language": Answering}[phase]
+    kind = {"tokenizer": TokenizerObjective, "language": LanguageObjective}[phase]
     losses = kind.losses
 
     def spoilt(*arguments):

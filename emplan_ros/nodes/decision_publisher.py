@@ -33,7 +33,7 @@ from emplan_ros.reports.caption import caption
 SHOW_PERIOD_S = 0.1
 
 
-class Deciding:
+class DecisionPublisher:
     def __init__(self, node: Node, pipeline: BehaviorPipeline, explain_changes: bool) -> None:
         self._node, self._pipeline, self._explain_changes = node, pipeline, explain_changes
         self._lock = threading.Lock()  # around the pipeline's inputs and `finish`
@@ -118,7 +118,7 @@ class Deciding:
 
     def _on_verdict(self, message: Any) -> None:
         self._verdict = from_verdict(message)
-        self._pipeline.hear(stamp_ns(message), self._verdict)
+        self._pipeline.on_verdict(stamp_ns(message), self._verdict)
 
     def _decided(self, job: DecisionJob) -> None:
         with self._lock:
