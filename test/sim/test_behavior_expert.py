@@ -8,7 +8,7 @@ from emplan_ros.sim.explanations import Cause, cause_in, explain
 from emplan_ros.sim.instructions import Intent, wordings
 from emplan_ros.sim.rollout import roll_out
 from emplan_ros.sim.routes import seeded_course
-from emplan_ros.sim.state import Light
+from emplan_ros.sim.state import Kind, Light
 from emplan_ros.sim.world import World
 from test.sim.avenue import ALONGSIDE, AMBULANCE, FIRST, SLOW_CAR, WORKS, avenue, moment
 
@@ -43,6 +43,21 @@ def test_the_rules(intent, actors, left, path, cause, granted):
     assert (advice.path.name, advice.cause.name, advice.granted) == (path, cause, granted)
     if advice.path.side and abs(left) < 1:
         assert advice.plan[-1, 1] * advice.path.side > 1.75  # the plan does what the label says
+
+
+@pytest.mark.parametrize(
+    ("intent", "actors", "lane"),
+    [
+        (Intent.LEFT, [], "free"),
+        (Intent.LEFT, [ALONGSIDE], "alongside"),
+        (Intent.LEFT, [(Kind.CAR, -10, 3.7, 9)], "behind"),
+        (Intent.NONE, [WORKS, (Kind.CAR, 14, 3.7, 9)], "ahead"),
+        (Intent.NONE, [ALONGSIDE], ""),
+        (Intent.OVERTAKE, [ALONGSIDE], ""),
+    ],
+)
+def test_a_lane_counts_as_taken_only_where_a_change_is_called_for(intent, actors, lane):
+    assert ask(intent, *actors).lane == lane
 
 
 def test_the_pace_is_the_passengers_unless_a_light_is_red():

@@ -13,7 +13,7 @@ import pytest
 from emplan_ros.behavior.checkpoint import BehaviorCheckpoint
 from emplan_ros.core.decision import Decision, PathState, SpeedState
 from emplan_ros.core.vehicle import Vehicle
-from emplan_ros.dataset import Manifest, Sample, write_dataset
+from emplan_ros.dataset import Dataset, Manifest, Sample, write_dataset
 from emplan_ros.dataset.lesson import Answer, Lesson
 from emplan_ros.policy.checkpoint import TrainingRun
 from emplan_ros.sim.explanations import Cause, explain
@@ -114,6 +114,20 @@ def test_each_common_pair_gives_as_many_questions_and_a_rare_one_none():
     assert len(set(zip(questions.frames, questions.intents, strict=True))) == 150
     assert set(Counter(each.cause for each in questions.answers).values()) == {50}
     assert set(Counter(questions.pairs[questions.explained]).values()) == {2}
+
+
+def test_moments_as_driven_and_changes_of_lane_are_scored_apart(evaluate, heedless, toy, tmp_path):
+    def sample(number):  # the model never changes lane, and heeds the light
+        lesson = (plain := toy_sample(number)).lesson
+        none, left = lesson.answers
+        left = replace(left, lane="free" if left.granted else "behind")
+        return replace(plain, lesson=replace(lesson, answers=(none, left), driven_for="LEFT" if number < 20 else None))
+
+    write_dataset(tmp_path / "data", Dataset(toy).manifest, {"all": lambda: map(sample, range(40))})
+    checks = evaluate("--explanations", 0, dataset=tmp_path / "data")["checks"]
+    found = {name: (row["mean"], row["questions"]) for name, row in checks.items()}
+    assert found == {"as_driven": (25, 20), "free": (0, 30), "behind": (100, 10)}
+    assert "Refuses with a vehicle behind" in (tmp_path / "out/report.html").read_text("utf-8")
 
 
 def test_a_town_that_was_trained_on_is_flagged(evaluate, heedless, tiny_behavior, tmp_path):
