@@ -7,7 +7,7 @@ from torch.nn import functional as F
 
 from emplan_ros.core.geometry import Array
 from emplan_ros.core.rig import Panel, Rig
-from emplan_ros.training.batches import Batch
+from emplan_ros.training.batches import PolicyBatch
 from emplan_ros.training.recipe import Augment
 
 # Zeros would say that the car stands still. No car reverses this fast, so the policy can tell "not given" apart.
@@ -60,7 +60,7 @@ class Augmenter(nn.Module):
         return strip, torch.cat([command, motion, cruise_speed], 1)
 
 
-def mirror(batch: Batch, which: Tensor) -> Batch:
+def mirror(batch: PolicyBatch, which: Tensor) -> PolicyBatch:
     """With left and right swapped in the [B] samples of a mask. The rig is taken to be symmetric."""
 
     def either(mirrored: Tensor, plain: Tensor) -> Tensor:

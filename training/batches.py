@@ -20,7 +20,7 @@ from emplan_ros.training.passes import MicroBatches
 AUGMENTATION_DRAWS = 13
 
 
-class Batch(NamedTuple):
+class PolicyBatch(NamedTuple):
     strip: Tensor  # uint8 [B, H, W, 3]
     status: Tensor  # [B, 8]
     expert: Tensor  # [B, 8, 3]; zeros where not known
@@ -31,8 +31,8 @@ class Batch(NamedTuple):
     augmentation_draws: Tensor  # [B, AUGMENTATION_DRAWS] in [0, 1)
     label_draws: Tensor  # [B, N] in [0, 1)
 
-    def to(self, device: torch.device) -> "Batch":
-        return Batch(*(tensor.to(device, non_blocking=True) for tensor in self))
+    def to(self, device: torch.device) -> "PolicyBatch":
+        return PolicyBatch(*(tensor.to(device, non_blocking=True) for tensor in self))
 
 
 class Samples:
@@ -66,7 +66,7 @@ class Samples:
 
     def batch(
         self, indices: Array, config: PolicyConfig, draws: Array | None = None
-    ) -> tuple[Batch, list[Scene | None]]:
+    ) -> tuple[PolicyBatch, list[Scene | None]]:
         """`draws` is [B, AUGMENTATION_DRAWS + N] uniform numbers."""
         samples = [self.datasets[which][row] for which, row in self._index[indices]]
         if draws is None:
@@ -85,7 +85,7 @@ class Samples:
             draws[:, AUGMENTATION_DRAWS:],
         )
         scenes = [sample.scene_v2 if self.v2 else sample.scene for sample in samples]
-        return Batch(*(torch.from_numpy(np.array(array)) for array in arrays)), scenes
+        return PolicyBatch(*(torch.from_numpy(np.array(array)) for array in arrays)), scenes
 
 
 class Passes(MicroBatches):
@@ -98,7 +98,7 @@ class Passes(MicroBatches):
         self.samples, self.config, self.seed = samples, config, seed
         self._orders: dict[int, Array] = {}
 
-    def load(self, step: int, share: Array) -> tuple[Batch, list[Scene | None]]:
+    def load(self, step: int, share: Array) -> tuple[PolicyBatch, list[Scene | None]]:
         shape = (self.batch_size, AUGMENTATION_DRAWS + self.config.anchors)
         draws = np.random.default_rng([self.seed, 1, step]).random(shape, np.float32)
         return self.samples.batch(self.indices(step)[share], self.config, draws[share])

@@ -8,7 +8,6 @@ import torch
 from emplan_ros.core.device import choose_device
 from emplan_ros.core.geometry import Array
 from emplan_ros.inference.onnx_model import OnnxInference
-from emplan_ros.planning.planner import announce
 from emplan_ros.policy.model import digest
 from emplan_ros.policy.onnx_policy import OnnxPolicy, PlanningWeights
 from emplan_ros.policy.proposer import Proposer
@@ -18,7 +17,7 @@ class EvaluatedPolicy:
     def __init__(self, weights: PlanningWeights, device: str) -> None:
         self._model: Proposer | OnnxInference
         if isinstance(weights, OnnxPolicy):
-            self._model = OnnxInference(weights, device, None, announce)
+            self._model = OnnxInference(weights, device, None)
             self.device, self.candidates = self._model.device, self._model.candidates
             self.identity = hashlib.sha256(weights.path.read_bytes()).hexdigest()
         else:

@@ -20,7 +20,7 @@ from emplan_ros.scoring.metric import Metric
 from emplan_ros.training.batches import same_view
 from emplan_ros.training.evaluated_policy import EvaluatedPolicy
 from emplan_ros.training.evaluation_measures import Measures, finish_epdms, measure
-from emplan_ros.training.evaluation_report import Evaluation
+from emplan_ros.training.evaluation_report import PolicyEvaluation
 from emplan_ros.training.fitness import Judged, made_for_training, seen_in_training, tested_fitness
 from emplan_ros.training.resumable import UNFINISHED, in_batches
 
@@ -36,7 +36,7 @@ def evaluate(
     team: Team | None = None,
     metric: str | None = None,
     traffic: str | None = None,
-) -> Evaluation:
+) -> PolicyEvaluation:
     """Write summary.json, scenes.csv and report.html; with a `team`, submission.pkl too."""
     dataset = open_split(folder, split or ("all" if team else None))
     checkpoint = load_weights(weights)
@@ -78,7 +78,7 @@ def evaluate(
         objection = objection_to_control(fitness)
         verdict = f"They cannot control a vehicle: {objection}" if objection else "They qualify for `control:=true`"
         notes.append(f"{output / TESTED} holds the weights with a record of this test. {verdict}.")
-    evaluation = Evaluation(dataset, weights, policy.candidates, measures, seen, notes, rules, stages)
+    evaluation = PolicyEvaluation(dataset, weights, policy.candidates, measures, seen, notes, rules, stages)
     (output / "summary.json").unlink(missing_ok=True)  # an earlier one must not vouch for a part of these files
     if labelled:
         evaluation.write_scenes(output / "scenes.csv")
@@ -88,9 +88,8 @@ def evaluate(
     if team:
         poses = dict(zip(dataset.tokens, measures["planner.poses"], strict=True))
         write_submission(output / "submission.pkl", poses, team, second_stage)
-    notes += earlier_files(
-        output, ["scenes.csv", "report.html"] * bool(labelled) + ["submission.pkl"] * bool(team) + [TESTED] * tested
-    )
+    written = {"scenes.csv": labelled, "report.html": labelled, "submission.pkl": team, TESTED: tested}
+    notes += earlier_files(output, [name for name, is_written in written.items() if is_written])
     write_summary(output, evaluation.summary() | {"fitness": fitness and asdict(fitness)})
     shutil.rmtree(output / UNFINISHED)
     return evaluation
@@ -145,7 +144,7 @@ def _baselines(dataset: Dataset) -> list[str]:
                 f"{dataset.folder}: {lacking.sum()} of {len(dataset)} samples lack {part}, the first being "
                 f"{dataset.tokens[lacking.argmax()]}. Prepare the dataset again, from labelled logs only."
             )
-    return ["expert"] * bool(experts.all()) + ["reference"] * bool(dataset.has("reference").all())
+    return [part for part in ("expert", "reference") if dataset.has(part).all()]
 
 
 def left_out(dataset: Dataset, must_be_whole: bool) -> list[str]:
@@ -159,7 +158,7 @@ def left_out(dataset: Dataset, must_be_whole: bool) -> list[str]:
             f"{dataset.folder} is not whole: {len(mendable)} left out, all listed in {path}. "
             "Download their files, and run the same `emplan prepare` command again."
         )
-    return [f"Some input was left out of the dataset, and so of these figures: see {path}."] * bool(problems)
+    return [f"Some input was left out of the dataset, and so of these figures: see {path}."] if problems else []
 
 
 def _caveats(dataset: Dataset, checkpoint: PlanningWeights, seen: int) -> list[str]:

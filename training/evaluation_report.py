@@ -36,7 +36,7 @@ class Table(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class PolicyEvaluation:
     """As text, it is the closing message of `emplan evaluate`."""
 
     dataset: Dataset

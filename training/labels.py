@@ -12,7 +12,7 @@ from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.scoring import Scene, known_scores
 from emplan_ros.scoring.arrays import upload
 from emplan_ros.scoring.scorer import extended_unchecked, score_unchecked
-from emplan_ros.training.batches import Batch
+from emplan_ros.training.batches import PolicyBatch
 from emplan_ros.training.recipe import Labelling
 
 
@@ -33,7 +33,7 @@ def choose(distances: Tensor, rewards: Tensor, draws: Tensor, count: int) -> Ten
 def label(
     poses: Tensor,
     chosen: Tensor | None,
-    batch: Batch,
+    batch: PolicyBatch,
     scenes: Sequence[Scene | None],
     settings: Labelling,
     vehicle: Vehicle,

@@ -1,8 +1,9 @@
 """The training loop, for the policy and the behaviour model, on any number of processes."""
 
+import logging
 import signal
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from itertools import islice
 
@@ -15,8 +16,10 @@ from emplan_ros.training.machine import Hardware
 from emplan_ros.training.monitor import Monitor
 from emplan_ros.training.task import Task
 
+_log = logging.getLogger(__name__)
 
-def fit(task: Task, hardware: Hardware, say: Callable[[str], None]) -> Monitor:
+
+def fit(task: Task, hardware: Hardware) -> Monitor:
     """Take the steps that the task's folder does not hold yet. Its objective then has the weights after the last."""
     fabric, passes, first = hardware.fabric, task.passes, task.folder.saved_step()
     objective, optimizer = fabric.setup_module(task.objective), task.optimizer()
@@ -26,7 +29,7 @@ def fit(task: Task, hardware: Hardware, say: Callable[[str], None]) -> Monitor:
     pin = fabric.device.type == "cuda"
     loader = DataLoader(passes, None, sampler=remaining, num_workers=hardware.workers, collate_fn=tuple, pin_memory=pin)
     weights = [weight for group in optimizer.param_groups for weight in group["params"]]
-    with _explained(hardware, say), hardware.tuned(), closing(Monitor(task, fabric, optimizer, first, say)) as monitor:
+    with _explained(hardware), hardware.tuned(), closing(Monitor(task, fabric, optimizer, first)) as monitor:
         batches = iter(loader)
         for step in range(first, task.steps):
             for part, batch in enumerate(islice(batches, passes.per_step), 1):
@@ -45,7 +48,7 @@ def fit(task: Task, hardware: Hardware, say: Callable[[str], None]) -> Monitor:
 
 
 @contextmanager
-def _explained(hardware: Hardware, say: Callable[[str], None]) -> Iterator[None]:
+def _explained(hardware: Hardware) -> Iterator[None]:
     """The ways in which a run ends early, each with what to do next."""
     handler = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
@@ -62,7 +65,7 @@ def _explained(hardware: Hardware, say: Callable[[str], None]) -> Iterator[None]
     except (KeyboardInterrupt, SystemExit):
         for process in getattr(hardware.fabric.strategy.launcher, "procs", ()):  # or they wait for this one
             process.terminate()
-        say("Stopped. The same command resumes from the last save.")
+        _log.info("Stopped. The same command resumes from the last save.")
         raise
     finally:
         signal.signal(signal.SIGTERM, handler)

@@ -20,6 +20,7 @@ from lightning.fabric.plugins.environments.lightning import LightningEnvironment
 from lightning.fabric.plugins.environments.slurm import SLURMEnvironment
 from lightning.fabric.plugins.environments.torchelastic import TorchElasticEnvironment
 from lightning.fabric.strategies.ddp import DDPStrategy
+from lightning.fabric.utilities import rank_zero_only
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from emplan_ros.core.device import choose_device, cpu_has
@@ -43,6 +44,8 @@ class Hardware:
 
     @classmethod
     def find(cls, settings: Machine) -> "Hardware":
+        if getattr(rank_zero_only, "rank", 0):  # only the first process reports
+            logging.getLogger("emplan_ros.training").setLevel(logging.WARNING)
         device = choose_device(settings.device)
         cuda = device.type == "cuda"
         available = torch.cuda.device_count() if cuda and device.index is None else 1
@@ -88,7 +91,8 @@ class Hardware:
 
     def __str__(self) -> str:
         name = torch.cuda.get_device_name(self.device) if self.device.type == "cuda" else "CPU"
-        return f"{self.hosts * self.processes} x {name}, {'bf16' if self.bf16 else 'fp32'}{', compiled' * self.compile}"
+        compiled = ", compiled" if self.compile else ""
+        return f"{self.hosts * self.processes} x {name}, {'bf16' if self.bf16 else 'fp32'}{compiled}"
 
     @contextmanager
     def tuned(self) -> Iterator[None]:

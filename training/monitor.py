@@ -1,8 +1,8 @@
 """What happens between steps: checking for divergence, logging, saving and validating."""
 
+import logging
 import statistics
 import time
-from collections.abc import Callable
 from datetime import timedelta
 
 import numpy as np
@@ -15,25 +15,24 @@ from emplan_ros.core.errors import InputError
 from emplan_ros.core.files import write_json
 from emplan_ros.training.task import Task
 
+_log = logging.getLogger(__name__)
 LOOK_EVERY = 20  # steps; only then does the host wait for the losses
-SAY_EVERY_S = 15.0
+LOG_EVERY_S = 15.0
 SAVE_EVERY_S = 30.0
 SAVE_SPACING = 100  # or this many times as long as a save takes, if that is more
 
 
 class Monitor:
-    def __init__(
-        self, task: Task, fabric: Fabric, optimizer: torch.optim.Optimizer, step: int, say: Callable[[str], None]
-    ) -> None:
+    def __init__(self, task: Task, fabric: Fabric, optimizer: torch.optim.Optimizer, step: int) -> None:
         self.step = step  # how many have been taken
         self.losses: dict[str, float] = {}  # means over the last steps
-        self._task, self._fabric, self._optimizer, self._say = task, fabric, optimizer, say
+        self._task, self._fabric, self._optimizer = task, fabric, optimizer
         self._sums: list[dict[str, Tensor]] = []  # of each pass of this step
         # For each step since the last look, this process's share of the batch's means. They stay on the device.
         self._records: list[dict[str, Tensor]] = []
         self._timings: list[tuple[float, float, float]] = []  # ms a step: in all, of this process's CPU, in labels
         self._writer = SummaryWriter(task.curves, purge_step=step + 1) if fabric.is_global_zero else None
-        self._next_say, self._next_save = 0.0, time.perf_counter() + SAVE_EVERY_S
+        self._next_log, self._next_save = 0.0, time.perf_counter() + SAVE_EVERY_S
         self._since = time.perf_counter(), time.process_time()
 
     def add(self, sums: dict[str, Tensor]) -> None:
@@ -53,9 +52,9 @@ class Monitor:
         if self._fabric.is_global_zero and (task.saves_last if last else time.perf_counter() >= self._next_save):
             self._save()
         if validate and (metrics := task.validate(self.step, self._writer)):
-            self._log("validation", metrics)
+            self._plot("validation", metrics)
             figures = ", ".join(f"{name} {value:.2f}" for name, value in metrics.items())
-            self._say(f"Validation at step {self.step}: {figures}")
+            _log.info(f"Validation at step {self.step}: {figures}")
         self._since = time.perf_counter(), time.process_time()
 
     def speed(self) -> dict[str, float]:
@@ -85,14 +84,14 @@ class Monitor:
         self._timings.append((step_ms, cpu_ms, task.label_ms() / len(records)))
         self.losses = dict(zip(records[0], table.mean(0).tolist(), strict=True))
         rate = self._optimizer.param_groups[0]["lr"]
-        self._log("train", self.losses | {"learning_rate": rate, "ms_per_step": step_ms})
-        if time.perf_counter() >= self._next_say:
-            self._next_say = time.perf_counter() + SAY_EVERY_S
+        self._plot("train", self.losses | {"learning_rate": rate, "ms_per_step": step_ms})
+        if time.perf_counter() >= self._next_log:
+            self._next_log = time.perf_counter() + LOG_EVERY_S
             left = timedelta(seconds=round((task.steps - self.step) * step_ms / 1e3))
             loss = self.losses["loss"]
-            self._say(f"Step {self.step} of {task.steps}: loss {loss:.3f}, {step_ms:.0f} ms a step, {left} left.")
+            _log.info(f"Step {self.step} of {task.steps}: loss {loss:.3f}, {step_ms:.0f} ms a step, {left} left.")
             if advice := task.advice(self.losses):
-                self._say(advice)
+                _log.info(advice)
 
     def _diverged(self, step: int, names: list[str]) -> InputError:
         tokens, path = self._task.passes.tokens(step), self._task.folder.path / "non_finite.json"
@@ -109,7 +108,7 @@ class Monitor:
         self._task.export(self.step)
         self._next_save = time.perf_counter() + max(SAVE_EVERY_S, SAVE_SPACING * (time.perf_counter() - started))
 
-    def _log(self, group: str, values: dict[str, float]) -> None:
+    def _plot(self, group: str, values: dict[str, float]) -> None:
         if self._writer is not None:
             for name, value in values.items():
                 self._writer.add_scalar(f"{group}/{name}", value, self.step)

@@ -15,7 +15,7 @@ from emplan_ros.policy.reward import log_scores, reward
 from emplan_ros.scoring import Scene
 from emplan_ros.training import losses
 from emplan_ros.training.augment import Augmenter, mirror, mirror_poses
-from emplan_ros.training.batches import Batch, Samples
+from emplan_ros.training.batches import PolicyBatch, Samples
 from emplan_ros.training.labels import Labels, choose, label
 from emplan_ros.training.machine import Stopwatch
 from emplan_ros.training.recipe import Recipe
@@ -54,7 +54,7 @@ def keeps_its_scores(start: Checkpoint, samples: Samples) -> bool:
     return start.policy.config.segmenter and start.heads == HEADS and not samples.has_scenes
 
 
-class Objective(nn.Module):
+class PolicyObjective(nn.Module):
     """`reference` is the frozen policy that KTO compares with, or whose rule scores are kept."""
 
     def __init__(
@@ -77,7 +77,7 @@ class Objective(nn.Module):
                 policy.encoder.requires_grad_(False)
                 policy.decoder.requires_grad_(False)
 
-    def forward(self, batch: Batch, scenes: Sequence[Scene | None]) -> dict[str, Tensor]:
+    def forward(self, batch: PolicyBatch, scenes: Sequence[Scene | None]) -> dict[str, Tensor]:
         """Sums over the batch: of the weighted `loss`, of each term, and of the sizes of KTO's sets."""
         mirrored = batch.augmentation_draws[:, -1] < self.recipe.augment.mirror
         seen = mirror(batch, mirrored) if self.recipe.augment.mirror else batch
@@ -89,7 +89,7 @@ class Objective(nn.Module):
                 labels = label(poses, chosen, batch, scenes, self.recipe.labels, self.vehicle)
         return self.weigh(seen, output, reference_logits, distances, labels)
 
-    def train(self, mode: bool = True) -> "Objective":
+    def train(self, mode: bool = True) -> "PolicyObjective":
         super().train(mode)
         frozen = self.recipe.freeze_batch_norm and self.recipe.weights != "scratch"
         for module in self.policy.modules():
@@ -104,7 +104,7 @@ class Objective(nn.Module):
         for name in ("propose", "weigh"):
             setattr(self, name, torch.compile(getattr(self, name), dynamic=False))
 
-    def propose(self, batch: Batch) -> tuple[Output, Tensor | None, Tensor, Tensor | None]:
+    def propose(self, batch: PolicyBatch) -> tuple[Output, Tensor | None, Tensor, Tensor | None]:
         """The policy's output, the reference's logits, the distances to the expert and the candidates to label."""
         strip, status = self.augmenter(batch.strip, batch.status, batch.augmentation_draws)
         with torch.autocast(strip.device.type, torch.bfloat16, self.bf16):
@@ -118,7 +118,12 @@ class Objective(nn.Module):
         return output, reference_logits, distances, chosen
 
     def weigh(
-        self, batch: Batch, output: Output, reference_logits: Tensor | None, distances: Tensor, labels: Labels | None
+        self,
+        batch: PolicyBatch,
+        output: Output,
+        reference_logits: Tensor | None,
+        distances: Tensor,
+        labels: Labels | None,
     ) -> dict[str, Tensor]:
         targets, (poses, logits, map_logits) = self.recipe.targets, output
         log_imitation = losses.imitation_target(distances, targets.temperature_m)

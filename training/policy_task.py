@@ -12,7 +12,7 @@ from emplan_ros.policy.checkpoint import Checkpoint
 from emplan_ros.training.batches import Passes, Samples
 from emplan_ros.training.folder import RunFolder
 from emplan_ros.training.muon import Muon
-from emplan_ros.training.objective import Objective
+from emplan_ros.training.objective import PolicyObjective
 from emplan_ros.training.task import Task
 from emplan_ros.training.validation import Outcomes, picture, predict, spread
 
@@ -20,11 +20,11 @@ from emplan_ros.training.validation import Outcomes, picture, predict, spread
 class PolicyTask(Task):
     """`checkpoint` gives the weights as they stand after a number of steps."""
 
-    objective: Objective
+    objective: PolicyObjective
 
     def __init__(
         self,
-        objective: Objective,
+        objective: PolicyObjective,
         passes: Passes,
         steps: int,
         folder: RunFolder,

@@ -1,14 +1,14 @@
 """A whole training run, from datasets and a recipe to `weights.safetensors`."""
 
 import copy
+import logging
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import torch
-from lightning.fabric.utilities import rank_zero_only
 
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.files import write_summary
@@ -24,17 +24,18 @@ from emplan_ros.training.fitness import Judged, tested_fitness, trained_fitness
 from emplan_ros.training.folder import RunFolder
 from emplan_ros.training.loop import fit
 from emplan_ros.training.machine import Hardware
-from emplan_ros.training.objective import KEEP, Objective, allowed_terms, keeps_its_scores
+from emplan_ros.training.objective import KEEP, PolicyObjective, allowed_terms, keeps_its_scores
 from emplan_ros.training.passes import require_apart
 from emplan_ros.training.policy_task import PolicyTask
 from emplan_ros.training.recipe import Recipe
 from emplan_ros.training.start import starting_point
 from emplan_ros.training.validation import Outcomes, spread
 
+_log = logging.getLogger(__name__)
 
-def train(datasets: Sequence[Path], recipe: Recipe, output: Path, say: Callable[[str], None] = print) -> None:
+
+def train(datasets: Sequence[Path], recipe: Recipe, output: Path) -> None:
     """Begin the run in `output`, or resume it. Each process of a distributed run calls this."""
-    say = rank_zero_only(say)
     hardware = Hardware.find(recipe.machine)
     teaching = [folder for folder in datasets if Dataset(folder, "train").has("expert").any()]
     for unused in (folder for folder in datasets if folder not in teaching):
@@ -45,13 +46,13 @@ def train(datasets: Sequence[Path], recipe: Recipe, output: Path, say: Callable[
     v2 = recipe.labels.epdms
     samples, held_out = Samples(teaching, "train", v2), Samples(list(dict.fromkeys(datasets)), "val", v2)
     require_apart(samples.datasets, held_out.datasets)
-    start = starting_point(recipe, samples, say)
+    start = starting_point(recipe, samples)
     terms, dropped = allowed_terms(recipe, start.policy.config, samples)
     if keeps := keeps_its_scores(start, samples):
         terms |= KEEP
     policy = start.policy.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     reference = copy.deepcopy(policy).requires_grad_(False) if keeps or "kto" in terms else None
-    objective = Objective(policy, reference, recipe, terms, samples).train()
+    objective = PolicyObjective(policy, reference, recipe, terms, samples).train()
     if objective.is_stage_two and set(start.heads) != set(HEADS):
         raise InputError(f"Stage II needs all six scores trained, and {recipe.weights} has not. Run stage1 first.")
     processes = hardware.hosts * hardware.processes
@@ -63,7 +64,7 @@ def train(datasets: Sequence[Path], recipe: Recipe, output: Path, say: Callable[
     settings = {key: value for key, value in flatten(asdict(recipe)) if not key.startswith(("machine.", "weights"))}
     folder.claim(settings | _inputs(samples, start, recipe))
     if folder.finished:
-        say(f"{folder.weights} is already trained.")
+        _log.info(f"{folder.weights} is already trained.")
         return
 
     def checkpoint(step: int) -> Checkpoint:
@@ -77,17 +78,17 @@ def train(datasets: Sequence[Path], recipe: Recipe, output: Path, say: Callable[
         return Checkpoint(policy, samples.rig, objective.heads, trained_on, start.reward_weights, threshold, fitness)
 
     task = PolicyTask(objective, passes, steps, folder, held_out, checkpoint)
-    say(
+    _log.info(
         f"Training {', '.join(terms)} on {len(samples)} samples, for {steps} steps of {recipe.batch_size} ({hardware})."
     )
     if dropped:
-        say(f"Not trained, since the data has no map or scene for them: {', '.join(dropped)}.")
+        _log.info(f"Not trained, since the data has no map or scene for them: {', '.join(dropped)}.")
     if saved_step := folder.saved_step():
-        say(f"Resuming after step {saved_step}.")
+        _log.info(f"Resuming after step {saved_step}.")
     objective.bf16 = hardware.bf16
     if hardware.compile:
         objective.compile_parts()
-    monitor = fit(task, hardware, say)
+    monitor = fit(task, hardware)
     if not hardware.fabric.is_global_zero:
         return
 
@@ -100,13 +101,13 @@ def train(datasets: Sequence[Path], recipe: Recipe, output: Path, say: Callable[
     write_summary(output, facts | monitor.speed() | taught | findings)
     folder.tidy()
     if trained.unsafe_threshold is None:
-        say(
+        _log.info(
             "The stop guard's threshold is not calibrated: that needs the NC and DAC losses, and validation scenes. "
             "So these weights control a vehicle only with a LiDAR."
         )
     if fitness.real_s and (objection := objection_to_control(fitness)):
-        say(f"These weights cannot control a vehicle yet: {objection}.")
-    say(f"Wrote {folder.weights}.")
+        _log.info(f"These weights cannot control a vehicle yet: {objection}.")
+    _log.info(f"Wrote {folder.weights}.")
 
 
 def _inputs(samples: Samples, start: Checkpoint, recipe: Recipe) -> dict[str, Any]:
@@ -127,7 +128,7 @@ def _judged(trained: Checkpoint, held_out: Samples, outcomes: Outcomes | None) -
 
 
 def _calibrated(
-    trained: Checkpoint, outcomes: Outcomes | None, objective: Objective
+    trained: Checkpoint, outcomes: Outcomes | None, objective: PolicyObjective
 ) -> tuple[Checkpoint, dict[str, Any]]:
     if outcomes is None:
         return trained, {"validation": None, "unsafe_threshold": trained.unsafe_threshold}

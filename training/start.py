@@ -1,6 +1,6 @@
 """The policy that a run starts from. It is never random by accident, and never partly loaded."""
 
-from collections.abc import Callable
+import logging
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, TypedDict
@@ -22,6 +22,8 @@ from emplan_ros.policy.weights_file import SEGMENTER
 from emplan_ros.training.batches import Samples, same_view
 from emplan_ros.training.recipe import Recipe
 
+_log = logging.getLogger(__name__)
+
 
 class _Section(TypedDict):
     """So that an error names a setting as it is typed: `policy.width`."""
@@ -29,7 +31,7 @@ class _Section(TypedDict):
     policy: PolicyConfig
 
 
-def starting_point(recipe: Recipe, samples: Samples, say: Callable[[str], None]) -> Checkpoint:
+def starting_point(recipe: Recipe, samples: Samples) -> Checkpoint:
     """A new policy has no trained heads."""
     weights = recipe.weights
     if not weights:
@@ -43,7 +45,7 @@ def starting_point(recipe: Recipe, samples: Samples, say: Callable[[str], None])
         and not weights.startswith(("timm:", "segmenter:"))
         and not weights.endswith((".pth", ".pt"))
     ):
-        return _continued(Checkpoint.load(weights), recipe, samples, say)
+        return _continued(Checkpoint.load(weights), recipe, samples)
     strip_size = samples.datasets[0].manifest.strip_size
     fitting = next((name for name, config in PRESETS.items() if config.input_size == strip_size), "paper")
     backbone = {"timm_backbone": weights.removeprefix("timm:")} if weights.startswith("timm:") else {}
@@ -59,7 +61,7 @@ def starting_point(recipe: Recipe, samples: Samples, say: Callable[[str], None])
         load_dd3d(policy, Path(weights).expanduser())
     paths = np.concatenate([dataset.experts() for dataset in samples.datasets])
     if (anchors := cluster(paths, config.anchors, recipe.seed)) is None:
-        say(f"The data has too few different paths to cluster into {config.anchors} anchors, so they are arcs.")
+        _log.info(f"The data has too few different paths to cluster into {config.anchors} anchors, so they are arcs.")
     else:
         policy.anchors.copy_(anchors)
     return Checkpoint(policy, samples.rig, heads=(), reward_weights=recipe.reward)
@@ -79,7 +81,7 @@ def cluster(paths: Array, count: int, seed: int) -> Tensor | None:
     return torch.tensor(centres, dtype=torch.float32)
 
 
-def _continued(start: Checkpoint, recipe: Recipe, samples: Samples, say: Callable[[str], None]) -> Checkpoint:
+def _continued(start: Checkpoint, recipe: Recipe, samples: Samples) -> Checkpoint:
     policy = _built(_changed(start.policy.config, recipe.policy, samples))
     try:
         policy.load_state_dict(start.policy.state_dict())
@@ -90,11 +92,11 @@ def _continued(start: Checkpoint, recipe: Recipe, samples: Samples, say: Callabl
             "Leave those `policy` settings out, or start from scratch."
         ) from error
     if not same_view(start.rig, samples.rig):
-        say(f"{recipe.weights} was trained on another camera rig. The new weights will be for the data's.")
+        _log.info(f"{recipe.weights} was trained on another camera rig. The new weights will be for the data's.")
     if recipe.reward != RewardWeights():
         start = replace(start, reward_weights=recipe.reward)
     elif start.reward_weights != recipe.reward:
-        say(f"Plans are still chosen by the tuned reward of {recipe.weights}: {asdict(start.reward_weights)}.")
+        _log.info(f"Plans are still chosen by the tuned reward of {recipe.weights}: {asdict(start.reward_weights)}.")
     return replace(start, policy=policy, rig=samples.rig)
 
 

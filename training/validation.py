@@ -10,10 +10,10 @@ from torch import Tensor
 from emplan_ros.core.geometry import Array
 from emplan_ros.policy.reward import RewardWeights, log_scores, reward
 from emplan_ros.reports.overlay import DRIVEN, PLANNED, draw_paths
-from emplan_ros.training.batches import Batch, Samples
+from emplan_ros.training.batches import PolicyBatch, Samples
 from emplan_ros.training.labels import label
 from emplan_ros.training.losses import distances
-from emplan_ros.training.objective import RULES, Objective
+from emplan_ros.training.objective import RULES, PolicyObjective
 
 PICTURES = 6
 
@@ -50,7 +50,7 @@ def spread(samples: Samples, count: int) -> Array:
 
 
 @torch.no_grad()
-def predict(objective: Objective, samples: Samples, indices: Array) -> list[Outcomes]:
+def predict(objective: PolicyObjective, samples: Samples, indices: Array) -> list[Outcomes]:
     """One part for each micro-batch. The policy must be in evaluation mode."""
     parts, size = [], objective.recipe.machine.micro_batch
     for first in range(0, len(indices), size):
@@ -70,7 +70,7 @@ def predict(objective: Objective, samples: Samples, indices: Array) -> list[Outc
 
 
 @torch.no_grad()
-def picture(objective: Objective, samples: Samples) -> Array:
+def picture(objective: PolicyObjective, samples: Samples) -> Array:
     """A few strips, one above the other, with the plan as a ribbon and the expert's path as a line."""
     batch, _ = samples.batch(spread(samples, PICTURES), objective.policy.config)
     poses, logs = _propose(objective, batch.to(objective.policy.anchors.device))
@@ -83,7 +83,7 @@ def picture(objective: Objective, samples: Samples) -> Array:
     return np.vstack(strips)
 
 
-def _propose(objective: Objective, batch: Batch) -> tuple[Tensor, Tensor]:
+def _propose(objective: PolicyObjective, batch: PolicyBatch) -> tuple[Tensor, Tensor]:
     with torch.autocast(batch.strip.device.type, torch.bfloat16, objective.bf16):
         output = objective.policy(batch.strip, batch.status)
     return output.poses, log_scores(output.logits)

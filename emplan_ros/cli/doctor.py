@@ -78,5 +78,7 @@ def doctor(
         print(caveat)
     if summary["problems"]:
         raise Exit(1)
-    arguments = [f"weights:={weights or 'FILE'}", *[f"calibration:={calibration}"] * bool(calibration)]
+    arguments = [f"weights:={weights or 'FILE'}"]
+    if calibration:
+        arguments.append(f"calibration:={calibration}")
     print(f"Ready: ros2 launch emplan_ros planner.launch.py {shlex.join(arguments)} {summary['launch_arguments']}")

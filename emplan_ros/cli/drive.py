@@ -42,13 +42,13 @@ def drive(
     """Drive routes in the simulator, in closed loop, and score them by the CARLA leaderboard's rules."""
     if expert == bool(weights):
         raise InputError("Name one driver: --weights FILE, --weights sim, or --expert.")
-    from emplan_ros.runs.drive.job import Settings, drive_routes
+    from emplan_ros.runs.drive.job import DriveSettings, drive_routes
     from emplan_ros.runs.drive.report import closing_words
     from emplan_ros.sim.routes import DRIVES_A_SEED
 
     routes = routes or (DRIVES_A_SEED if route_file else 20)
     extra: Literal["all"] | None = "all" if scenarios == "all" else None
-    settings = Settings(
+    settings = DriveSettings(
         weights or None,
         split,
         seed,

@@ -1,12 +1,14 @@
+import logging
 import re
+import sys
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from emplan_ros.core.errors import InputError
+from emplan_ros.core.log import logging_to
 from emplan_ros.core.spelling import refuse_misspelt
 
 
@@ -37,14 +39,15 @@ def train(
     sections = [str(key) for key in read_recipe(recipe, [])]
     refuse_misspelt(sections, ["behavior"], f"Recipe {recipe}: a recipe")
     settings = (load_behavior_recipe if "behavior" in sections else load_recipe)(recipe, overrides)
-    settings, say = replace(settings, weights=weights or settings.weights), partial(print, flush=True)
+    settings = replace(settings, weights=weights or settings.weights)
     for folder in datasets:
         Manifest.load(folder)
-    if isinstance(settings, BehaviorRecipe):
-        from emplan_ros.training.behavior.run import train as train_behavior
+    with logging_to(logging.StreamHandler(sys.stdout), "emplan_ros.training"):
+        if isinstance(settings, BehaviorRecipe):
+            from emplan_ros.training.behavior.run import train as train_behavior
 
-        train_behavior(datasets, settings, output, say)
-    else:
-        from emplan_ros.training.run import train as train_policy
+            train_behavior(datasets, settings, output)
+        else:
+            from emplan_ros.training.run import train as train_policy
 
-        train_policy(datasets, settings, output, say)
+            train_policy(datasets, settings, output)

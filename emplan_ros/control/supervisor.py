@@ -14,7 +14,7 @@ from emplan_ros.core.stamps import SECOND
 from emplan_ros.core.status import ERROR, OK, WARN, Status
 from emplan_ros.sensors.calibration import Calibration
 from emplan_ros.sensors.message_type import message_type
-from emplan_ros.sensors.motion import Sample
+from emplan_ros.sensors.motion import MotionSample
 from emplan_ros.sensors.mounting import Mounting
 from emplan_ros.sensors.odometry import Odometry
 from emplan_ros.sensors.pose import PoseOdometry
@@ -38,7 +38,7 @@ class Supervisor:
         self.plan_topic, self.planners = "plan", 1  # how many publish it
         self.dead_switches: list[str] = []  # an override or emergency stop that was named, and that nobody publishes
         self._stall_ns = round((STALL_S + calibration.vehicle.actuator_delay) * SECOND)
-        self._last_moved: Sample | None = None  # while it is told to go
+        self._last_moved: MotionSample | None = None  # while it is told to go
         self._follower, self._poses = Follower(calibration.vehicle, limits), PoseOdometry(self.mounting)
         self._plan: Plan | None = None
         self._malformed = False
@@ -100,7 +100,7 @@ class Supervisor:
         car = self.odometry.motion.samples[-1]
         return np.array([car.position.real, car.position.imag, car.heading])
 
-    def _stall(self, car: Sample, told_to_go: bool) -> Fault | None:
+    def _stall(self, car: MotionSample, told_to_go: bool) -> Fault | None:
         """Odometry that freezes at walking pace looks like a stop. Only the commands show that it is none."""
         if not (told_to_go and self._last_moved) or abs(car.position - self._last_moved.position) > STALL_M:
             self._last_moved = car if told_to_go else None

@@ -40,7 +40,7 @@ class Bfloat16Inference:
         pixels, status = (each[0].numpy() for each in exact.example())
         for _ in range(_PROBES):
             pictures = [invent_picture(random, *pixels.shape[1::-1]) for _ in range(pixels.shape[2] // 3)]
-            inputs = np.dstack(pictures), np.resize(np.float32([0, 1, 0, 0, 8, 0, 0, 0, 8]), status.shape)
+            inputs = np.dstack(pictures), np.resize(np.array([0, 1, 0, 0, 8, 0, 0, 0, 8], np.float32), status.shape)
             apart = self(*inputs)[0] - _run(exact, self._threads, *inputs)[0][0].numpy()
             errors.append(np.linalg.norm(apart[..., :2], axis=-1).max())
         return float(np.max(errors))

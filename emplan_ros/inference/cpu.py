@@ -2,7 +2,6 @@
 
 import logging
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -26,36 +25,34 @@ if TYPE_CHECKING:
 _log = logging.getLogger(__name__)
 
 
-def cpu_network(checkpoint: Checkpoint, threads: int | None, say: Callable[[str], None]) -> Network:
+def cpu_network(checkpoint: Checkpoint, threads: int | None) -> Network:
     policy = checkpoint.policy
     if not (winograd.wide_stages(policy) and cpu_has("avx512_bf16")):
-        return CpuInference(checkpoint, threads, say)
+        return CpuInference(checkpoint, threads)
     rounded = Bfloat16Inference(checkpoint, threads)
     error_m = float(cached(identity(digest(policy), policy.config), lambda: b"%f" % rounded.probe_error_m(checkpoint)))
     if error_m <= MOST_PROBE_ERROR_M:
         return rounded
     note = f"bfloat16 would be faster, but moves these weights' candidates by {100 * error_m:.0f} cm"
-    return CpuInference(checkpoint, threads, say, note)
+    return CpuInference(checkpoint, threads, note)
 
 
-def cpu_segmenter(policy: Policy, threads: int | None, say: Callable[[str], None]) -> Segment:
+def cpu_segmenter(policy: Policy, threads: int | None) -> Segment:
     """int8 is a third quicker, but moves plans ten times as far from float32's."""
-    return Bfloat16Segmenter(policy, threads) if cpu_has("avx512_bf16") else Int8Segmenter(policy, threads, say)
+    return Bfloat16Segmenter(policy, threads) if cpu_has("avx512_bf16") else Int8Segmenter(policy, threads)
 
 
 class CpuInference:
     """In float32. The graph holds no weights, so one export serves every checkpoint of its shape."""
 
-    def __init__(
-        self, checkpoint: Checkpoint, threads: int | None = None, say: Callable[[str], None] = _log.info, note: str = ""
-    ) -> None:
+    def __init__(self, checkpoint: Checkpoint, threads: int | None = None, note: str = "") -> None:
         proposer, self._note = Proposer(checkpoint).fold(), note
         winograd.use_winograd(proposer.policy)
 
         def export() -> bytes:
             from emplan_ros.policy.onnx_trace import trace_without_weights
 
-            say("Exporting the network for this CPU. That takes up to a minute the first time, and is cached.")
+            _log.warning("Exporting the network for this CPU. That takes up to a minute the first time, and is cached.")
             model = trace_without_weights(proposer, dict(zip(INPUTS, proposer.example(), strict=True)), OUTPUTS)
             names = [each.name for each in model.graph.initializer if each.external_data]
             return msgspec.msgpack.encode((model.SerializeToString(), names))
@@ -81,7 +78,7 @@ class CpuInference:
 
 
 class Int8Segmenter:
-    def __init__(self, policy: Policy, threads: int | None = None, say: Callable[[str], None] = _log.info) -> None:
+    def __init__(self, policy: Policy, threads: int | None = None) -> None:
         # Without VNNI, sums of weights of eight bits overflow.
         self._bits = 8 if cpu_has("avx512_vnni") or cpu_has("avx_vnni") else 7
 
@@ -90,7 +87,9 @@ class Int8Segmenter:
 
             segmenter = policy.segmenter()
             assert segmenter
-            say("Exporting the segmenter for this CPU. That takes up to a minute the first time, and is cached.")
+            _log.warning(
+                "Exporting the segmenter for this CPU. That takes up to a minute the first time, and is cached."
+            )
             return _quantised(trace(segmenter, {"strip": segmenter.example()}, ["classes"]), self._bits)
 
         assert policy.segmenter_head

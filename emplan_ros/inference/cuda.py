@@ -1,6 +1,6 @@
 """The tuned path on CUDA: half precision, folded batch norm, fused kernels and one graph."""
 
-from collections.abc import Callable
+import logging
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +13,8 @@ from emplan_ros.policy.backbone import ConvUnit
 from emplan_ros.policy.checkpoint import Checkpoint
 from emplan_ros.policy.model import Head, Policy
 from emplan_ros.policy.proposer import Proposer
+
+_log = logging.getLogger(__name__)
 
 
 @torch.library.custom_op("emplan::conv_relu", mutates_args=())
@@ -70,13 +72,13 @@ class HalfProposer(nn.Module):
                 setattr(parent, name, FusedUnit(module))
 
 
-def fused_if_it_works(checkpoint: Checkpoint, device: torch.device, say: Callable[[str], None]) -> HalfProposer:
+def fused_if_it_works(checkpoint: Checkpoint, device: torch.device) -> HalfProposer:
     """cuDNN has no fused kernel for some GPUs and shapes, and ROCm has no cuDNN."""
     model = HalfProposer(checkpoint, fused=True).to(device)
     try:
         model(*model.proposer.example())
     except RuntimeError as error:
-        say(f"cuDNN's fused convolution failed ({first_line(error)}), so the network runs without it.")
+        _log.warning(f"cuDNN's fused convolution failed ({first_line(error)}), so the network runs without it.")
         return HalfProposer(checkpoint, fused=False).to(device)
     return model
 
@@ -88,10 +90,10 @@ def unpack(packed: Array) -> tuple[Array, Array, Array]:
 class CudaInference:
     """With `fused` off, this is what stock `torch.compile` gives in a graph, which the benchmark compares with."""
 
-    def __init__(self, checkpoint: Checkpoint, device: torch.device, say: Callable[[str], None], fused: bool = True):
+    def __init__(self, checkpoint: Checkpoint, device: torch.device, fused: bool = True):
         with tuning(device):  # cuDNN keeps its first choice of a kernel for a shape, whether it was timed or not
-            model = fused_if_it_works(checkpoint, device, say) if fused else HalfProposer(checkpoint, fused).to(device)
-        self.captured = CapturedModel(model, model.proposer.example(), say)
+            model = fused_if_it_works(checkpoint, device) if fused else HalfProposer(checkpoint, fused).to(device)
+        self.captured = CapturedModel(model, model.proposer.example())
         self._fused = any(isinstance(module, FusedUnit) for module in model.modules())
 
     def __str__(self) -> str:
@@ -104,9 +106,9 @@ class CudaInference:
 
 
 class CudaSegmenter:
-    def __init__(self, policy: Policy, device: torch.device, say: Callable[[str], None]) -> None:
+    def __init__(self, policy: Policy, device: torch.device) -> None:
         model = HalfSegmenter(policy).to(device)
-        self.captured = CapturedModel(model, (model.segmenter.example(),), say)
+        self.captured = CapturedModel(model, (model.segmenter.example(),))
 
     def __str__(self) -> str:
         return self.captured.compiler

@@ -1,5 +1,6 @@
 """A model as one CUDA graph, compiled where Triton allows it."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -10,16 +11,18 @@ from torch import Tensor, nn
 from emplan_ros.core.device import capturing
 from emplan_ros.core.geometry import Array
 
+_log = logging.getLogger(__name__)
+
 
 class CapturedModel:
     """`examples` are batches of one on the model's GPU. A call gives their rows, and gets the output on the host."""
 
-    def __init__(self, model: nn.Module, examples: Sequence[Tensor], say: Callable[[str], None]) -> None:
+    def __init__(self, model: nn.Module, examples: Sequence[Tensor]) -> None:
         self._model, self._inputs, self._device = model, examples, examples[0].device
         self._host_inputs = [torch.empty_like(example[0], device="cpu").pin_memory() for example in examples]
         self._graph = torch.cuda.CUDAGraph()
         with tuning(self._device):
-            self._run = self._compiled(say)
+            self._run = self._compiled()
             for _ in range(3):  # cuDNN and Triton choose their kernels here, which a capture does not allow
                 output = self._run(*examples)
             self._host_output = torch.empty_like(output, device="cpu").pin_memory()
@@ -36,10 +39,10 @@ class CapturedModel:
             torch.cuda.current_stream().synchronize()
         return self._host_output.numpy().copy()
 
-    def _compiled(self, say: Callable[[str], None]) -> Callable[..., Tensor]:
+    def _compiled(self) -> Callable[..., Tensor]:
         cause = "Triton is not installed"
         if find_spec("triton"):
-            say("Compiling the network for this GPU. That takes up to a minute the first time, and is cached.")
+            _log.warning("Compiling the network for this GPU. That takes up to a minute the first time, and is cached.")
             compiled: Callable[..., Tensor] = torch.compile(self._model, dynamic=False)
             try:
                 compiled(*self._inputs)
@@ -48,7 +51,7 @@ class CapturedModel:
             except RuntimeError as error:  # Triton needs a C compiler and a GPU of 2018 or later
                 cause = f"Compiling failed ({first_line(error)})"
         self.compiler = f"{cause}, so the network runs as a plain CUDA graph"
-        say(f"{self.compiler}.")
+        _log.warning(f"{self.compiler}.")
         return self._model
 
 

@@ -1,8 +1,8 @@
 """Any ONNX policy, under the fastest of ONNX Runtime's providers that is installed."""
 
 import hashlib
+import logging
 import re
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -21,16 +21,17 @@ from emplan_ros.inference.interface import Strip, on_host
 from emplan_ros.policy.onnx_policy import MANUAL, OnnxPolicy, Port
 from emplan_ros.policy.reward import reward
 
+_log = logging.getLogger(__name__)
 TENSORRT, CUDA, CPU = "TensorrtExecutionProvider", "CUDAExecutionProvider", "CPUExecutionProvider"
 _REMOTE = "AzureExecutionProvider"
 _RANK_STEP = 0.05  # of reward, for candidates that are only ranked: more than the planner takes for a near tie
 
 
 class OnnxInference:
-    def __init__(self, policy: OnnxPolicy, device: str, threads: int | None, say: Callable[[str], None]) -> None:
+    def __init__(self, policy: OnnxPolicy, device: str, threads: int | None) -> None:
         self._policy, providers = policy, choose_providers(device, policy)
         if providers[0][0] == TENSORRT:
-            say("TensorRT builds its engine for this GPU. That takes minutes the first time, and is cached.")
+            _log.warning("TensorRT builds its engine for this GPU. That takes minutes the first time, and is cached.")
         try:
             self._session = onnxruntime.InferenceSession(str(policy.path), session_options(threads), providers)
             self._session.disable_fallback()  # or an error in a run would move it to the CPU without a word
@@ -44,15 +45,15 @@ class OnnxInference:
         self.provider: str = self._session.get_providers()[0]
         self.on_gpu = self.provider in (TENSORRT, CUDA)
         self._passed_over = (
-            "" if self.provider == providers[0][0] else f"{providers[0][0]} is installed but did not start"
+            None if self.provider == providers[0][0] else f"{providers[0][0]} is installed but did not start"
         )
         if device.startswith("cuda") and not self.on_gpu:
             raise InputError(f"{self._passed_over}. Check its CUDA and cuDNN libraries, or use the device cpu.")
         if self._passed_over:
-            say(f"{self._passed_over}, so {self.provider} runs the policy. Check its libraries.")
+            _log.warning(f"{self._passed_over}, so {self.provider} runs the policy. Check its libraries.")
         elif device == "auto" and not self.on_gpu and (torch.cuda.is_available() or why_no_gpu()):
             self._passed_over = "the GPU is idle, as this ONNX Runtime has no CUDA: install onnxruntime-gpu instead"
-            say(f"{self.provider} runs the policy; {self._passed_over}.")
+            _log.warning(f"{self.provider} runs the policy; {self._passed_over}.")
         # For decoding and scoring. ONNX Runtime may have a GPU that torch has not.
         self.device = choose_device(device if self.on_gpu and torch.cuda.is_available() else "cpu")
 

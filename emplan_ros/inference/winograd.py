@@ -32,10 +32,10 @@ def use_winograd(policy: Policy) -> None:
     """Replace the stages that gain. The policy has its batch norm folded, and then takes one strip at a time."""
     if isinstance(backbone := policy.backbone, VoVNet):
         for index in wide_stages(policy):
-            backbone.stages[index] = Stage(backbone.stages[index])
+            backbone.stages[index] = WinogradStage(backbone.stages[index])
 
 
-class Stage(nn.Module):
+class WinogradStage(nn.Module):
     """What a sequence of `Block` computes, on [H, W, C] throughout."""
 
     def __init__(self, blocks: Any) -> None:

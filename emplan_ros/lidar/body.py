@@ -17,7 +17,7 @@ FEWEST_LOOKS, LEAST_DRIVEN_M = 3, 3.0
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
-class Body:
+class SelfFilter:
     """The vehicle's outline, and the aerials, racks and ghost echoes beside and behind it, which are learnt.
 
     Nothing ahead of the bumper is learnt, since what keeps its distance there may be a person who walks in front.

@@ -36,7 +36,7 @@ _STAMP = sorted(
 
 
 @dataclass(frozen=True, eq=False)
-class Look:
+class IndexedSweep:
     """A sweep, ready to be compared. Places and velocities are complex numbers, x + iy, in the odometry's frame."""
 
     second: float
@@ -96,7 +96,7 @@ class Look:
 
 
 def cluster_velocities(
-    now: Look, recent: Sequence[Look], older: Sequence[Look], expected: Array
+    now: IndexedSweep, recent: Sequence[IndexedSweep], older: Sequence[IndexedSweep], expected: Array
 ) -> tuple[Array, Array]:
     """[C] velocities, zero for what stands, and which are as `expected` from the last sweep (NaN where nothing is).
 
@@ -119,7 +119,7 @@ def cluster_velocities(
 
 
 def _match(
-    now: Look, earlier: Sequence[Look], among: Array, expected: Array, top_speed: float
+    now: IndexedSweep, earlier: Sequence[IndexedSweep], among: Array, expected: Array, top_speed: float
 ) -> tuple[Array, Array, Array]:
     """The clusters `among` some that move, their velocities, and whether each is as expected."""
     cluster, guesses = _guesses(now, earlier[0], among, expected, top_speed)
@@ -149,7 +149,7 @@ def _match(
     return cluster[moves], found[moves], agrees[moves]
 
 
-def expectations(now: Look, last: Look, velocities: Array) -> Array:
+def expectations(now: IndexedSweep, last: IndexedSweep, velocities: Array) -> Array:
     """[C] the velocity of the cluster of the last sweep that was heading for each one's place, or NaN."""
     moving = np.flatnonzero(velocities)
     if not len(moving) or not len(now.points):
@@ -159,7 +159,9 @@ def expectations(now: Look, last: Look, velocities: Array) -> Array:
     return np.where(gaps.min(1) < MISS_M, velocities[moving[gaps.argmin(1)]], np.nan)
 
 
-def _guesses(now: Look, before: Look, among: Array, expected: Array, top_speed: float) -> tuple[Array, Array]:
+def _guesses(
+    now: IndexedSweep, before: IndexedSweep, among: Array, expected: Array, top_speed: float
+) -> tuple[Array, Array]:
     """[P] clusters and [P, 5] velocities: those expected, and those that bring an earlier cluster of their size."""
     span_s = now.second - before.second
     new, old = among[now.counts[among] > 1], np.flatnonzero(before.counts > 1)
@@ -182,14 +184,16 @@ def _surprise(velocities: Array, expected: Array) -> Array:
     return np.asarray(0.02 * np.fmin(abs(velocities - expected[:, None]), 4))
 
 
-def _miss(now: Look, earlier: Sequence[Look], cluster: Array, velocities: Array) -> Array:
+def _miss(now: IndexedSweep, earlier: Sequence[IndexedSweep], cluster: Array, velocities: Array) -> Array:
     """[P, V] how far, on average, [P] clusters miss the earlier sweeps if they came at [P, V] velocities."""
     samples = now.samples[cluster, None]
     misses = sum(look.misses(samples - velocities[..., None] * (now.second - look.second)) for look in earlier)
     return np.asarray(misses @ np.full(len(_SAMPLES), 1 / len(_SAMPLES) / len(earlier), np.float32))
 
 
-def _join_parts(now: Look, earlier: Sequence[Look], velocities: Array, sure: Array, standing: Array) -> None:
+def _join_parts(
+    now: IndexedSweep, earlier: Sequence[IndexedSweep], velocities: Array, sure: Array, standing: Array
+) -> None:
     """A vehicle's roof and far side move with it, though nothing shows that.
 
     What clearly stood there before is never taken along. It is only put in doubt, where the vehicle has just been.

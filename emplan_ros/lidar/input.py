@@ -9,7 +9,7 @@ from emplan_ros.core.faults import Code, Fault, FaultError
 from emplan_ros.core.geometry import Array, to_world
 from emplan_ros.core.stamps import SECOND, stamp_ns
 from emplan_ros.core.vehicle import Vehicle
-from emplan_ros.lidar.body import BUMPER_M, Body
+from emplan_ros.lidar.body import BUMPER_M, SelfFilter
 from emplan_ros.lidar.ground import Relief
 from emplan_ros.lidar.returns import read_returns
 from emplan_ros.lidar.sweep import OBSTACLE_M, Sweep, around, cloud_sweep, scan_sweep
@@ -29,7 +29,7 @@ class LidarInput:
     """`obstacles` is replaced and never changed, so another thread may keep it."""
 
     def __init__(self, topic: str, mounting: Mounting, odometry: Odometry, vehicle: Vehicle) -> None:
-        self.monitor, self.body = TopicMonitor(topic), Body(vehicle)
+        self.monitor, self.body = TopicMonitor(topic), SelfFilter(vehicle)
         self.obstacles: Obstacles | None = None
         self.sweep: Sweep | None = None  # the newest
         self.pose = np.zeros(3)  # the rear axle's at that sweep

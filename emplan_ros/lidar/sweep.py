@@ -9,7 +9,7 @@ import numpy as np
 
 from emplan_ros.core.geometry import Array, to_world
 from emplan_ros.core.vehicle import Vehicle
-from emplan_ros.lidar.body import Body
+from emplan_ros.lidar.body import SelfFilter
 from emplan_ros.lidar.ground import RANGE_M, ROAD_SLOPE, TERRAIN_SLOPE, Relief, group_min, polar
 from emplan_ros.scoring.scene import SECTORS
 
@@ -38,7 +38,7 @@ class Sweep:
         return np.asarray(np.minimum.reduce([np.roll(self.clear_m, shift) for shift in (-1, 0, 1)]))
 
 
-def around(points: Array, origin: Array, body: Body) -> tuple[Array, Array, Array]:
+def around(points: Array, origin: Array, body: SelfFilter) -> tuple[Array, Array, Array]:
     """Of [3, N] points in the ego frame, those in range that are not the car's own, measured from the LiDAR's place."""
     x, y, z = points.astype(np.float32, copy=False)
     own = body.owns(x, y)

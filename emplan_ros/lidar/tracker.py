@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from emplan_ros.core.geometry import Array
-from emplan_ros.lidar.flow import FIT_M, Look, cluster_velocities, expectations
+from emplan_ros.lidar.flow import FIT_M, IndexedSweep, cluster_velocities, expectations
 from emplan_ros.lidar.sweep import Sweep
 
 RECENT_S, OLDER_S, KEPT_S = (0.4, 0.2), (0.8, 0.4), 1.1  # the ages of the sweeps that each is compared with
@@ -30,11 +30,11 @@ class ObstacleTracker:
 
     def __init__(self) -> None:
         self.moving = np.zeros(0, bool)  # for each cluster of the newest sweep
-        self._looks: deque[Look] = deque()
+        self._looks: deque[IndexedSweep] = deque()
         self._velocities = np.zeros(0, complex)  # of the newest look's clusters
 
     def add(self, stamp_ns: int, sweep: Sweep, blind_m: float = 0.0) -> Obstacles:
-        now, looks = Look(stamp_ns * 1e-9, sweep), self._looks
+        now, looks = IndexedSweep(stamp_ns * 1e-9, sweep), self._looks
         if looks and now.second <= looks[-1].second:
             looks.clear()
         while looks and now.second - looks[0].second > KEPT_S:
@@ -63,7 +63,7 @@ class ObstacleTracker:
             blind_m,
         )
 
-    def _aged(self, second: float, ages: tuple[float, float]) -> list[Look]:
+    def _aged(self, second: float, ages: tuple[float, float]) -> list[IndexedSweep]:
         """The looks that are nearest to those ages, each once."""
         nearest = [min(self._looks, key=lambda look: abs(second - look.second - age), default=None) for age in ages]
         return list(dict.fromkeys(filter(None, nearest)))

@@ -34,14 +34,14 @@ LIMIT_TYPES = ("autoware_internal_planning_msgs/msg/VelocityLimit", "tier4_plann
 
 
 @dataclass(frozen=True)
-class Settings:
+class AutowareSettings:
     calibration: str = ""
 
 
 class AutowareNode(Node):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__("autoware")
-        self._vehicle = Calibration.load(declare_settings(self, Settings).calibration).vehicle
+        self._vehicle = Calibration.load(declare_settings(self, AutowareSettings).calibration).vehicle
         self._due: list[Any] = []
         self._line: Any = None
         self._reference: Reference | None = None

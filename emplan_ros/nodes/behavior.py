@@ -50,16 +50,16 @@ class BehaviorNode(Node):  # type: ignore[misc]
             lambda: self._publisher.summary() if self._publisher else Status(WARN, "starting"),
             lambda: self._publisher.values() if self._publisher else {},
         )
-        reporter.say(f"loading {settings.weights}")
-        # Only now, since torch and transformers take seconds to import.
-        from emplan_ros.behavior.advisor import Advisor
-        from emplan_ros.behavior.checkpoint import BehaviorCheckpoint
-        from emplan_ros.policy.checkpoint import require_real_data
+        with reporter.busy(f"loading {settings.weights}"):
+            # Only now, since torch and transformers take seconds to import.
+            from emplan_ros.behavior.advisor import Advisor
+            from emplan_ros.behavior.checkpoint import BehaviorCheckpoint
+            from emplan_ros.policy.checkpoint import require_real_data
 
-        checkpoint = BehaviorCheckpoint.load(settings.weights)
-        if settings.control:
-            require_real_data(settings.weights, checkpoint.trained_on)
-        advisor = Advisor(checkpoint, settings.device, settings.threads or None)
+            checkpoint = BehaviorCheckpoint.load(settings.weights)
+            if settings.control:
+                require_real_data(settings.weights, checkpoint.trained_on)
+            advisor = Advisor(checkpoint, settings.device, settings.threads or None)
         self._pipeline = BehaviorPipeline(advisor, cameras, calibration)
         self._pipeline.instruct(settings.instruction)
         self._publisher = DecisionPublisher(self, self._pipeline, settings.explain_changes)

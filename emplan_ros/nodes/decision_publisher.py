@@ -41,7 +41,7 @@ class DecisionPublisher:
         self._explanation: Explanation | None = None
         self._explained: tuple[int, int, str] | None = None  # the states and the instruction, when last asked unbidden
         self._verdict: Verdict | None = None
-        self._refusal = ""  # of the last instruction
+        self._refusal: str | None = None  # of the last instruction
         self._count = 0
         self._times = deque[tuple[float, float]](maxlen=20)  # when each decision was published, and what it took
         self._decisions = node.create_publisher(msg.Decision, "~/output/decision", 1)
@@ -58,15 +58,15 @@ class DecisionPublisher:
         inputs.subscriptions.add(msg.Verdict, "~/input/verdict", self._on_verdict, depth=1)
         wall_timer(node, SHOW_PERIOD_S, self._show)
 
-    def instruct(self, text: str) -> str:
+    def instruct(self, text: str) -> str | None:
         """Returns why the instruction is refused, if it is."""
         try:
             self._pipeline.instruct(text)
         except InputError as error:
             return str(error)
-        self._refusal = ""
+        self._refusal = None
         self._node.get_logger().info(f"instruction: {self._pipeline.instruction!r}")
-        return ""
+        return None
 
     def ask(self, listener: Listener) -> None:
         if faults := self._faults():

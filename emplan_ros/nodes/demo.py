@@ -48,8 +48,8 @@ def demo(
             commands[name] += ["-p", f"{parameter}:={json.dumps(value, ensure_ascii=False)}"]
         for source, target in remappings:
             commands[name] += ["-r", f"{source}:={target}"]
-    viewer = [["rviz2", "-d", str(CONFIG / "sim.rviz"), "--ros-args", "-p", "use_sim_time:=true"]] * watching
-    sys.exit(supervise(commands, viewer, domain))
+    viewer = ["rviz2", "-d", str(CONFIG / "sim.rviz"), "--ros-args", "-p", "use_sim_time:=true"]
+    sys.exit(supervise(commands, [viewer] if watching else [], domain))
 
 
 def supervise(nodes: dict[str, list[str]], viewers: list[list[str]], domain: int) -> int:

@@ -32,7 +32,7 @@ WATCH_PERIOD_S = 0.05
 
 
 @dataclass(frozen=True)
-class Settings:
+class FollowerSettings:
     calibration: str = ""
     interface: Interface = "ackermann"
     stamped: bool = True
@@ -50,7 +50,7 @@ class FollowerNode(Node):  # type: ignore[misc]
 
     def __init__(self, **options: Any) -> None:
         super().__init__("follower", **options)
-        self._settings = settings = declare_settings(self, Settings)
+        self._settings = settings = declare_settings(self, FollowerSettings)
         calibration = Calibration.load(settings.calibration, to_drive=not settings.auto_engage)
         calibration = Calibration(vehicle=calibration.vehicle) if settings.simulator else calibration
         self._supervisor = supervisor = Supervisor(calibration, settings.limits, settings.auto_engage)

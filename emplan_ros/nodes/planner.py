@@ -54,7 +54,7 @@ NotNegative = Annotated[float, msgspec.Meta(ge=0)]
 
 
 @dataclass(frozen=True)
-class Settings:
+class PlannerSettings:
     weights: str = ""
     cameras: tuple[str, ...] = ()
     calibration: str = ""
@@ -75,7 +75,7 @@ class PlannerNode(LifecycleNode):  # type: ignore[misc]
 
     def __init__(self, **options: Any) -> None:
         super().__init__("planner", **options)
-        self._settings = declare_settings(self, Settings, writable=["speed_limit"])
+        self._settings = declare_settings(self, PlannerSettings, writable=["speed_limit"])
         self._speed_limit = self._settings.speed_limit
         self._pilot: Pilot | None = None
         self._topics: SensorTopics | None = None
@@ -153,10 +153,8 @@ class PlannerNode(LifecycleNode):  # type: ignore[misc]
             if not (self.get_clock().ros_time_is_active and all(topic.startswith("/sim/") for topic in cameras)):
                 raise InputError("`simulator` is for our simulator's clock and cameras alone. Leave it out.")
             calibration = Calibration(vehicle=calibration.vehicle)
-        self._reporter.say(f"loading {settings.weights}")
-        planner = Planner(
-            checkpoint, settings.device, settings.threads or None, self._reporter.say, settings.cruise_speed or None
-        )
+        with self._reporter.busy(f"loading {settings.weights}"):
+            planner = Planner(checkpoint, settings.device, settings.threads or None, settings.cruise_speed or None)
         if checkpoint.caveat:
             self.get_logger().warning(checkpoint.caveat)
         pilot = Pilot(planner, cameras, calibration, settings.max_rate or None, settings.control, settings.lane_width)

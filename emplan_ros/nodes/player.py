@@ -31,7 +31,7 @@ _KEPT = QoSProfile(depth=100, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
 @dataclass(frozen=True)
-class Settings:
+class PlayerSettings:
     """Topics that are not named are found by type."""
 
     bag: str = ""
@@ -54,7 +54,7 @@ class Settings:
 class PlayerNode(Node):  # type: ignore[misc]
     def __init__(self, **options: Any) -> None:
         super().__init__("player", **options)
-        self._settings = declare_settings(self, Settings)
+        self._settings = declare_settings(self, PlayerSettings)
         self._bag, inputs = self._settings.open()
         self._inputs, self._played = inputs, {*inputs.topics, *self._bag.topics.keys() & {"/tf", self._settings.points}}
         # Video goes out as CompressedImage, so that a desk needs no more packages for it.
@@ -115,7 +115,7 @@ class PlayerNode(Node):  # type: ignore[misc]
 def _print_topics(settings: str) -> None:
     """For the launch file, whose Python may lack our libraries."""
     try:
-        _, inputs = msgspec.json.decode(settings, type=Settings).open()
+        _, inputs = msgspec.json.decode(settings, type=PlayerSettings).open()
     except (InputError, OSError) as error:
         sys.exit(str(error))
     print(json.dumps({"cameras": ",".join(inputs.cameras), "odometry": inputs.odometry, "route": inputs.route or ""}))

@@ -1,14 +1,26 @@
 """A node's status, on /diagnostics and in its log."""
 
+import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 
 from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.node import Node
 
+from emplan_ros.core.log import logging_to
 from emplan_ros.core.status import OK, WARN, Status
 from emplan_ros.messages.diagnostics import to_diagnostics
 from emplan_ros.nodes.process import wall_timer
+
+
+class _AsStatus(logging.Handler):
+    def __init__(self, publish: Callable[[Status], None]) -> None:
+        super().__init__()
+        self._publish = publish
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._publish(Status(WARN, record.getMessage()))
 
 
 class Reporter:
@@ -21,10 +33,13 @@ class Reporter:
         self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
         wall_timer(node, 0.1, self._report)
 
-    def say(self, message: str) -> None:
-        """For long work during which no timer runs."""
-        self._node.get_logger().info(message)
-        self._publish(Status(WARN, message))
+    @contextmanager
+    def busy(self, work: str) -> Iterator[None]:
+        """For long work during which no timer runs. What the library logs meanwhile becomes the status."""
+        self._node.get_logger().info(work)
+        self._publish(Status(WARN, work))
+        with logging_to(_AsStatus(self._publish)):
+            yield
 
     def _report(self) -> None:
         status = self._summary()

@@ -43,7 +43,7 @@ def sim_graph(simulator: dict[str, Any], weights: str = "", behavior: str = "", 
     # One CPU thread, as in `emplan drive`, gives the same plans to the last bit.
     common = {"use_sim_time": True, "device": "cpu", "threads": 1}
     car = {"simulator": True} | {name: simulator[name] for name in simulator.keys() & {"calibration"}}
-    sensors = [_ODOMETRY, _ROUTE, *[_POINTS] * bool(simulator.get("lidar"))]
+    sensors = [_ODOMETRY, _ROUTE, _POINTS] if simulator.get("lidar") else [_ODOMETRY, _ROUTE]
     graph = {
         "simulator": Wiring(dict(simulator), [_PLAN, ("~/input/ackermann_cmd", "/follower/output/ackermann_cmd")]),
         "planner": Wiring(common | car | {"weights": weights or "sim", "cameras": cameras}, sensors),

@@ -30,9 +30,9 @@ from emplan_ros.messages.plans import from_plan
 from emplan_ros.nodes.process import declare_settings, run, wall_timer
 from emplan_ros.nodes.sim_behavior import BehaviorWatch
 from emplan_ros.nodes.subscriptions import LATCHED, Subscriptions
+from emplan_ros.runs.drive.episode import Episode
 from emplan_ros.runs.drive.markers import street_markers, traffic_markers
 from emplan_ros.runs.drive.report import closing_words, write_report
-from emplan_ros.runs.drive.trial import Trial
 from emplan_ros.scoring.scene import DT
 from emplan_ros.sensors.calibration import Calibration
 from emplan_ros.sim.lidar import mount_on
@@ -45,7 +45,7 @@ Positive = Annotated[float, msgspec.Meta(gt=0)]
 
 
 @dataclass(frozen=True)
-class Settings:
+class SimulatorSettings:
     split: Split = "test"
     seed: Annotated[int, msgspec.Meta(ge=0)] = 0
     route: Annotated[int, msgspec.Meta(ge=1)] = 1
@@ -71,7 +71,7 @@ class SimulatorNode(Node):  # type: ignore[misc]
     def __init__(self, **options: Any) -> None:
         super().__init__("simulator", **options)
         cv2.setNumThreads(1)
-        self._settings = settings = declare_settings(self, Settings)
+        self._settings = settings = declare_settings(self, SimulatorSettings)
         output, record, town, routes = (
             Path(text).expanduser() if text else None
             for text in (settings.output, settings.record, settings.map, settings.route_file)
@@ -79,7 +79,9 @@ class SimulatorNode(Node):  # type: ignore[misc]
         if output and output.exists() and any(output.iterdir()):
             raise InputError(f"{output}: is not empty, and nothing is overwritten. Name a new folder as `output`.")
         found = courses(settings.split, settings.seed, settings.route, town, routes)
-        cameras = sim_rig().cameras + (rear_camera(),) * settings.behavior
+        cameras = sim_rig().cameras
+        if settings.behavior:
+            cameras += (rear_camera(),)
         if len(found) < settings.route:
             raise InputError(f"{routes}: has only {len(found)} routes. Give a smaller `route`.")
         course = replace(found[-1], goal=min(found[-1].goal, settings.max_length))
@@ -87,8 +89,8 @@ class SimulatorNode(Node):  # type: ignore[misc]
         self._output, self._open = output, ExitStack()
         self._bag = self._open.enter_context(BagWriter(record)) if record else None
         video = output / "route.mp4" if output else None
-        trial = Trial(course, cameras, video, settings.blocked_after, extra_scenarios=extra, vehicle=vehicle)
-        self._trial = self._open.enter_context(trial)
+        episode = Episode(course, cameras, video, settings.blocked_after, extra_scenarios=extra, vehicle=vehicle)
+        self._episode = self._open.enter_context(episode)
         self._messages = CarMessages(new, cameras, mount_on(vehicle) if settings.lidar or settings.behavior else None)
         self._topics = dict[str, Any]()
         self._plan: Plan | None = None
@@ -97,17 +99,17 @@ class SimulatorNode(Node):  # type: ignore[misc]
         self._since = math.inf  # the wall time of the last frame, or before the first, of when all others had come
         self._start_by = time.monotonic() + settings.start_timeout
 
-        for topic, message in self._messages.constants(self._trial.stamp_ns, course.line):
+        for topic, message in self._messages.constants(self._episode.stamp_ns, course.line):
             self._send(topic, message, latched=True)
         self._publisher("/sim/streets", streets := street_markers(new, course.town), LATCHED).publish(streets)
-        for topic, message in self._trial.readings(self._messages):
+        for topic, message in self._episode.readings(self._messages):
             self._publisher(topic, message)
         subscriptions = Subscriptions(self)
         self._plan_topic = subscriptions.add(msg.Plan, "~/input/plan", self._on_plan, depth=1)
         self._command_topic = subscriptions.add(
             AckermannDriveStamped, "~/input/ackermann_cmd", self._on_command, depth=1
         )
-        self._behavior = BehaviorWatch(self, trial, self._record) if settings.behavior else None
+        self._behavior = BehaviorWatch(self, episode, self._record) if settings.behavior else None
         wall_timer(self, min(DT / settings.real_time_factor, DT), self._watch)
         others = "a planner, a follower and a behaviour layer" if settings.behavior else "a planner and a follower"
         self.get_logger().info(f"{course.name}, {course.length:.0f} m: waiting for {others}")
@@ -118,7 +120,7 @@ class SimulatorNode(Node):  # type: ignore[misc]
         if self._started:
             names = ("split", "seed", "route", "map", "route_file", "scenarios", "behavior", "lidar", "calibration")
             settings = {name: asdict(self._settings)[name] for name in names}
-            outcome = self._trial.outcome()
+            outcome = self._episode.outcome()
             if self._output:
                 print(closing_words(self._output, write_report(self._output, settings, [outcome])), flush=True)
             else:
@@ -139,7 +141,7 @@ class SimulatorNode(Node):  # type: ignore[misc]
             if self._answered:
                 self.get_logger().warning(f"no command on {self._command_topic}: braking, and going on without")
             self._answered = False
-            self._step(Control(self._trial.world.state.ego.steering, 0.0, -HARD_BRAKING))
+            self._step(Control(self._episode.world.state.ego.steering, 0.0, -HARD_BRAKING))
 
     def _all_have_come(self) -> bool:
         """A behaviour layer also takes the images. Time must not run away from a planner that is still loading."""
@@ -161,10 +163,10 @@ class SimulatorNode(Node):  # type: ignore[misc]
         self._record(self._plan_topic, message)
 
     def _on_command(self, message: Any) -> None:
-        control = from_ackermann(message, self._trial.world.odometry.speed)
+        control = from_ackermann(message, self._episode.world.odometry.speed)
         if self._started and all(map(math.isfinite, control)):
             self._answered = True
-            if stamp_ns(message) >= self._trial.stamp_ns:
+            if stamp_ns(message) >= self._episode.stamp_ns:
                 self._step_unless_held(control)
 
     def _step_unless_held(self, control: Control) -> None:
@@ -177,29 +179,29 @@ class SimulatorNode(Node):  # type: ignore[misc]
         self._step(control)
 
     def _step(self, control: Control) -> None:
-        trial, plan = self._trial, self._plan
-        trial.step(control, replace(plan, verdict=self._behavior.verdict) if plan and self._behavior else plan)
-        if trial.referee.ending:
+        episode, plan = self._episode, self._plan
+        episode.step(control, replace(plan, verdict=self._behavior.verdict) if plan and self._behavior else plan)
+        if episode.referee.ending:
             sys.exit()
-        trial.images()  # before the pause, not after it
+        episode.images()  # before the pause, not after it
         time.sleep(max(self._since + DT / self._settings.real_time_factor - time.monotonic(), 0))
         self._sense()
 
     def _sense(self) -> None:
-        trial, self._since = self._trial, time.monotonic()
+        episode, self._since = self._episode, time.monotonic()
         self._tick()
-        self._send("/tf", self._messages.tf(trial.stamp_ns, trial.world.odometry.pose))
-        for topic, message in trial.readings(self._messages):
+        self._send("/tf", self._messages.tf(episode.stamp_ns, episode.world.odometry.pose))
+        for topic, message in episode.readings(self._messages):
             self._send(topic, message)
         if self.count_subscribers("/sim/traffic"):
-            traffic = traffic_markers(new, trial.course.town, trial.world.state, trial.vehicle)
+            traffic = traffic_markers(new, episode.course.town, episode.world.state, episode.vehicle)
             self._publisher("/sim/traffic", traffic).publish(traffic)
         if self.count_subscribers("/sim/picture"):
-            picture = to_image(new, trial.stamp_ns, BASE, trial.picture(self._plan))
+            picture = to_image(new, episode.stamp_ns, BASE, episode.picture(self._plan))
             self._publisher("/sim/picture", picture).publish(picture)
 
     def _tick(self) -> None:
-        clock = new("rosgraph_msgs/Clock", clock=to_time(new, self._trial.stamp_ns))
+        clock = new("rosgraph_msgs/Clock", clock=to_time(new, self._episode.stamp_ns))
         self._publisher("/clock", clock).publish(clock)
 
     def _send(self, topic: str, message: Any, latched: bool = False) -> None:
@@ -209,7 +211,7 @@ class SimulatorNode(Node):  # type: ignore[misc]
     def _record(self, topic: str, message: Any, latched: bool = False) -> None:
         if self._bag:
             kind = f"{type(message).__module__.partition('.')[0]}/msg/{type(message).__name__}"
-            self._bag.write_cdr(topic, kind, self._trial.stamp_ns, serialize_message(message), latched)
+            self._bag.write_cdr(topic, kind, self._episode.stamp_ns, serialize_message(message), latched)
 
     def _publisher(self, topic: str, example: Any, qos: Any = 10) -> Any:
         if topic not in self._topics:

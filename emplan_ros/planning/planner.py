@@ -2,8 +2,6 @@
 
 import cmath
 import math
-import sys
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -26,40 +24,32 @@ NEAR_EQUAL_REWARD = 0.015
 MEMORY_S = 1.0
 
 
-def announce(message: str) -> None:
-    print(message, file=sys.stderr)
-
-
-def tuned_inference(
-    weights: PlanningWeights, device: str | torch.device, threads: int | None, say: Callable[[str], None]
-) -> Inference:
+def tuned_inference(weights: PlanningWeights, device: str | torch.device, threads: int | None) -> Inference:
     if isinstance(weights, OnnxPolicy):
-        return OnnxInference(weights, str(device), threads, say)
+        return OnnxInference(weights, str(device), threads)
     network: Network
     if (device := choose_device(device)).type == "cuda":
         from emplan_ros.inference.cuda import CudaInference
 
-        network = CudaInference(weights, device, say)
+        network = CudaInference(weights, device)
     else:
-        network = cpu_network(weights, threads, say)
-    return CheckpointInference(device, weights.heads, network, tuned_segmenter(weights.policy, device, threads, say))
+        network = cpu_network(weights, threads)
+    return CheckpointInference(device, weights.heads, network, tuned_segmenter(weights.policy, device, threads))
 
 
-def tuned_segmenter(
-    policy: Policy, device: torch.device, threads: int | None = None, say: Callable[[str], None] = announce
-) -> Segment | None:
+def tuned_segmenter(policy: Policy, device: torch.device, threads: int | None = None) -> Segment | None:
     """From a strip to its class picture, for a policy that reads those."""
     if not policy.config.segmenter:
         return None
     if device.type == "cuda":
         from emplan_ros.inference.cuda import CudaSegmenter
 
-        return CudaSegmenter(policy, device, say)
-    return cpu_segmenter(policy, threads, say)
+        return CudaSegmenter(policy, device)
+    return cpu_segmenter(policy, threads)
 
 
 class Planner:
-    """Runs the policy on the device's tuned path. `say` is told what start-up is waiting for.
+    """Runs the policy on the device's tuned path. It logs what start-up is waiting for.
 
     Weights that take a set speed aim for `cruise_speed` (m/s), by default TOWN_SPEED. To others it is a speed limit.
     """
@@ -69,7 +59,6 @@ class Planner:
         checkpoint: PlanningWeights,
         device: str | torch.device = "auto",
         threads: int | None = None,
-        say: Callable[[str], None] = announce,
         cruise_speed: float | None = None,
     ) -> None:
         if cruise_speed is not None and not 0 < cruise_speed <= MAX_CRUISE_SPEED:
@@ -77,7 +66,7 @@ class Planner:
                 f"The cruising speed must be over 0 and at most {MAX_CRUISE_SPEED:.0f} m/s, not {cruise_speed}."
             )
         self.checkpoint, self.cruise_speed = checkpoint, cruise_speed
-        self.inference = tuned_inference(checkpoint, device, threads, say)
+        self.inference = tuned_inference(checkpoint, device, threads)
         self.device = self.inference.device
         self._history = History[Strip]()
         self._previous: Plan | None = None

@@ -35,7 +35,7 @@ class ConvUnit(nn.Module):
         return F.relu(self.norm(self.conv(x)), inplace=True)
 
 
-class Block(nn.Module):
+class OsaBlock(nn.Module):
     """One-shot aggregation: a chain of convolutions, all joined, mixed and gated by channel (eSE)."""
 
     def __init__(self, inputs: int, inner: int, outputs: int, convolutions: int, residual: bool) -> None:
@@ -70,7 +70,7 @@ class VoVNet(nn.Module):
             config.stage_blocks, config.stage_inner_widths, config.stage_widths, strict=True
         ):
             blocks = [
-                Block(outputs if i else self.channels, inner, outputs, config.block_convolutions, residual=i > 0)
+                OsaBlock(outputs if i else self.channels, inner, outputs, config.block_convolutions, residual=i > 0)
                 for i in range(count)
             ]
             self.stages.append(nn.Sequential(*blocks))

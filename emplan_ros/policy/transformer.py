@@ -27,7 +27,7 @@ class Attention(nn.Module):
         return output
 
 
-class Layer(nn.Module):
+class DecoderLayer(nn.Module):
     def __init__(self, config: PolicyConfig) -> None:
         super().__init__()
         width = config.width
@@ -49,7 +49,7 @@ class Decoder(nn.Module):
 
     def __init__(self, config: PolicyConfig, layers: int) -> None:
         super().__init__()
-        self.layers = nn.ModuleList(Layer(config) for _ in range(layers))
+        self.layers = nn.ModuleList(DecoderLayer(config) for _ in range(layers))
         self.norm = nn.LayerNorm(config.width)
 
     def forward(self, tokens: Tensor, memory: Tensor, bias: Tensor | None = None) -> Tensor:

@@ -14,7 +14,7 @@ def caption(
     instruction: str, decision: Decision | None, verdict: Verdict | None, explanation: Explanation | None
 ) -> list[str]:
     """An explanation is shown for as long as the states that it explains hold."""
-    parts = [f'told: "{instruction}"'] * bool(instruction)
+    parts = [f'told: "{instruction}"'] if instruction else []
     parts.append(f"decision: {_states(decision)}")
     if decision and explanation and _states(explanation.decision) == _states(decision):
         parts.append(f"why: {explanation.text}")

@@ -36,7 +36,9 @@ def film_writer(path: Path, vehicle: Vehicle) -> Iterator[Callable[[ShownMoment,
 
 def video_frame(moment: ShownMoment, rig: Rig, vehicle: Vehicle) -> Array:
     paths = {name: np.array(moment.paths[name]) for name in PATH_COLOURS if moment.paths.get(name)}
-    alarm = f"STOP: {moment.stop}" if moment.stop else "the plan hits what the LiDAR saw" * moment.collision
+    alarm = "the plan hits what the LiDAR saw" if moment.collision else ""
+    if moment.stop:
+        alarm = f"STOP: {moment.stop}"
     view = _camera_view(moment, paths, rig)
     frame = cv2.copyMakeBorder(view, 0, _BAR, 0, 0, cv2.BORDER_CONSTANT, value=_ALARM if alarm else (0, 0, 0))
     texts = [(f"{moment.second:.1f} s   {moment.speed:.1f} m/s   command: {moment.command}", DRIVEN)]

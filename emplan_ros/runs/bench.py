@@ -1,5 +1,6 @@
 """This machine's speed: the tuned path beside the plain one and stock `torch.compile`, in one run."""
 
+import logging
 import platform
 import time
 from collections.abc import Callable, Sequence
@@ -20,15 +21,16 @@ from emplan_ros.core.progress import progress
 from emplan_ros.core.rig import Rig, standard_rig
 from emplan_ros.inference.graph import first_line
 from emplan_ros.inference.interface import CheckpointInference, Inference
-from emplan_ros.planning.planner import Planner, announce, tuned_segmenter
+from emplan_ros.planning.planner import Planner, tuned_segmenter
 from emplan_ros.policy.checkpoint import Checkpoint
 from emplan_ros.policy.proposer import Proposer
 from emplan_ros.sensors.picture import Picture
 from emplan_ros.sensors.strip import Pixels, StripBuilder
 
+_log = logging.getLogger(__name__)
 ROUNDS = 5
 EGO = EgoState(np.zeros(3), np.array([8.0, 0.0]), np.zeros(2))
-Trial = Callable[[], Callable[[], object]]  # does what comes before the clock starts, and returns what is timed
+TimedCase = Callable[[], Callable[[], object]]  # does what comes before the clock starts, and returns what is timed
 
 
 class PlainPath:
@@ -82,7 +84,7 @@ def bench_planner(
     plain = PlainPath(checkpoint, planner.device)
     strip = plain.stitch(raws)
 
-    def tuned(images: Sequence[Any]) -> Trial:
+    def tuned(images: Sequence[Any]) -> TimedCase:
         return lambda: lambda: planner.plan(_observe(builder(images)))
 
     def last_frame() -> Callable[[], object]:
@@ -96,7 +98,7 @@ def bench_planner(
     others = {"plain": plain} | ({"stock_compile": _stock_compile(checkpoint, planner.device)} if stock else {})
     networks: dict[str, Inference] = {name: path.inference for name, path in others.items()}
     networks["tuned"] = planner.inference
-    trials: dict[tuple[str, str], Trial] = {
+    cases: dict[tuple[str, str], TimedCase] = {
         **{("network", name): partial(partial, _propose, inference, strip) for name, inference in networks.items()},
         ("raw_frames_to_plan", "plain"): lambda: partial(plain.plan, raws),
         ("raw_frames_to_plan", "tuned"): tuned(pictures),
@@ -104,7 +106,7 @@ def bench_planner(
         **{("frames_to_plan", name): partial(partial, path.plan, jpegs) for name, path in others.items()},
         ("frames_to_plan", "tuned"): tuned(jpegs),
     }
-    summary["milliseconds"] = times = time_in_turns(trials, seconds)
+    summary["milliseconds"] = times = time_in_turns(cases, seconds)
     for task, paths in times.items():
         for path, name in (("plain", "speedup"), ("stock_compile", "speedup_over_stock")):
             if path in paths:
@@ -144,10 +146,10 @@ def _stock_compile(checkpoint: Checkpoint, device: torch.device) -> PlainPath:
     if device.type == "cuda":
         from emplan_ros.inference.cuda import CudaInference
 
-        path.inference.network = CudaInference(checkpoint, device, announce, fused=False)
+        path.inference.network = CudaInference(checkpoint, device, fused=False)
         path.inference.segment = tuned_segmenter(checkpoint.policy, device)
         return path
-    announce("Compiling the network with torch.compile to compare with. That takes a few minutes.")
+    _log.warning("Compiling the network with torch.compile to compare with. That takes a few minutes.")
     path.proposer = torch.compile(Proposer(checkpoint).fold(), dynamic=False)
     path.segmenter = torch.compile(path.segmenter, dynamic=False) if path.segmenter else None
     try:
@@ -158,15 +160,15 @@ def _stock_compile(checkpoint: Checkpoint, device: torch.device) -> PlainPath:
     return path
 
 
-def time_in_turns(trials: dict[tuple[str, str], Trial], seconds: float) -> dict[str, dict[str, dict[str, float]]]:
+def time_in_turns(cases: dict[tuple[str, str], TimedCase], seconds: float) -> dict[str, dict[str, dict[str, float]]]:
     """The paths take turns, so that a change in the machine's load or clock rate falls on all of them."""
-    samples: dict[tuple[str, str], list[float]] = {key: [] for key in trials}
-    for key in progress([*trials] * ROUNDS, "Timing"):
+    samples: dict[tuple[str, str], list[float]] = {key: [] for key in cases}
+    for key in progress([*cases] * ROUNDS, "Timing"):
         if not samples[key]:
-            trials[key]()()
+            cases[key]()()
         end, first = time.perf_counter() + seconds / ROUNDS, True
         while first or time.perf_counter() < end:
-            work, first = trials[key](), False
+            work, first = cases[key](), False
             start = time.perf_counter()
             work()
             samples[key].append(1e3 * (time.perf_counter() - start))

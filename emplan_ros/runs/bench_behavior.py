@@ -17,7 +17,7 @@ from emplan_ros.core.decision import Decision, PathState, SpeedState
 from emplan_ros.core.observation import Command
 from emplan_ros.core.percept import Percept, percept_status
 from emplan_ros.dataset import Dataset
-from emplan_ros.runs.bench import Trial, machine_facts, time_in_turns
+from emplan_ros.runs.bench import TimedCase, machine_facts, time_in_turns
 from emplan_ros.sim.instructions import Intent, wordings
 from emplan_ros.training.behavior.fit import require_fit
 from emplan_ros.training.behavior.lessons import percept_of
@@ -66,7 +66,7 @@ def bench_behavior(weights: str, device: str, dataset: Path | None, seconds: flo
     summary, plain = machine_facts(advisor.device), PlainGeneration(advisor)
     alike = sum(plain.decide(*question) == decision for question, decision in zip(questions, decisions, strict=True))
 
-    def trial(decide: Decider, instructed: bool) -> Trial:
+    def case(decide: Decider, instructed: bool) -> TimedCase:
         turns = itertools.cycle(questions)
 
         def after_the_decision_before() -> Callable[[], object]:
@@ -77,12 +77,12 @@ def bench_behavior(weights: str, device: str, dataset: Path | None, seconds: flo
 
         return after_the_decision_before
 
-    trials = {
-        ("decision", "plain"): trial(plain.decide, instructed=True),
-        ("decision", "tuned"): trial(advisor.decide, instructed=True),
-        ("decision_on_a_new_instruction", "tuned"): trial(advisor.decide, instructed=False),
+    cases = {
+        ("decision", "plain"): case(plain.decide, instructed=True),
+        ("decision", "tuned"): case(advisor.decide, instructed=True),
+        ("decision_on_a_new_instruction", "tuned"): case(advisor.decide, instructed=False),
     }
-    times = time_in_turns(trials, seconds)
+    times = time_in_turns(cases, seconds)
     return summary | {
         "model": weights,
         "milliseconds": times,

@@ -40,7 +40,7 @@ STRAIGHT_AHEAD = np.array([[0.0, 0, 0], [40, 0, 0]])
 
 
 @dataclass
-class Traffic:
+class TopicStats:
     """One topic's messages."""
 
     stamps_ns: list[int] = field(default_factory=list)
@@ -78,7 +78,7 @@ class Examination(PlanningInputs[None]):
         self.sets = 0
         super().__init__(Observer(rig, strip_size, inputs.cameras, calibration), raise_errors=True)
         self.observer.odometry_topic = inputs.odometry
-        self._traffic: defaultdict[str, Traffic] = defaultdict(Traffic)
+        self._traffic: defaultdict[str, TopicStats] = defaultdict(TopicStats)
         self._faults = FaultCounts()
         self._seen: tuple[FrameSet, Array] | None = None
         self._decoded_ns = self._arrival_ns = 0

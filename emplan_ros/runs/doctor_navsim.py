@@ -9,7 +9,16 @@ from emplan_ros.core.files import write_summary
 from emplan_ros.core.folder import claim_folder
 from emplan_ros.core.workers import run_jobs
 from emplan_ros.logs.navsim.maps import load_map
-from emplan_ros.logs.navsim.splits import FOLDERS, TWO_STAGE, Part, Split, find_logs, find_maps, find_split, listing
+from emplan_ros.logs.navsim.splits import (
+    FOLDERS,
+    TWO_STAGE,
+    Split,
+    SplitPart,
+    find_logs,
+    find_maps,
+    find_split,
+    listing,
+)
 from emplan_ros.runs.score import score_split
 
 CITIES = ("us-nv-las-vegas-strip", "us-ma-boston", "us-pa-pittsburgh-hazelwood", "sg-one-north")
@@ -44,7 +53,8 @@ def check_download(root: Path, output: Path) -> Checkup:
         try:
             load_map(find_maps(root), city)
         except InputError as error:
-            checkup.problems += [str(error)] * (str(error) not in checkup.problems)
+            if str(error) not in checkup.problems:
+                checkup.problems.append(str(error))
     has_maps = not checkup.problems
     if has_maps:
         checkup.findings.append(f"Maps: all {len(CITIES)} cities.")
@@ -79,7 +89,7 @@ def _check_files(split: Split, checkup: Checkup) -> None:
         )
 
 
-def _survey(split: Split, part: Part) -> tuple[list[str], list[str], list[str]]:
+def _survey(split: Split, part: SplitPart) -> tuple[list[str], list[str], list[str]]:
     """The part's tokens, its missing images, and the error that ended its reading."""
     tokens, missing = [], []
     try:

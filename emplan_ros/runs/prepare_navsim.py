@@ -18,9 +18,9 @@ from emplan_ros.dataset.sample import NO_ROUTE
 from emplan_ros.dataset.sample import Split as Use
 from emplan_ros.logs.navsim.filters import official_validation_logs
 from emplan_ros.logs.navsim.follow_ups import FUTURE_FRAMES_V2
-from emplan_ros.logs.navsim.log import CAMERAS, Log, Moment
+from emplan_ros.logs.navsim.log import CAMERAS, CurrentFrame, Log
 from emplan_ros.logs.navsim.scenes import FUTURE_FRAMES, future_frames, logged_scenes
-from emplan_ros.logs.navsim.splits import Part, Split
+from emplan_ros.logs.navsim.splits import Split, SplitPart
 from emplan_ros.scenes.bev import paint_bev
 from emplan_ros.scoring.metric import Metric
 from emplan_ros.sensors.strip import FrameError, StripBuilder
@@ -36,7 +36,7 @@ def prepare_navsim(
     workers: int | None = None,
 ) -> Report:
     """Write a sample for each scene. A test split that is not whole is an error, since it would flatter its score."""
-    for sensors in (split.sensors, *[split.follow_up_sensors] * split.is_two_stage):
+    for sensors in [split.sensors, split.follow_up_sensors] if split.is_two_stage else [split.sensors]:
         if not sensors.is_dir():
             raise InputError(f"{sensors} is missing. Download the camera images of {split.name}.")
     if split.future_frames < FUTURE_FRAMES and not split.is_test:
@@ -84,8 +84,8 @@ def _uses(split: Split, validation_fraction: float | None) -> dict[str, Use]:
     return {log: split_of(log, fraction) for log in logs}
 
 
-def _samples(part: Part, split: Split, use: Use, strip_size: tuple[int, int]) -> Iterator[Sample | Problem]:
-    def sample(moment: Moment) -> Sample | Problem:
+def _samples(part: SplitPart, split: Split, use: Use, strip_size: tuple[int, int]) -> Iterator[Sample | Problem]:
+    def sample(moment: CurrentFrame) -> Sample | Problem:
         strip = _strip(moment, split, strip_size)
         if isinstance(strip, Problem):
             return strip
@@ -117,7 +117,7 @@ def _samples(part: Part, split: Split, use: Use, strip_size: tuple[int, int]) ->
             yield made
 
 
-def _strip(moment: Moment, split: Split, size: tuple[int, int]) -> Array | Problem:
+def _strip(moment: CurrentFrame, split: Split, size: tuple[int, int]) -> Array | Problem:
     files, cameras = dict(zip(CAMERAS, split.images(moment), strict=True)), tuple(moment.log.cameras(moment.frame))
     if missing := [str(file) for file in files.values() if not file.is_file()]:
         return Problem(moment.token, f"missing {', '.join(missing)}")

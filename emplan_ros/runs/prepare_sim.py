@@ -66,6 +66,7 @@ def prepare_sim(
             raise InputError(f"{weights} takes other cameras than the behaviour model's. Give weights like `sim`.")
         settings |= {"frame_period_s": lessons.FRAME_PERIOD_S}
         manifest = Manifest("sim", behavior_rig(), lessons.STRIP_SIZE, Vehicle(), sources, settings)
+        assert weights and policy
         record = partial(_record_lessons, weights, policy)
     else:
         manifest = Manifest("sim", _PRESETS[preset][1], PRESETS[preset].input_size, Vehicle(), sources, settings)

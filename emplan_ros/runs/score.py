@@ -15,9 +15,9 @@ from emplan_ros.core.files import atomic_path
 from emplan_ros.core.geometry import Array
 from emplan_ros.core.plan import WAYPOINT_TIMES
 from emplan_ros.core.progress import progress
-from emplan_ros.logs.navsim.log import Moment
+from emplan_ros.logs.navsim.log import CurrentFrame
 from emplan_ros.logs.navsim.scenes import LoggedScene, future_frames, logged_scenes
-from emplan_ros.logs.navsim.splits import Part, Split, listing
+from emplan_ros.logs.navsim.splits import Split, SplitPart, listing
 from emplan_ros.logs.navsim.trajectories import count_candidates, open_trajectories, read_vocabulary
 from emplan_ros.runs import score_files as files
 from emplan_ros.scoring import ExtendedScores, aggregation
@@ -66,7 +66,7 @@ def _shown(means: dict[str, float]) -> str:
 
 
 @dataclass(frozen=True)
-class _Task:
+class _ScoreTask:
     """What every worker is told."""
 
     source: str
@@ -117,7 +117,7 @@ def score_split(
         )
     files.require_free(output)
     source, split, several, unscored = _check_source(source, split)
-    task = _Task(source, split.for_worker(), metric, several, output.suffix, device)
+    task = _ScoreTask(source, split.for_worker(), metric, several, output.suffix, device)
     if task.joins_stages and output.suffix != ".csv":
         raise InputError(f"{output}: the result of two stages is a table. Give a name that ends in .csv.")
 
@@ -167,12 +167,14 @@ def _check_source(source: str, split: Split) -> tuple[str, Split, bool, int]:
     return str(path), split, count_candidates(path, split.tokens) > 1, len(given - split.tokens)
 
 
-def _file_name(part: Part, suffix: str) -> str:
+def _file_name(part: SplitPart, suffix: str) -> str:
     stamps = repr([(str(path), path.stat().st_mtime_ns) for path in part.files])
     return hashlib.sha256(stamps.encode()).hexdigest() + suffix
 
 
-def _score_parts(task: _Task, parts: Sequence[Part], paths: Sequence[Path], workers: int | None) -> list[_Scored]:
+def _score_parts(
+    task: _ScoreTask, parts: Sequence[SplitPart], paths: Sequence[Path], workers: int | None
+) -> list[_Scored]:
     pool = joblib.Parallel(
         min(workers or _default_workers(task.device), len(parts)), return_as="generator", batch_size=1
     )
@@ -200,7 +202,7 @@ def _on_device(poses: Array, device: str) -> Values:
     return torch.as_tensor(poses, device=device)
 
 
-def _score_once(task: _Task, part: Part, path: Path) -> _Scored | InputError:
+def _score_once(task: _ScoreTask, part: SplitPart, path: Path) -> _Scored | InputError:
     """An error is returned, so that the other parts' errors are counted too."""
     summary = path.with_suffix(".msgpack")
     if summary.exists():
@@ -215,10 +217,10 @@ def _score_once(task: _Task, part: Part, path: Path) -> _Scored | InputError:
     return scored
 
 
-def _score_part(task: _Task, part: Part, write: files.SceneWriter) -> _Scored:
+def _score_part(task: _ScoreTask, part: SplitPart, write: files.SceneWriter) -> _Scored:
     scored, means, outcomes = _Scored(), list[Array](), [np.empty(0, aggregation.OUTCOME)]
 
-    def with_route(moments: Iterable[Moment]) -> Iterator[Moment]:
+    def with_route(moments: Iterable[CurrentFrame]) -> Iterator[CurrentFrame]:
         for moment in moments:
             if moment.has_route:
                 yield moment
@@ -251,7 +253,7 @@ def _score_part(task: _Task, part: Part, write: files.SceneWriter) -> _Scored:
     return scored
 
 
-def _calls(task: _Task, batch: list[LoggedScene]) -> Iterator[tuple[list[LoggedScene], list[int], Values]]:
+def _calls(task: _ScoreTask, batch: list[LoggedScene]) -> Iterator[tuple[list[LoggedScene], list[int], Values]]:
     """Some scenes at a time, how many trajectories each has, and those, repeated until each has as many."""
     candidates = [_trajectories(task, each) for each in batch]
     if len({poses.shape[1] for poses in candidates}) > 1:
@@ -266,7 +268,7 @@ def _calls(task: _Task, batch: list[LoggedScene]) -> Iterator[tuple[list[LoggedS
         yield batch[start : start + step], list(map(len, some)), _on_device(padded, task.device)
 
 
-def _trajectories(task: _Task, logged: LoggedScene) -> Array:
+def _trajectories(task: _ScoreTask, logged: LoggedScene) -> Array:
     """[N, 8 or 40, 3]"""
     if task.source == "human":
         poses = logged.moment.log.human(logged.moment.frame)
@@ -281,12 +283,13 @@ def _trajectories(task: _Task, logged: LoggedScene) -> Array:
     return np.asarray(poses, float).reshape(-1, *poses.shape[-2:])
 
 
-def _write_scenes(path: Path, task: _Task, done: Sequence[_Scored], parts: Sequence[Path]) -> dict[str, float]:
+def _write_scenes(path: Path, task: _ScoreTask, done: Sequence[_Scored], parts: Sequence[Path]) -> dict[str, float]:
     """Returns the means, each over the scenes that have that score."""
     scenes = np.frombuffer(b"".join(part.means for part in done)).reshape(-1, len(task.columns))
     means = np.ma.masked_invalid(scenes).mean(0).filled(np.nan)
     if task.suffix == ".csv":
-        headings = ["token", *["candidate"] * task.several, "valid", *(files.HEADINGS[name] for name in task.columns)]
+        keys = ["token", "candidate"] if task.several else ["token"]
+        headings = [*keys, "valid", *(files.HEADINGS[name] for name in task.columns)]
         average = files.csv_rows("average_all_frames" if task.metric.is_v2 else "average", means[None], task.several)
         files.join_rows(path, headings, [*parts, average])
     else:

@@ -114,10 +114,11 @@ def part_writer(path: Path, columns: Sequence[str], several: bool) -> Iterator[S
 def csv_rows(token: str, table: Array, several: bool = False) -> str:
     """Without the running index. NaN is an empty cell."""
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(
-        [as_cell(token), *[number if token not in SUMMARY_ROWS else ""] * several, True, *map(_cell, values)]
-        for number, values in enumerate(table.tolist())
-    )
+    writer, keys = csv.writer(text, lineterminator="\n"), [as_cell(token)]
+    for number, values in enumerate(table.tolist()):
+        if several:
+            keys[1:] = ["" if token in SUMMARY_ROWS else str(number)]
+        writer.writerow([*keys, True, *map(_cell, values)])
     return text.getvalue()
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from emplan_ros.core.geometry import Array, box_corners, to_local
 from emplan_ros.scenes.roads import RoadMap, square
-from emplan_ros.scenes.traffic import Boxes, Kind
+from emplan_ros.scenes.traffic import Boxes, ObjectKind
 
 ROWS, COLUMNS = 128, 256
 CELL = 0.25  # metres
@@ -44,7 +44,7 @@ def paint_bev(road_map: RoadMap, boxes: Boxes, pose: Array) -> Array:
         *((Cell.BASELINE, lane.baseline) for lane in lanes + connectors),
         *(
             (Cell[kind.name], box)
-            for kind in (Kind.STATIC, Kind.VEHICLE, Kind.PEDESTRIAN)
+            for kind in (ObjectKind.STATIC, ObjectKind.VEHICLE, ObjectKind.PEDESTRIAN)
             for box in corners[boxes.kinds == kind]
         ),
     ]

@@ -6,7 +6,7 @@ import shapely
 from emplan_ros.core.geometry import Array, arc_lengths, box_corners, to_local
 from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.scenes.roads import Lane, RoadMap
-from emplan_ros.scenes.traffic import Boxes, Kind, footprints
+from emplan_ros.scenes.traffic import Boxes, ObjectKind, footprints
 from emplan_ros.scoring import Traffic
 
 MAX_OFFSET_M = 3.0  # from the middle of its lane; further out, a vehicle counts as parked
@@ -19,7 +19,7 @@ def reactive_traffic(
     road_map: RoadMap, first_seen: Boxes, present: int, ego_pose: Array, vehicle: Vehicle = Vehicle()
 ) -> Traffic:
     """For a scene's objects as they were first seen. The first `present` of them are those of the current frame."""
-    vehicles, seen_now = first_seen.kinds == Kind.VEHICLE, np.arange(len(first_seen.kinds)) < present
+    vehicles, seen_now = first_seen.kinds == ObjectKind.VEHICLE, np.arange(len(first_seen.kinds)) < present
     numbers = np.flatnonzero(vehicles & seen_now)
     boxes = first_seen[numbers]
     on_map, lanes, snapped = _snap(road_map, boxes.poses)

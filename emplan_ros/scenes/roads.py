@@ -53,14 +53,14 @@ class Block:
 
 
 @dataclass(frozen=True, eq=False)
-class Layer:
+class ShapeIndex:
     """Shapes of one kind, found by position."""
 
     tree: shapely.STRtree
     _rings: dict[int, list[Array]] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, shapes: Iterable[shapely.Geometry]) -> "Layer":
+    def of(cls, shapes: Iterable[shapely.Geometry]) -> "ShapeIndex":
         return cls(shapely.STRtree(list(shapes)))
 
     def touching(self, shape: shapely.Geometry) -> list[int]:
@@ -88,16 +88,16 @@ class RoadMap:
         self.block_by_id = {block.id: block for block in reversed(self.blocks)}
         self.lanes = [lane for block in self.blocks if not block.is_connector for lane in block.lanes]
         self.connectors = [lane for block in self.blocks if block.is_connector for lane in block.lanes]
-        self.block_layer = Layer.of(block.polygon for block in self.blocks)
-        self.lane_layer = Layer.of(lane.polygon for lane in self.lanes)
-        self.connector_layer = Layer.of(lane.sketch or lane.line for lane in self.connectors)
-        self.intersections = Layer.of(intersections)
-        self.walkways = Layer.of(walkways)
-        self.car_parks = Layer.of(car_parks)
+        self.block_layer = ShapeIndex.of(block.polygon for block in self.blocks)
+        self.lane_layer = ShapeIndex.of(lane.polygon for lane in self.lanes)
+        self.connector_layer = ShapeIndex.of(lane.sketch or lane.line for lane in self.connectors)
+        self.intersections = ShapeIndex.of(intersections)
+        self.walkways = ShapeIndex.of(walkways)
+        self.car_parks = ShapeIndex.of(car_parks)
 
     @cached_property
-    def connector_areas(self) -> Layer:
-        return Layer.of(lane.polygon for lane in self.connectors)
+    def connector_areas(self) -> ShapeIndex:
+        return ShapeIndex.of(lane.polygon for lane in self.connectors)
 
     def polygons(
         self, pose: Array, route_lanes: Collection[str], vehicle: Vehicle = Vehicle(), radius: float = MAP_RADIUS

@@ -16,14 +16,14 @@ from emplan_ros.scoring.scene import DT, OBJECT_STEPS
 STOPPED_SPEED = 0.05
 
 
-class Kind(IntEnum):
+class ObjectKind(IntEnum):
     STATIC = 0
     VEHICLE = 1
     PEDESTRIAN = 2
     BICYCLE = 3
 
 
-_FORECAST_LIMITS = {Kind.STATIC: 50, Kind.VEHICLE: 50, Kind.PEDESTRIAN: 25, Kind.BICYCLE: 10}
+_FORECAST_LIMITS = {ObjectKind.STATIC: 50, ObjectKind.VEHICLE: 50, ObjectKind.PEDESTRIAN: 25, ObjectKind.BICYCLE: 10}
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,11 +41,13 @@ class Boxes:
     @property
     def speeds(self) -> Array:
         """A static object stands still, whatever velocity was logged for it."""
-        return np.where(self.kinds == Kind.STATIC, 0.0, np.hypot(self.velocities[:, 0], self.velocities[:, 1]))
+        return np.where(self.kinds == ObjectKind.STATIC, 0.0, np.hypot(self.velocities[:, 0], self.velocities[:, 1]))
 
     def objects(self, poses: Array, ego_pose: Array) -> Objects:
         """For the scorer: these boxes moving through [51, A, 3] poses in the map's frame."""
-        return Objects(to_local(ego_pose, poses), self.sizes, self.kinds != Kind.STATIC, self.speeds <= STOPPED_SPEED)
+        return Objects(
+            to_local(ego_pose, poses), self.sizes, self.kinds != ObjectKind.STATIC, self.speeds <= STOPPED_SPEED
+        )
 
 
 def footprints(poses: Array, vehicle: Vehicle) -> Array:

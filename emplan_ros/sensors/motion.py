@@ -20,7 +20,7 @@ _DRIVING_M, _DRIVING_NS = 0.5, SECOND // 2
 _STAMP_JITTER_S = 0.05  # many drivers stamp on receipt
 
 
-class Sample(NamedTuple):
+class MotionSample(NamedTuple):
     """Planar vectors are complex numbers, x + iy: this runs for each odometry message, where arrays are slow."""
 
     stamp_ns: int
@@ -30,12 +30,14 @@ class Sample(NamedTuple):
     yaw_rate: float
     z: float = 0.0
 
-    def at(self, stamp_ns: int, acceleration: complex = 0) -> "Sample":
+    def at(self, stamp_ns: int, acceleration: complex = 0) -> "MotionSample":
         """Dead reckoning."""
         dt = (stamp_ns - self.stamp_ns) / SECOND
         turn, gain = self.yaw_rate * dt, acceleration * dt
         step = (self.velocity + gain / 2) * dt * cmath.rect(1, self.heading + turn / 2)
-        return Sample(stamp_ns, self.position + step, self.heading + turn, self.velocity + gain, self.yaw_rate, self.z)
+        return MotionSample(
+            stamp_ns, self.position + step, self.heading + turn, self.velocity + gain, self.yaw_rate, self.z
+        )
 
 
 class Motion:
@@ -43,12 +45,12 @@ class Motion:
 
     def __init__(self, frame_id: str = "map") -> None:
         self.frame_id = frame_id
-        self.samples: deque[Sample] = deque()
+        self.samples: deque[MotionSample] = deque()
         # Over the last second, for each step: its stamp, and the move and turn by the poses and by the twist.
         self._steps: deque[tuple[int, tuple[complex, complex, float, float]]] = deque()
         self._totals: list[complex] = [0, 0, 0, 0]
 
-    def add(self, sample: Sample) -> None:
+    def add(self, sample: MotionSample) -> None:
         if self.samples:
             self._steps.append((sample.stamp_ns, step := _step(self.samples[-1], sample)))
             self._totals = [total + part for total, part in zip(self._totals, step, strict=True)]
@@ -59,7 +61,7 @@ class Motion:
         while self.samples[0].stamp_ns < sample.stamp_ns - _KEPT:
             self.samples.popleft()
 
-    def jumps_to(self, sample: Sample) -> bool:
+    def jumps_to(self, sample: MotionSample) -> bool:
         """Whether neither the twist nor the poses before it lead to a sample. A wrong twist alone is no jump."""
         if len(self.samples) < 2:
             return False
@@ -72,7 +74,7 @@ class Motion:
             or min(abs(turn - twist_turn), abs(turn - ratio * last_turn)) > _JUMP_RAD
         )
 
-    def leaps_to(self, sample: Sample) -> Sample | None:
+    def leaps_to(self, sample: MotionSample) -> MotionSample | None:
         """A recent sample from whose velocity no vehicle could have come to this one's, if there is any."""
         for each in reversed(self.samples):
             age_ns = sample.stamp_ns - each.stamp_ns
@@ -103,7 +105,9 @@ class Motion:
 
         The acceleration is what an IMU feels on level ground: the velocity's slope plus the centripetal part.
         """
-        recent: list[Sample] = []  # newest first, to two beyond the window, since slow odometry has none inside it
+        recent: list[
+            MotionSample
+        ] = []  # newest first, to two beyond the window, since slow odometry has none inside it
         for each in reversed(self.samples):
             recent.append(each)
             if len(recent) > 1 and recent[-2].stamp_ns < stamp_ns - _ACCELERATION_WINDOW:
@@ -130,21 +134,21 @@ class Motion:
         )
 
 
-def _step(first: Sample, second: Sample) -> tuple[complex, complex, float, float]:
+def _step(first: MotionSample, second: MotionSample) -> tuple[complex, complex, float, float]:
     dt, turn = (second.stamp_ns - first.stamp_ns) / SECOND, wrap(second.heading - first.heading)
     twist_move = (first.velocity + second.velocity) / 2 * dt * cmath.rect(1, first.heading + turn / 2)
     return second.position - first.position, twist_move, turn, (first.yaw_rate + second.yaw_rate) / 2 * dt
 
 
-def _miss(error: complex, sample: Sample) -> float:
+def _miss(error: complex, sample: MotionSample) -> float:
     """The length of an error in position, less what a stamp's jitter explains at the sample's speed."""
     error *= cmath.rect(1, -sample.heading)
     return math.hypot(max(abs(error.real) - _STAMP_JITTER_S * abs(sample.velocity), 0), error.imag)
 
 
-def _between(first: Sample, second: Sample, stamp_ns: int) -> Sample:
+def _between(first: MotionSample, second: MotionSample, stamp_ns: int) -> MotionSample:
     share = (stamp_ns - first.stamp_ns) / (second.stamp_ns - first.stamp_ns)
-    return Sample(
+    return MotionSample(
         stamp_ns,
         first.position + share * (second.position - first.position),
         first.heading + share * wrap(second.heading - first.heading),
@@ -154,7 +158,7 @@ def _between(first: Sample, second: Sample, stamp_ns: int) -> Sample:
     )
 
 
-def _slope(samples: list[Sample]) -> complex:
+def _slope(samples: list[MotionSample]) -> complex:
     """Of the least-squares line through the velocities."""
     times = [(each.stamp_ns - samples[0].stamp_ns) / SECOND for each in samples]
     mean = sum(times) / len(times)

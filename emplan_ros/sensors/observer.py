@@ -23,7 +23,7 @@ from emplan_ros.sensors.mounting import Mounting, alike
 from emplan_ros.sensors.odometry import Odometry
 from emplan_ros.sensors.picture import Picture
 from emplan_ros.sensors.pose import PoseOdometry
-from emplan_ros.sensors.strip import FrameError, Part, StripBuilder
+from emplan_ros.sensors.strip import FrameError, StripBuilder, StripPart
 from emplan_ros.sensors.synchroniser import OnSkip, Synchroniser
 from emplan_ros.sensors.table import strip_rays
 from emplan_ros.sensors.topic_monitor import TopicMonitor
@@ -38,13 +38,13 @@ class FrameSet:
     stamp_ns: int
     ego: EgoState
     resets: int  # the observer's count; where it differs from the last set's, forget the last plan and place on a route
-    parts: dict[str, Part]  # by topic, each with its `camera` and `picture`
+    parts: dict[str, StripPart]  # by topic, each with its `camera` and `picture`
     stamps_ns: dict[str, int]  # by topic
     builder: StripBuilder
     check: ViewCheck
 
     @property
-    def front(self) -> Part:
+    def front(self) -> StripPart:
         return self.parts[self.builder.coverage.front]
 
 

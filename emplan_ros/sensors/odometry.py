@@ -9,7 +9,7 @@ import numpy as np
 from emplan_ros.core.faults import Code, Fault
 from emplan_ros.core.geometry import Array
 from emplan_ros.core.stamps import SECOND, stamp_ns
-from emplan_ros.sensors.motion import SPEED_NOISE, Motion, Sample
+from emplan_ros.sensors.motion import SPEED_NOISE, Motion, MotionSample
 from emplan_ros.sensors.topic_monitor import TopicMonitor
 from emplan_ros.sensors.transforms import to_matrix
 
@@ -31,7 +31,7 @@ class Odometry:
         self.fault: Fault | None = None  # of the newest message
         self.usable_ns = 0  # when the newest sample came
         self.distance_m = 0.0  # driven so far, jumps aside
-        self._leap: tuple[Sample, Motion] | None = None  # the sample that the speed leapt from, and all since
+        self._leap: tuple[MotionSample, Motion] | None = None  # the sample that the speed leapt from, and all since
         self._least_variance = math.inf
 
     def add(self, topic: str, message: Any, received_ns: int, child_from_ego: Array | Fault) -> str | None:
@@ -71,7 +71,7 @@ class Odometry:
         samples, horizon = self.motion.samples, max(SECOND // 10, int(1.5 * (self.monitor.period_ns or 0)))
         return bool(samples) and not self.fault and samples[0].stamp_ns <= stamp <= samples[-1].stamp_ns + horizon
 
-    def _speed_leap(self, sample: Sample) -> Fault | None:
+    def _speed_leap(self, sample: MotionSample) -> Fault | None:
         """A localisation that has frozen agrees with itself. So it must return to the speed, or be seen to move."""
         if not self._leap:
             if not (before := self.motion.leaps_to(sample)):
@@ -91,7 +91,7 @@ class Odometry:
             return None
         return Fault(Code.TWIST, self.monitor.topic, f"{how}; publish the twist in m/s and rad/s, in the child frame")
 
-    def _slip(self, sample: Sample) -> Fault | None:
+    def _slip(self, sample: MotionSample) -> Fault | None:
         if abs(sample.velocity.imag) <= _SLIP_MPS + _SLIP_SHARE * abs(sample.velocity.real):
             return None
         cause = f"the car moves sideways at {abs(sample.velocity.imag):.1f} m/s"
@@ -100,7 +100,7 @@ class Odometry:
     def _implausible(self, text: str) -> Fault:
         return Fault(Code.IMPLAUSIBLE, self.monitor.topic, text)
 
-    def _read(self, message: Any, child_from_ego: Array) -> Sample | Fault:
+    def _read(self, message: Any, child_from_ego: Array) -> MotionSample | Fault:
         pose, twist, frame = message.pose.pose, message.twist.twist, message.header.frame_id
         world_from_child = to_matrix(pose.position, pose.orientation)
         linear, angular = ((part.x, part.y, part.z) for part in (twist.linear, twist.angular))
@@ -128,4 +128,4 @@ class Odometry:
         at_axle = (vx + wy * z - wz * y, vy + wz * x - wx * z, vz + wx * y - wy * x)
         (forward, left, _), (_, _, yaw_rate) = (np.array([at_axle, angular]) @ child_from_ego[:3, :3]).tolist()
         heading = math.atan2(sin, cos)
-        return Sample(stamp_ns(message), complex(east, north), heading, complex(forward, left), yaw_rate, height)
+        return MotionSample(stamp_ns(message), complex(east, north), heading, complex(forward, left), yaw_rate, height)

@@ -31,7 +31,7 @@ class FrameError(FaultError):
     """A picture that cannot be used. Its fault's source is the camera."""
 
 
-class Part:
+class StripPart:
     """One picture's part of the strip: made in the background after `start`, or else by whoever needs it."""
 
     def __init__(self, camera: Camera, picture: Picture, warp: Warp, on_gpu: "TensorWarp | None") -> None:
@@ -86,7 +86,7 @@ class StripBuilder:
                 part.start()
         return self.join(parts)
 
-    def part(self, index: int, image: Picture | Array | bytes) -> Part:
+    def part(self, index: int, image: Picture | Array | bytes) -> StripPart:
         """The work that camera `index`, one of `warps`, brings. Nothing is decoded yet."""
         camera, warp = self.cameras[index], self.warps[index]
         try:
@@ -101,9 +101,9 @@ class StripBuilder:
             )
             raise FrameError(Fault(Code.CALIBRATION, camera.name, text))
         on_gpu = self._on_gpu.get(index) if (image.codec, image.layout) == ("jpeg", "rgb") else None
-        return Part(camera, image, warp, on_gpu)
+        return StripPart(camera, image, warp, on_gpu)
 
-    def join(self, parts: Sequence[Part]) -> Pixels:
+    def join(self, parts: Sequence[StripPart]) -> Pixels:
         made = _make_on_gpu([part for part in parts if part.on_gpu and part.cancel()])
         # The last to start is the likeliest to be still queued, and then this thread does it instead of waiting.
         pieces: list[Any] = [made[part] if part in made else part.pixels() for part in reversed(parts)]
@@ -130,7 +130,7 @@ def _as_mounted(rig: Rig, cameras: Sequence[Camera], road_z: float) -> Rig:
     return Rig(tuple(replace(panel, camera=moved(panel.camera)) for panel in rig.panels), road_z)
 
 
-def _make_on_gpu(parts: Sequence[Part]) -> "dict[Part, Tensor]":
+def _make_on_gpu(parts: Sequence[StripPart]) -> "dict[StripPart, Tensor]":
     """All of the parts, which are all for the GPU, or none."""
     jobs = [(part.on_gpu, part.picture) for part in parts if part.on_gpu]
     return dict(zip(parts, jobs[0][0].together(jobs), strict=False)) if jobs else {}

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from emplan_ros.core.stamps import SECOND
-from emplan_ros.sensors.strip import Part
+from emplan_ros.sensors.strip import StripPart
 from emplan_ros.sensors.topic_monitor import TopicMonitor
 
 OnSkip = Callable[[str, int, str], None]  # topic, stamp, reason
@@ -17,7 +17,7 @@ _TOLERANCE_UNTIL_KNOWN = SECOND // 40
 
 class Frame(NamedTuple):
     stamp_ns: int
-    part: Part
+    part: StripPart
     spare: bool  # too early for the next set, by all that was known when it came
 
 
@@ -31,9 +31,9 @@ class Synchroniser:
         self._monitors, self._front, self._min_period_ns, self._skip = monitors, front, min_period_ns, skip
         self._queues: dict[str, list[Frame]] = {topic: [] for topic in monitors}
         self._paced_ns: int | None = None  # the pacing camera's stamp in the last set
-        self._started: dict[str, Part] = {}
+        self._started: dict[str, StripPart] = {}
 
-    def add(self, topic: str, stamp_ns: int, part: Part) -> None:
+    def add(self, topic: str, stamp_ns: int, part: StripPart) -> None:
         queue = self._queues[topic]
         if queue and stamp_ns <= queue[-1].stamp_ns:
             self.clear("reset")

@@ -9,7 +9,7 @@ import numpy as np
 from emplan_ros.core.geometry import Array, arc_lengths, interpolate
 from emplan_ros.planning.route import LOOKAHEAD_M
 from emplan_ros.sim.legs import Leg
-from emplan_ros.sim.town import Lane, Link, Town
+from emplan_ros.sim.town import Link, Town, TownLane
 
 # The route line steps into the next lane this soon after a junction, over this length.
 _CHANGE_AFTER_M, _CHANGE_OVER_M = 26.0, 6.0
@@ -21,8 +21,8 @@ class Stretch:
     """The route along one edge, and through the junction after it."""
 
     place: float  # of the edge's start, in metres along the route
-    entry: Lane
-    exit: Lane
+    entry: TownLane
+    exit: TownLane
     link: Link | None  # from `exit`; the last stretch has none
     line: Array  # [N, 2]
     heights: Array  # [N]
@@ -95,10 +95,10 @@ class Course:
         points = np.vstack([stretch.line for stretch in self.stretches])
         return arc_lengths(points) - self.start, points, np.concatenate([each.heights for each in self.stretches])
 
-    def _choose_lanes(self) -> list[tuple[Lane, Lane, Link | None]]:
+    def _choose_lanes(self) -> list[tuple[TownLane, TownLane, Link | None]]:
         """With the fewest lane changes, each on an edge with room for it and as early as may be."""
         town = self.town
-        plans: dict[Lane, tuple[float, list[tuple[Lane, Lane, Link | None]]]]
+        plans: dict[TownLane, tuple[float, list[tuple[TownLane, TownLane, Link | None]]]]
         plans = {lane: (0.0, [(lane, lane, None)]) for lane in town.edges[self.edges[-1]]}
         for number, (edge, following) in reversed(list(enumerate(pairwise(self.edges)))):
             lanes = town.edges[edge]
@@ -113,5 +113,5 @@ class Course:
         return min(starts, key=lambda plan: plan[0])[1]
 
 
-def _change_after(lane: Lane) -> float:
+def _change_after(lane: TownLane) -> float:
     return min(_CHANGE_AFTER_M, 0.4 * lane.length)

@@ -68,7 +68,7 @@ class Facts:
         to_gate = gate.at - along - vehicle.front if gate else math.inf
         line = gate.stop_line if gate and to_gate < SIGHT_M else None
         light = None if line is None else Light(state.lights[line])
-        lanes = (-1,) * stretch.exit.has_right + (0,) + (1,) * stretch.exit.has_left
+        lanes = tuple(range(-1 if stretch.exit.has_right else 0, 2 if stretch.exit.has_left else 1))
         inside = state.place + vehicle.front - OVERSHOOT_M > stretch.place + stretch.exit.length
         lane, limit = round(left / LANE_WIDTH_M), float(np.interp(along, leg.arcs, leg.limits))
         return cls(state.ego.speed, lane, lanes, neighbours, to_gate, light, bool(inside), limit, course.town.inwards)

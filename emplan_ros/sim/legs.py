@@ -12,7 +12,7 @@ from scipy.ndimage import gaussian_filter1d
 from emplan_ros.core.geometry import Array, arc_lengths
 from emplan_ros.sim.maps import AVENUE_SPEED, STREET_SPEED
 from emplan_ros.sim.state import Light, State
-from emplan_ros.sim.town import Lane, Link, Town, every_metre
+from emplan_ros.sim.town import Link, Town, TownLane, every_metre
 
 SIGHT_M = 45.0  # lights and give-way lines are heeded from here
 OVERSHOOT_M = 3.0  # a car that stands this far past a line has not run it
@@ -48,7 +48,7 @@ class Leg:
     gates: list[Gate]
 
     @classmethod
-    def along(cls, town: Town, first: Lane, links: Sequence[Link], place: float, begins: float) -> "Leg":
+    def along(cls, town: Town, first: TownLane, links: Sequence[Link], place: float, begins: float) -> "Leg":
         """From the start of a lane, which lies at `place` on the route, through each of `links`."""
         lanes = [first, *(lane for link in links for lane in (*link.via, link.target))]
         points = every_metre(
@@ -114,11 +114,11 @@ def slowed_in_time(speeds: Array, arcs: Array) -> Array:
     return np.asarray(np.sqrt(squared))
 
 
-def _limit(lane: Lane) -> float:
+def _limit(lane: TownLane) -> float:
     return min(lane.speed_limit, AVENUE_SPEED if lane.has_left or lane.has_right else STREET_SPEED)
 
 
-def _beyond(lane: Lane, metres: float) -> Array:
+def _beyond(lane: TownLane, metres: float) -> Array:
     """The point straight on from the lane's end, or straight back from its start."""
     x, y, heading = lane.pose(lane.length if metres > 0 else 0)
     return np.array([x + metres * np.cos(heading), y + metres * np.sin(heading)])

@@ -62,7 +62,7 @@ def generate_town(seed: int) -> Town:
         priority = 9 if on_ring else 2 * count + axis
         for (start, *_, end), points in ((chain, shape), (chain[::-1], shape[::-1])):
             parking = int(speed <= AVENUE_SPEED and random.random() < _PARKING)
-            shoulder = f'<lane index="0" width="{_PARKING_LANE_M}" disallow="all"/>' * parking
+            shoulder = f'<lane index="0" width="{_PARKING_LANE_M}" disallow="all"/>' if parking else ""
             edges.append(
                 f'<edge id="{_name(start)}{_name(end)}" from="{_name(start)}" to="{_name(end)}" '
                 f'numLanes="{count + parking}" width="{lane_m}" speed="{speed}" priority="{priority}" '

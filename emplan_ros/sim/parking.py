@@ -7,7 +7,7 @@ from emplan_ros.core.geometry import Array
 from emplan_ros.sim.course import Course
 from emplan_ros.sim.state import Kind, Row
 from emplan_ros.sim.sumo import SIZES
-from emplan_ros.sim.town import Lane
+from emplan_ros.sim.town import TownLane
 
 _FIRST_ID = 2_000_000
 _NEAR_ROUTE_M, _SEEN_M, _OTHER_LEVEL_M = 30.0, 80.0, 3.0
@@ -42,7 +42,7 @@ class Parking:
         self._centres[(np.abs(self._centres[:, None] - points @ [1, 1j]) < _GAP_M).any(1)] = np.inf
 
 
-def _is_for_parking(lane: Lane, driving: list[Lane]) -> bool:
+def _is_for_parking(lane: TownLane, driving: list[TownLane]) -> bool:
     """Whether it is a wide shoulder on the kerb's side. SUMO numbers an edge's lanes from there."""
     if lane.kind != "shoulder" or lane.width < _MIN_WIDTH_M or not driving:
         return False

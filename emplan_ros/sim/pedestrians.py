@@ -11,7 +11,7 @@ from emplan_ros.core.geometry import Array, project
 from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.scoring.scene import DT
 from emplan_ros.sim.state import Kind, Light, Row, State
-from emplan_ros.sim.town import Lane, Town, every_metre
+from emplan_ros.sim.town import Town, TownLane, every_metre
 from emplan_ros.sim.traffic import APPEAR_M, RADIUS_M
 
 KERB_M = 1  # people wait this far from the road
@@ -145,7 +145,7 @@ class Pedestrians:
         self.walkers.append(Walker(self._added, path.tolist(), along, self._random.uniform(1.1, 1.7), size, height))
         return self.walkers[-1]
 
-    def _light_of(self, crossing: Lane) -> int | None:
+    def _light_of(self, crossing: TownLane) -> int | None:
         """The signalled stop line just before a crossing."""
         near = (
             index

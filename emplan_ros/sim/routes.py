@@ -15,7 +15,7 @@ from emplan_ros.core.geometry import Array, project, wrap
 from emplan_ros.dataset.sample import Split
 from emplan_ros.sim.course import Course
 from emplan_ros.sim.maps import generate_town, load_town, map_files
-from emplan_ros.sim.town import Lane, Town
+from emplan_ros.sim.town import Town, TownLane
 
 # One number seeds a drive's town, route, traffic and scenarios. No number belongs to two splits.
 SEEDS: dict[Split, range] = {
@@ -158,14 +158,14 @@ def _through(town: Town, waypoints: Array, name: str, seed: int, path: Path) -> 
     return Course(name, seed, town, (*edges, *town.exits(edges[-1])[:1]), start, length)
 
 
-def _outside_junction(town: Town, lane: Lane, along: float) -> tuple[Lane, float]:
+def _outside_junction(town: Town, lane: TownLane, along: float) -> tuple[TownLane, float]:
     """The same place, or the nearer of the roads before and after the junction that it lies in."""
     for link in (link for links in town.links.values() for link in links if lane in link.via):
         return (link.source, max(link.source.length - 8, 0)) if along < lane.length / 2 else (link.target, 0.0)
     return lane, along
 
 
-def _nearest_lane(town: Town, waypoint: Array, where: str) -> tuple[Lane, float]:
+def _nearest_lane(town: Town, waypoint: Array, where: str) -> tuple[TownLane, float]:
     near = []
     for lane in town.lanes.values():
         if lane.kind == "driving" and np.hypot(*(lane.centre[0] - waypoint[:2])) < lane.length + _WAYPOINT_TOLERANCE_M:

@@ -12,8 +12,8 @@ from emplan_ros.sim.course import Course, Stretch
 from emplan_ros.sim.parking import Parking
 from emplan_ros.sim.pedestrians import Pedestrians
 from emplan_ros.sim.state import State
-from emplan_ros.sim.town import Lane, Link
-from emplan_ros.sim.traffic import APPEAR_M, Car, Traffic
+from emplan_ros.sim.town import Link, TownLane
+from emplan_ros.sim.traffic import APPEAR_M, Car, SumoTraffic
 
 Script: TypeAlias = Iterator[None]
 _CHANCE = 0.85  # that a stretch of road has a scenario
@@ -25,7 +25,7 @@ class Stage:
     """What a scenario sees and may direct."""
 
     course: Course
-    traffic: Traffic
+    traffic: SumoTraffic
     pedestrians: Pedestrians
     parking: Parking
     now: Callable[[], State]
@@ -45,7 +45,7 @@ class Stage:
         """From the ego's rear axle forwards to a car's centre."""
         return float(to_local(self.now().pose, np.array([car.centre.real, car.centre.imag]))[0])
 
-    def beside(self, lane: Lane) -> Lane:
+    def beside(self, lane: TownLane) -> TownLane:
         lanes = self.course.town.edges[lane.edge]
         return lanes[lanes.index(lane) + (1 if lane is lanes[0] else -1)]
 
@@ -136,7 +136,7 @@ def _unprotected_turn(stage: Stage, stretch: Stretch, oncoming: Link) -> Script:
 _ON_THE_ROAD = (_slow_leader, _braking_leader, _cut_in, _crossing_pedestrian)
 
 
-def with_car(stage: Stage, stretch: Stretch, lane: Lane, cue_m: float, act: Callable[[Car], Script]) -> Script:
+def with_car(stage: Stage, stretch: Stretch, lane: TownLane, cue_m: float, act: Callable[[Car], Script]) -> Script:
     """A car stands on the road until the ego is `cue_m` away, acts, and then drives on like any other."""
     along = 0.3 * lane.length
     yield from stage.near(stretch.place + along)

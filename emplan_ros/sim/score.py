@@ -133,8 +133,9 @@ class Referee:
         oncoming = not lane.internal and self._lane_directions[index] @ [np.cos(centre[2]), np.sin(centre[2])] < -0.5
         outside = bool(oncoming or distance > lane.width / 2 + 1.3)
         began, self._was_outside = outside and not self._was_outside, outside
-        self._outside_m += gained_m * outside
-        return [OUTSIDE_LANES] * began
+        if outside:
+            self._outside_m += gained_m
+        return [OUTSIDE_LANES] if began else []
 
     def _collisions(self, state: State, centre: Array, contacts: Iterable[int]) -> list[str]:
         actors = state.actors

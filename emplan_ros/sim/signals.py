@@ -48,6 +48,7 @@ def _phases(headings: list[float]) -> Array:
     phases = []
     for heading in headings:
         phase = next((at for at, axis in enumerate(axes) if abs(wrap(2 * (heading - axis))) < 1.2), len(axes))
-        axes += [heading] * (phase == len(axes))
+        if phase == len(axes):
+            axes.append(heading)
         phases.append(phase)
     return np.array(phases)

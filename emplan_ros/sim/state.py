@@ -56,7 +56,7 @@ class Actors:
 
     @property
     def boxes(self) -> traffic.Boxes:
-        kinds = np.where(self.kinds == Kind.PEDESTRIAN, traffic.Kind.PEDESTRIAN, traffic.Kind.VEHICLE)
+        kinds = np.where(self.kinds == Kind.PEDESTRIAN, traffic.ObjectKind.PEDESTRIAN, traffic.ObjectKind.VEHICLE)
         headings = self.poses[:, 2]
         velocities = (self.speeds * [np.cos(headings), np.sin(headings)]).T
         return traffic.Boxes(self.poses, self.sizes[:, :2], kinds, velocities)

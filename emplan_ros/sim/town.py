@@ -17,7 +17,7 @@ _ACROSS = {1: "lLt", -1: "rRT"}  # SUMO's letters for the turns that cross oncom
 
 
 @dataclass(frozen=True, eq=False)
-class Lane:
+class TownLane:
     id: str
     edge: str  # the lanes of an edge lie side by side and go one way
     kind: Literal["driving", "shoulder", "pavement", "crossing"]  # a shoulder is road that cars do not drive on
@@ -49,9 +49,9 @@ class Lane:
 class Link:
     """A way through a junction, from the end of one lane to the start of another."""
 
-    source: Lane
-    via: tuple[Lane, ...]
-    target: Lane
+    source: TownLane
+    via: tuple[TownLane, ...]
+    target: TownLane
     turn: str  # SUMO's letter: s, l, r, L, R (partly), t or T (back)
     across: bool  # whether it turns across the oncoming traffic
     signal: str  # the traffic light's name, or empty
@@ -63,7 +63,7 @@ class Link:
 class StopLine:
     """Across the end of a lane. With a `signal` it has a light; without, it is a give-way line."""
 
-    lane: Lane
+    lane: TownLane
     signal: str
     ends: Array  # [left and right, xy]
 
@@ -72,7 +72,7 @@ class StopLine:
 class Town:
     name: str
     network: bytes  # SUMO's .net.xml
-    lanes: dict[str, Lane]
+    lanes: dict[str, TownLane]
     links: dict[str, list[Link]]  # by the id of their source, for every driving lane outside junctions
     junctions: list[Array]  # [N, 2] outlines of the roadway inside junctions
     corners: list[Array]  # [N, 2] outlines of the pavement around junctions
@@ -80,14 +80,14 @@ class Town:
     inwards: int = 1  # the way from the kerb to the middle of the road: 1 is left, and -1 is for left-hand traffic
 
     @cached_property
-    def edges(self) -> dict[str, list[Lane]]:
+    def edges(self) -> dict[str, list[TownLane]]:
         """The driving lanes of each edge outside junctions, from the kerb inwards."""
-        edges: dict[str, list[Lane]] = {}
+        edges: dict[str, list[TownLane]] = {}
         for lane_id in self.links:
             edges.setdefault(self.lanes[lane_id].edge, []).append(self.lanes[lane_id])
         return edges
 
-    def link(self, lane: Lane, edge: str) -> Link | None:
+    def link(self, lane: TownLane, edge: str) -> Link | None:
         """The way from a lane to an edge: into its inner lane after a turn across, and otherwise nearest the kerb."""
         ways = [link for link in self.links[lane.id] if link.target.edge == edge]
         ways.sort(key=lambda link: self.edges[edge].index(link.target))
@@ -102,7 +102,7 @@ def read_town(name: str, network: bytes) -> Town:
     reader = sumolib.net.NetReader(withInternal=True)
     parse(io.BytesIO(network), reader)
     net, inwards = reader.getNet(), -1 if re.search(rb'<net [^>]*lefthand="(true|1)"', network) else 1
-    lanes: dict[str, Lane] = {}
+    lanes: dict[str, TownLane] = {}
     corners = []
     for edge in net.getEdges():
         if edge.getFunction() == "walkingarea":
@@ -141,11 +141,11 @@ def _is_road(connection: Any) -> bool:
     return all(_drives(lane) and not lane.getEdge().getFunction() for lane in ends)
 
 
-def _lane(lane: Any, inwards: int) -> Lane:
+def _lane(lane: Any, inwards: int) -> TownLane:
     edge, shape = lane.getEdge(), np.array(lane.getShape3D())
     driving = [other.getIndex() for other in edge.getLanes() if _drives(other)] if _drives(lane) else []
     walkway: Literal["crossing", "pavement"] = "crossing" if edge.getFunction() == "crossing" else "pavement"
-    return Lane(
+    return TownLane(
         id=lane.getID(),
         edge=edge.getID(),
         kind="driving" if driving else walkway if lane.allows("pedestrian") else "shoulder",
@@ -159,7 +159,7 @@ def _lane(lane: Any, inwards: int) -> Lane:
     )
 
 
-def _link(connection: Any, net: Any, lanes: dict[str, Lane], inwards: int) -> Link:
+def _link(connection: Any, net: Any, lanes: dict[str, TownLane], inwards: int) -> Link:
     via, step = [], connection
     while step.getViaLaneID() in lanes:
         via.append(lanes[step.getViaLaneID()])

@@ -11,7 +11,7 @@ from emplan_ros.core.geometry import Array
 from emplan_ros.scoring.scene import DT
 from emplan_ros.sim.state import Kind, Light, Row
 from emplan_ros.sim.sumo import EGO, SIZES, libsumo
-from emplan_ros.sim.town import Lane, Town, every_metre
+from emplan_ros.sim.town import Town, TownLane, every_metre
 
 PATH_M = 56  # of road ahead that a driver watches
 APPEAR_M, APPEAR_BEHIND_M = 90.0, 35.0  # from the ego, at the least
@@ -63,13 +63,13 @@ class Car:
     def keep_lane(self, keep: bool = True) -> None:
         libsumo.vehicle.setLaneChangeMode(str(self.id), _KEEP_LANE if keep else _CHANGE_FREELY)
 
-    def move_over(self, lane: Lane, within_s: float) -> None:
+    def move_over(self, lane: TownLane, within_s: float) -> None:
         """Change to a lane if there is room in time, and make no other change."""
         libsumo.vehicle.setLaneChangeMode(str(self.id), _CHANGE_IF_ROOM)
         libsumo.vehicle.changeLane(str(self.id), int(lane.id.rpartition("_")[2]), within_s)
 
 
-class Traffic:
+class SumoTraffic:
     def __init__(self, town: Town, random: np.random.Generator) -> None:
         self.cars: list[Car] = []
         self._town, self._random, self._added = town, random, 0
@@ -83,7 +83,7 @@ class Traffic:
         self._ways: dict[tuple[str, ...], tuple[Array, float]] = {}
 
     def add(
-        self, lane: Lane, along: float, edges: Sequence[str] = (), standing: bool = False, kind: Kind | None = None
+        self, lane: TownLane, along: float, edges: Sequence[str] = (), standing: bool = False, kind: Kind | None = None
     ) -> Car:
         """A vehicle that follows `edges` and then roams. If there is no room, it is not `present` after a step."""
         route = list(edges) or [lane.edge]
@@ -161,7 +161,8 @@ class Traffic:
                 lane, line = self._town.lanes[car.lane], self._stop_lines.get(car.lane)
                 arriving = lane.length - car.along < _APPROACH_M + _APPROACH_S * car.speed
                 if lane.internal:
-                    busy += [self._links[car.lane]] * (car.along < 0.6 * lane.length)
+                    if car.along < 0.6 * lane.length:
+                        busy.append(self._links[car.lane])
                 elif arriving and (line is None or lights[line] != Light.RED):
                     busy += self._town.links[car.lane]
         return frozenset(link.via[0].id for link in busy if link.via)

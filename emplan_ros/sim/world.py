@@ -18,7 +18,7 @@ from emplan_ros.sim.scenarios import Stage, cast
 from emplan_ros.sim.signals import Signals
 from emplan_ros.sim.state import Actors, Kind, State
 from emplan_ros.sim.sumo import Sumo
-from emplan_ros.sim.traffic import Car, Traffic
+from emplan_ros.sim.traffic import Car, SumoTraffic
 
 MAX_ACCELERATION, MAX_BRAKING = 3.0, 8.0  # m/s²
 MAX_STEERING_RATE = 1.5  # rad/s
@@ -43,7 +43,7 @@ class World:
         self._actuators = Actuators(vehicle.actuator_delay)
         self._odometry = NoisyOdometry(vehicle, noise)
         self._signals = Signals(course.town, lights)
-        self.traffic, self.pedestrians = Traffic(course.town, cars), Pedestrians(course.town, people, vehicle)
+        self.traffic, self.pedestrians = SumoTraffic(course.town, cars), Pedestrians(course.town, people, vehicle)
         self.parking = Parking(course, kerbs)
         stage = Stage(course, self.traffic, self.pedestrians, self.parking, lambda: self.state, events, self.scenarios)
         extra = cast_extra(stage) if extra_scenarios else {}

@@ -52,7 +52,7 @@ def test_winograd_is_the_convolution_at_any_size(size):
 
 def test_a_wide_backbone_gives_the_same_plans_through_winograd(wide, monkeypatch):
     monkeypatch.setattr(cpu, "cpu_has", lambda _: False)
-    assert_as_eager(wide, cpu.cpu_network(wide, None, print))
+    assert_as_eager(wide, cpu.cpu_network(wide, None))
     rewritten = Proposer(wide).fold().policy
     winograd.use_winograd(rewritten)
     assert [isinstance(stage, winograd.Stage) for stage in rewritten.backbone.stages] == [True, False]
@@ -60,24 +60,24 @@ def test_a_wide_backbone_gives_the_same_plans_through_winograd(wide, monkeypatch
 
 def test_bfloat16_is_taken_only_for_weights_that_it_moves_little(wide, monkeypatch):
     monkeypatch.setattr(cpu, "cpu_has", lambda _: True)
-    network = cpu.cpu_network(wide, None, print)
+    network = cpu.cpu_network(wide, None)
     assert isinstance(network, bfloat16.Bfloat16Inference)
     assert_as_eager(wide, network, tolerance=0.05)
 
     wide.policy.offset_scale *= 300
-    network = cpu.cpu_network(wide, None, print)
+    network = cpu.cpu_network(wide, None)
     assert "bfloat16 would be faster, but moves" in str(network)
     assert_as_eager(wide, network, tolerance=0.01)
 
 
-def test_one_export_serves_all_weights_of_a_shape_and_a_reward(untrained_weights):
-    checkpoint, said = Checkpoint.load(untrained_weights), []
+def test_one_export_serves_all_weights_of_a_shape_and_a_reward(untrained_weights, caplog):
+    checkpoint = Checkpoint.load(untrained_weights)
     assert_as_eager(checkpoint)
     with torch.no_grad():
         for tensor in checkpoint.policy.state_dict().values():
             tensor += (0.05 * torch.rand(tensor.shape)).to(tensor.dtype)
-    assert_as_eager(checkpoint, cpu.CpuInference(checkpoint, None, said.append), tolerance=1e-3)
-    assert not said
+    assert_as_eager(checkpoint, cpu.CpuInference(checkpoint), tolerance=1e-3)
+    assert not caplog.messages
     assert_as_eager(replace(checkpoint, heads=HEADS[:1], reward_weights=RewardWeights(imitation=3.0)), tolerance=1e-3)
 
 

@@ -64,19 +64,21 @@ def test_the_half_precision_model_compiles_as_one_graph(untrained_weights):
     torch.testing.assert_close(compiled(*inputs), model(*inputs), atol=0.01, rtol=0)
 
 
-def test_where_the_fused_convolution_fails_the_network_runs_without_it_and_says_so(untrained_weights, monkeypatch):
+def test_where_the_fused_convolution_fails_the_network_runs_without_it_and_says_so(
+    untrained_weights, monkeypatch, caplog
+):
     def refuse(*_):
         raise RuntimeError("FIND was unable to find an engine")
 
-    checkpoint, said = Checkpoint.load(untrained_weights), []
-    fused = cuda.fused_if_it_works(checkpoint, torch.device("cpu"), said.append)
+    checkpoint = Checkpoint.load(untrained_weights)
+    fused = cuda.fused_if_it_works(checkpoint, torch.device("cpu"))
     inputs = fused.proposer.example()
     expected = fused(*inputs)
-    assert not said
+    assert not caplog.messages
     monkeypatch.setattr(cuda, "conv_relu", refuse)
-    plain = cuda.fused_if_it_works(checkpoint, torch.device("cpu"), said.append)
+    plain = cuda.fused_if_it_works(checkpoint, torch.device("cpu"))
     torch.testing.assert_close(plain(*inputs), expected, atol=0.02, rtol=0)
-    assert "unable to find an engine" in said[0]
+    assert "unable to find an engine" in caplog.text
 
 
 @pytest.mark.cuda
@@ -96,10 +98,10 @@ def test_an_old_graph_in_a_reference_cycle_does_not_break_a_capture():
 
 
 @pytest.mark.cuda
-def test_without_triton_it_is_a_plain_graph_and_says_so(untrained_weights, monkeypatch):
-    checkpoint, said = Checkpoint.load(untrained_weights), []
+def test_without_triton_it_is_a_plain_graph_and_says_so(untrained_weights, monkeypatch, caplog):
+    checkpoint = Checkpoint.load(untrained_weights)
     monkeypatch.setattr(graph, "find_spec", lambda name: None)
     inputs = np.full((96, 384, 3), 90, np.uint8), np.ones(8, np.float32)
-    poses = Planner(checkpoint, "cuda", say=said.append).inference.network(*inputs)[0]
+    poses = Planner(checkpoint, "cuda").inference.network(*inputs)[0]
     np.testing.assert_allclose(poses, Planner(checkpoint, "cpu").inference.network(*inputs)[0], atol=0.05)
-    assert "plain CUDA graph" in said[0]
+    assert "plain CUDA graph" in caplog.text

@@ -26,7 +26,7 @@ from visualization_msgs.msg import MarkerArray
 from emplan_ros.core.errors import InputError
 from emplan_ros.messages.basic import to_header, to_path
 from emplan_ros.messages.factory import rclpy_message
-from emplan_ros.nodes.planner import PlannerNode, Settings
+from emplan_ros.nodes.planner import PlannerNode, PlannerSettings
 from emplan_ros.nodes.subscriptions import LATCHED
 from emplan_ros.policy.checkpoint import Checkpoint
 from test.nodes.car import NORTH, Car, start_scripted_planner, typed
@@ -229,4 +229,4 @@ def test_ctrl_c_during_the_imports_ends_the_process_quietly(graph):
 
 def test_the_parameter_file_holds_every_default():
     file = yaml.safe_load((Path(__file__).parents[2] / "config/planner.yaml").read_bytes())
-    assert file["/**/planner"]["ros__parameters"] | {"cameras": ()} == asdict(Settings())
+    assert file["/**/planner"]["ros__parameters"] | {"cameras": ()} == asdict(PlannerSettings())

@@ -16,11 +16,11 @@ import numpy as np
 from emplan_ros.planning.planner import Planner
 from emplan_ros.policy.checkpoint import Checkpoint
 from emplan_ros.runs.drive.drivers import follow, mounted, policy_driver
-from emplan_ros.runs.drive.trial import Trial
+from emplan_ros.runs.drive.episode import Episode
 from emplan_ros.sim.routes import courses
 
 
-class BlindTrial(Trial):
+class BlindEpisode(Episode):
     def images(self):
         state = self.world.state
         self.world.state = replace(state, actors=state.actors[np.zeros(0, int)])
@@ -33,15 +33,15 @@ def drive(course, planner, blind, lidar):
     """The outcome, and the collisions. As in NAVSIM, the moving car is at fault if it hits something with its front,
     or something that stands."""
     touched, counts = set(), Counter()
-    with (BlindTrial if blind else Trial)(course, mounted(planner.checkpoint.rig), blocked_s=90) as trial:
-        bumper = replace(trial.vehicle, rear=0.5, front=0.01)
+    with (BlindEpisode if blind else Episode)(course, mounted(planner.checkpoint.rig), blocked_s=90) as episode:
+        bumper = replace(episode.vehicle, rear=0.5, front=0.01)
 
         def watch():
-            state = trial.world.state
-            for index in trial.world.contacts():
+            state = episode.world.state
+            for index in episode.world.contacts():
                 if (name := state.actors.ids[index]) not in touched:
                     touched.add(name)
-                    x, y = state.pose[:2] + trial.vehicle.front * np.array(
+                    x, y = state.pose[:2] + episode.vehicle.front * np.array(
                         [np.cos(state.pose[2]), np.sin(state.pose[2])]
                     )
                     head_on = index in replace(state, ego=state.ego._replace(x=x, y=y)).contacts(bumper)
@@ -49,8 +49,8 @@ def drive(course, planner, blind, lidar):
                     counts["at fault" if at_fault else "not at fault"] += 1
 
         planner.reset()
-        follow(trial, policy_driver(trial, planner, lidar=lidar), watch)
-        outcome = trial.outcome()
+        follow(episode, policy_driver(episode, planner, lidar=lidar), watch)
+        outcome = episode.outcome()
     counts["at fault"] += sum(each.kind == "hit a static object" for each in outcome.score.infractions)
     return outcome, counts
 

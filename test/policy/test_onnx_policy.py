@@ -211,21 +211,21 @@ def test_a_file_that_is_no_model_is_refused(tmp_path, content):
         load_weights(tmp_path / "m.onnx")
 
 
-def test_providers_are_taken_fastest_first_and_none_is_dropped_in_silence(model, monkeypatch):
-    policy, said = load_weights(model(fan, ["poses"])), []
+def test_providers_are_taken_fastest_first_and_none_is_dropped_in_silence(model, monkeypatch, caplog):
+    policy = load_weights(model(fan, ["poses"]))
     monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [CPU])
     with pytest.raises(InputError, match="onnxruntime-gpu"):
         choose_providers("cuda", policy)
     with monkeypatch.context() as patch:
         patch.setattr(torch.cuda, "is_available", lambda: True)
-        assert "the GPU is idle" in str(Planner(policy, say=said.append).inference) and "onnxruntime-gpu" in said[-1]
+        assert "the GPU is idle" in str(Planner(policy).inference) and "onnxruntime-gpu" in caplog.messages[-1]
     monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [TENSORRT, CUDA, "AzureExecutionProvider", CPU])
     assert choose_providers("cpu", policy) == [(CPU, {})]
     tensorrt, cuda, _ = choose_providers("cuda:1", policy)
     assert (tensorrt[0], tensorrt[1]["trt_engine_cache_enable"], cuda) == (TENSORRT, True, (CUDA, {"device_id": 1}))
     real = onnxruntime.InferenceSession  # which goes on without a provider whose libraries are missing
     monkeypatch.setattr(onnx_model.onnxruntime, "InferenceSession", lambda path, options, _: real(path, options, [CPU]))
-    assert "did not start" in str(Planner(policy, say=said.append).inference) and "did not start" in said[-1]
+    assert "did not start" in str(Planner(policy).inference) and "did not start" in caplog.messages[-1]
     with pytest.raises(InputError, match="did not start"):
         Planner(policy, "cuda")
 

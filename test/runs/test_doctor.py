@@ -3,7 +3,7 @@ import json
 import cv2
 import pytest
 
-from emplan_ros.runs.doctor import Traffic
+from emplan_ros.runs.doctor import TopicStats
 from test.logs.bags.drives import FRONT, START_NS, drive, write_bag
 
 
@@ -29,7 +29,7 @@ def test_a_healthy_bag_gets_its_figures_a_picture_and_the_launch_command(doctor,
 
 def test_a_message_that_is_stamped_late_is_not_missing():
     stamps_ms = [10 * step + 7 * (step % 10 == 5) for step in range(100) if step != 50]
-    assert Traffic([stamp * 10**6 for stamp in stamps_ms]).figures()["dropped"] == 1
+    assert TopicStats([stamp * 10**6 for stamp in stamps_ms]).figures()["dropped"] == 1
 
 
 def without_every_fourth_frame(topic, at, _):

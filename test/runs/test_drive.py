@@ -14,9 +14,9 @@ from emplan_ros.planning.navigator import Navigator
 from emplan_ros.planning.planner import Planner
 from emplan_ros.planning.safety.guard import Guard
 from emplan_ros.policy.checkpoint import Checkpoint
-from emplan_ros.runs.drive import trial as trial_module
+from emplan_ros.runs.drive import episode as episode_module
 from emplan_ros.runs.drive.drivers import expert_driver, follow, mounted, policy_driver
-from emplan_ros.runs.drive.trial import Trial
+from emplan_ros.runs.drive.episode import Episode
 from emplan_ros.sensors.observer import Observer
 from emplan_ros.sim.instructions import Intent, wordings
 from emplan_ros.sim.routes import courses
@@ -73,8 +73,8 @@ def test_a_behaviour_layer_is_obeyed_and_its_settings_are_kept(emplan, short_rou
 
 
 def test_a_behaviour_model_decides_and_is_filmed(emplan, short_routes, tiny_behavior, tmp_path, monkeypatch):
-    captions, compose = [], trial_module.compose
-    monkeypatch.setattr(trial_module, "compose", lambda *parts: captions.append(parts) or compose(*parts))
+    captions, compose = [], episode_module.compose
+    monkeypatch.setattr(episode_module, "compose", lambda *parts: captions.append(parts) or compose(*parts))
     options = "--weights", write_weights(tmp_path / "w.safetensors", speed=5), "--routes", 1, "--blocked-after", 2
     told = "--behavior", tiny_behavior, "--say", "anything at all", "--scenarios", "all"
     assert emplan("drive", *options, *told, *short_routes, "-o", tmp_path / "out") == 0
@@ -132,26 +132,26 @@ def test_a_camera_that_dies_at_speed_in_a_bend_ends_in_a_standstill_in_lane(tmp_
     """The expert stands in for the network; the messages, the guard and the follower are the real ones."""
     (course,), checkpoint = courses("val", 0, 1), Checkpoint.load(write_weights(tmp_path / "w.safetensors", 12))
     after_death = []
-    with Trial(course, mounted(checkpoint.rig), blocked_s=3) as trial:
-        expert, readings = expert_driver(trial), trial.readings
+    with Episode(course, mounted(checkpoint.rig), blocked_s=3) as episode:
+        expert, readings = expert_driver(episode), episode.readings
         planner = Planner(checkpoint, "cpu", threads=1)
         planner.adopt = lambda *_: expert()
 
         def failing(messages):
-            ego = trial.world.state.ego
+            ego = episode.world.state.ego
             if after_death or (ego.speed > 7 and abs(ego.steering) > 0.03):
                 after_death.append(ego)
             return [each for each in readings(messages) if not (after_death and each[0] == "/sim/left/image")]
 
-        trial.readings = failing
-        follow(trial, policy_driver(trial, planner))
-    outcome, (x, y, _, speeds, *_) = trial.outcome(), np.transpose(after_death)
+        episode.readings = failing
+        follow(episode, policy_driver(episode, planner))
+    outcome, (x, y, _, speeds, *_) = episode.outcome(), np.transpose(after_death)
     assert [infraction.kind for infraction in outcome.score.infractions] == ["blocked"]
     assert outcome.backends["compiler"].startswith("ONNX Runtime")
     assert list(outcome.stops) == ["stale"] and [row["source"] for row in outcome.faults] == ["/sim/left/image"]
     assert np.argmax(speeds == 0) / 10 < 0.3 + speeds[0] / 4 + 0.5
     assert speeds[-1] == 0
-    assert project(course.line, np.column_stack([x, y]))[1].max() < (3.5 - trial.vehicle.width) / 2
+    assert project(course.line, np.column_stack([x, y]))[1].max() < (3.5 - episode.vehicle.width) / 2
 
 
 def test_the_bundled_weights_drive_a_route_that_they_never_saw(emplan, tmp_path):

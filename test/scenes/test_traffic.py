@@ -1,9 +1,9 @@
 import numpy as np
 
-from emplan_ros.scenes.traffic import Boxes, Kind, nearest, tracks
+from emplan_ros.scenes.traffic import Boxes, ObjectKind, nearest, tracks
 
 
-def boxes(poses, kind=Kind.VEHICLE):
+def boxes(poses, kind=ObjectKind.VEHICLE):
     count = len(poses)
     return Boxes(np.reshape(poses, (count, 3)), np.ones((count, 2)), np.full(count, kind), np.ones((count, 2)))
 
@@ -22,5 +22,5 @@ def test_an_object_seen_once_stays_unless_told_otherwise():
 
 
 def test_only_the_nearest_of_a_crowd_are_forecast():
-    crowd = boxes([[x, 0.0, 0] for x in range(140, 10, -2)], Kind.PEDESTRIAN)
+    crowd = boxes([[x, 0.0, 0] for x in range(140, 10, -2)], ObjectKind.PEDESTRIAN)
     assert nearest(crowd, np.zeros(3)).poses[:, 0].tolist() == list(range(12, 62, 2))

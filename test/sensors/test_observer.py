@@ -88,9 +88,9 @@ def test_lost_frames_never_mix_moments_and_each_frame_is_accounted_for():
 @pytest.mark.parametrize(("rates", "limit"), [((30, 30, 30), 10), ((30, 10, 30), None), ((10, 30, 30), None)])
 def test_only_frames_that_make_a_set_are_decoded_and_never_by_the_caller(monkeypatch, rates, limit):
     threads, started, decoded = [], [], threading.Event()
-    start = strip.Part.start
+    start = strip.StripPart.start
     monkeypatch.setattr(strip, "_WORTH_A_THREAD", 0)
-    monkeypatch.setattr(strip.Part, "start", lambda part: (started.append(part), start(part)))
+    monkeypatch.setattr(strip.StripPart, "start", lambda part: (started.append(part), start(part)))
     monkeypatch.setattr(Picture, "sample", lambda *_: (threads.append(threading.current_thread()), decoded.set()))
     observer = calibrated(max_rate_hz=limit)
     run = Run(observer, script(3, rates=rates))

@@ -4,7 +4,7 @@ import numpy as np
 
 from emplan_ros.scoring.bicycle import CarState
 from emplan_ros.sim.state import Actors, Kind, Light, State
-from emplan_ros.sim.town import Lane, StopLine, Town
+from emplan_ros.sim.town import StopLine, Town, TownLane
 
 LANE_Y, STOP_X = -1.75, 100.0
 SIZES = {Kind.CAR: (4.5, 1.8, 1.5), Kind.PEDESTRIAN: (0.5, 0.5, 1.75)}
@@ -21,7 +21,7 @@ def crossroads():
 
         for name, start, end in (("in", -112, -12), ("through", -12, 12), ("out", 12, 112)):
             key, centre = f"{name}{quarter}", turned(start + LANE_Y * 1j, end + LANE_Y * 1j)
-            lanes[key] = Lane(key, key, "driving", centre, np.zeros(2), 3.5, 10, name == "through", False, False)
+            lanes[key] = TownLane(key, key, "driving", centre, np.zeros(2), 3.5, 10, name == "through", False, False)
         lines.append(StopLine(lanes[f"in{quarter}"], "light", turned(-12, -12 - 3.5j)))
     return Town("crossroads", b"", lanes, {key: [] for key in lanes if "through" not in key}, [], [], lines)
 

@@ -16,7 +16,7 @@ from emplan_ros.policy.proposer import Proposer
 from emplan_ros.policy.reward import RewardWeights
 from emplan_ros.training import monitor
 from emplan_ros.training.batches import Passes, Samples
-from emplan_ros.training.objective import Objective, allowed_terms
+from emplan_ros.training.objective import PolicyObjective, allowed_terms
 from emplan_ros.training.recipe import load_recipe
 from emplan_ros.training.start import starting_point
 from test.dataset.samples import manifest, road_sample
@@ -205,8 +205,8 @@ def test_only_what_the_data_allows_is_trained(emplan, roads, stage1, tmp_path, c
 )
 def test_every_trainable_weight_gets_a_gradient_as_ddp_needs(roads, overrides):
     recipe, samples = load_recipe("stage1", ["weights=scratch", *TINY, *overrides]), Samples([roads], "train")
-    policy = starting_point(recipe, samples, print).policy
-    objective = Objective(policy, None, recipe, allowed_terms(recipe, policy.config, samples)[0], samples)
+    policy = starting_point(recipe, samples).policy
+    objective = PolicyObjective(policy, None, recipe, allowed_terms(recipe, policy.config, samples)[0], samples)
     objective.bf16 = recipe.machine.precision == "bf16"
     objective(*samples.batch(np.arange(2), policy.config))["loss"].backward()
     assert all(weight.grad.isfinite().all() for weight in policy.parameters() if weight.requires_grad)

@@ -1,7 +1,8 @@
 """The tokenizer's inputs for each lesson: computed when they are needed, or once, to disk."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+import logging
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,6 +25,7 @@ from emplan_ros.policy.model import digest
 from emplan_ros.training.behavior.lessons import Lessons, percept_of
 from emplan_ros.training.behavior.mirror import mirror_views, mirrored_percept, mirrored_points, mirrored_status
 
+_log = logging.getLogger(__name__)
 _FILE_ROWS = 256
 _FITTED_PATCHES = 60_000
 _PATCHES_A_PASS = 1024
@@ -81,14 +83,14 @@ class Features:
         self.lessons, self.loader, self.device = lessons, LessonLoader(lessons, tokenizer.config), device
         self._tokenizer, self._encoder = tokenizer, encoder
 
-    def cache(self, folder: Path, say: Callable[[str], None]) -> None:
+    def cache(self, folder: Path) -> None:
         """Files that exist are kept, so this resumes."""
         config, whitening = self._tokenizer.config, self._encoder and digest(self._tokenizer.whitening)
         for dataset in self.lessons.datasets:
             own = folder / _key(config, dataset.digest(), whitening, config.lane_ranges, config.planner_speeds)
             numbers = range(-(-len(dataset) // _FILE_ROWS))
             if missing := [number for number in numbers if not all(map(Path.exists, _paths(own, number)))]:
-                say(f"Encoding the pictures of {dataset.folder}.")
+                _log.info(f"Encoding the pictures of {dataset.folder}.")
             for number in progress(missing, "Encoding"):
                 rows = range(len(dataset))[number * _FILE_ROWS :][:_FILE_ROWS]
                 seen, measured = map(np.array, zip(*(_prepared(dataset[row], config) for row in rows), strict=True))

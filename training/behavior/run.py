@@ -1,13 +1,13 @@
 """A whole run for the behaviour model, from datasets and a recipe to `weights.safetensors`."""
 
+import logging
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
 import torch
-from lightning.fabric.utilities import rank_zero_only
 
 from emplan_ros.behavior.checkpoint import BehaviorCheckpoint
 from emplan_ros.behavior.config import BehaviorConfig
@@ -38,10 +38,12 @@ from emplan_ros.training.loop import fit
 from emplan_ros.training.machine import Hardware
 from emplan_ros.training.passes import require_apart
 
+_log = logging.getLogger(__name__)
 
-def train(datasets: Sequence[Path], recipe: BehaviorRecipe, output: Path, say: Callable[[str], None] = print) -> None:
+
+def train(datasets: Sequence[Path], recipe: BehaviorRecipe, output: Path) -> None:
     """Begin the run in `output`, or resume it. Each process of a distributed run calls this."""
-    say, hardware = rank_zero_only(say), Hardware.find(recipe.machine)
+    hardware = Hardware.find(recipe.machine)
     lessons, held_out = Lessons(datasets, "train"), Lessons(datasets, "val")
     if not len(lessons):
         raise InputError(f"{datasets[0]} has no training sample. Prepare a training split.")
@@ -67,7 +69,7 @@ def train(datasets: Sequence[Path], recipe: BehaviorRecipe, output: Path, say: C
     began = start and digest(start.tokenizer) + digest(torch.nn.ParameterList(start.adapters.values()))
     folder.claim(settings | {"datasets": [dataset.digest() for dataset in lessons.datasets], "weights": began})
     if folder.finished:
-        say(f"{folder.weights} is already trained.")
+        _log.info(f"{folder.weights} is already trained.")
         return
 
     torch.manual_seed(recipe.seed)
@@ -84,13 +86,13 @@ def train(datasets: Sequence[Path], recipe: BehaviorRecipe, output: Path, say: C
     features, validation = (Features(each, tokenizer, encoder, hardware.local_device) for each in (lessons, held_out))
     if recipe.machine.cache_features:
         for each in (features, validation):
-            each.cache(cache, say)
+            each.cache(cache)
 
     def learn(name: str, objective: BehaviorObjective) -> None:
         phase = PhaseTask(name, objective, recipe, hardware, folder)
         if (step := phase.folder.saved_step()) < phase.steps:
-            say(f"Training the {name}, from step {step} to {phase.steps} ({hardware}).")
-        fit(phase, hardware, say)
+            _log.info(f"Training the {name}, from step {step} to {phase.steps} ({hardware}).")
+        fit(phase, hardware)
 
     summary: dict[str, object] = {"samples": len(lessons), "hardware": str(hardware)}
     if tokenizer.lidar and encoder:  # without an encoder to learn from, it learns with the tokenizer
@@ -101,7 +103,7 @@ def train(datasets: Sequence[Path], recipe: BehaviorRecipe, output: Path, say: C
         learn("tokenizer", objective := TokenizerObjective(features, tokenizer, recipe))
         if len(held_out):
             summary["head_accuracy"] = accuracy = _head_accuracy(objective, validation)
-            say(f"The small head has both states right in {accuracy:.1f}% of the balanced validation answers.")
+            _log.info(f"The small head has both states right in {accuracy:.1f}% of the balanced validation answers.")
     if recipe.language.steps:
         torch.manual_seed(recipe.seed)
         language = LanguageModel(config, hardware.local_device)
@@ -122,7 +124,7 @@ def train(datasets: Sequence[Path], recipe: BehaviorRecipe, output: Path, say: C
     replace(start, adapters=adapters, trained_on=(*start.trained_on, *runs)).save(folder.weights)
     write_summary(output, summary)
     shutil.rmtree(folder.phases, ignore_errors=True)
-    say(f"Wrote {folder.weights}.")
+    _log.info(f"Wrote {folder.weights}.")
 
 
 def _sized(config: BehaviorConfig, lessons: Lessons) -> BehaviorConfig:

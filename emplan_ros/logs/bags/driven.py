@@ -14,7 +14,7 @@ from emplan_ros.core.geometry import Array, interpolate
 from emplan_ros.core.observation import Command
 from emplan_ros.core.plan import PLAN_TIMES
 from emplan_ros.planning.route import LOOKAHEAD_M, command_towards
-from emplan_ros.sensors.motion import Sample
+from emplan_ros.sensors.motion import MotionSample
 
 ENDED, JUMPED, REVERSING = "too near the end of the odometry", "a jump or gap in the odometry follows", "reversing"
 _REVERSED_M = 0.3  # within one future; less is noise, or a car settling on its brakes
@@ -23,7 +23,7 @@ _TRACK_STEP_M = 2.0
 
 
 @dataclass
-class Stretch:
+class OdometrySegment:
     """Odometry with no jump in place or time."""
 
     start_ns: int
@@ -32,7 +32,7 @@ class Stretch:
     poses: "array[float]" = field(default_factory=lambda: array("d"))  # x, y, heading, x, ...
     track: "array[int]" = field(default_factory=lambda: array("q"))  # samples far enough apart not to be noise
 
-    def add(self, sample: Sample) -> None:
+    def add(self, sample: MotionSample) -> None:
         second = (sample.stamp_ns - self.start_ns) * 1e-9
         if self.seconds and second <= self.seconds[-1]:
             return
@@ -83,7 +83,7 @@ class Future:
 class DrivenPath:
     """A moment is named by its stamp and its time of arrival, because a clock that is set back repeats stamps."""
 
-    stretches: list[Stretch] = field(default_factory=list)
+    stretches: list[OdometrySegment] = field(default_factory=list)
 
     def future(self, stamp_ns: int, arrival_ns: int) -> Future:
         stretch = self.stretch(stamp_ns, arrival_ns)
@@ -102,7 +102,7 @@ class DrivenPath:
         ahead = stretch.further_along((stamp_ns - stretch.start_ns) * 1e-9, complex(x, y), LOOKAHEAD_M)
         return command_towards(((ahead - complex(x, y)) * cmath.rect(1, -heading)).imag)
 
-    def stretch(self, stamp_ns: int, arrival_ns: int) -> Stretch:
+    def stretch(self, stamp_ns: int, arrival_ns: int) -> OdometrySegment:
         last = max(bisect_right(self.stretches, arrival_ns, key=lambda stretch: stretch.arrival_ns) - 1, 0)
         # Where a jump came at the very time of the frames, their stamp says on which side of it they lie.
         return self.stretches[last - 1 if last and stamp_ns < self.stretches[last].start_ns else last]

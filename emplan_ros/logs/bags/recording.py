@@ -11,7 +11,7 @@ from emplan_ros.core.errors import InputError
 from emplan_ros.core.faults import Code, Fault
 from emplan_ros.core.observation import Command
 from emplan_ros.core.progress import progress
-from emplan_ros.logs.bags.driven import DrivenPath, Stretch
+from emplan_ros.logs.bags.driven import DrivenPath, OdometrySegment
 from emplan_ros.logs.bags.inputs import Inputs
 from emplan_ros.logs.bags.live_plans import LivePlans
 from emplan_ros.logs.bags.reader import Bag
@@ -52,7 +52,7 @@ class Recording:
             observer.add(topic, message, arrival_ns)
             if samples := observer.odometry.motion.samples:
                 if resets != observer.resets:
-                    recording.driven.stretches.append(Stretch(samples[0].stamp_ns, arrival_ns))
+                    recording.driven.stretches.append(OdometrySegment(samples[0].stamp_ns, arrival_ns))
                     recording.driven.stretches[-1].add(samples[0])  # a bare pose's velocity comes with the next
                     resets = observer.resets
                 recording.driven.stretches[-1].add(samples[-1])

@@ -15,10 +15,10 @@ from emplan_ros.core.geometry import Array, to_local
 from emplan_ros.core.observation import EgoState
 from emplan_ros.core.plan import WAYPOINT_TIMES
 from emplan_ros.core.stamps import stamp_ns
-from emplan_ros.lidar.body import Body
+from emplan_ros.lidar.body import SelfFilter
 from emplan_ros.lidar.returns import read_returns
 from emplan_ros.lidar.tracker import ObstacleTracker
-from emplan_ros.logs.bags.driven import Stretch
+from emplan_ros.logs.bags.driven import OdometrySegment
 from emplan_ros.logs.bags.recording import Recording
 from emplan_ros.scenes.hindsight import AHEAD_S, BEHIND_S, DRIVEN_TIMES, RoadSweep, hindsight_scene, read_sweep
 from emplan_ros.scoring import Scene, score
@@ -39,11 +39,11 @@ class _Cloud:
     """A message that is read only if a scene needs it."""
 
     arrival_ns: int
-    stretch: Stretch
+    stretch: OdometrySegment
     second: float  # within the stretch
     message: Any
     mount: Array  # 4x4, to the ego frame with z = 0 on the road
-    body: Body
+    body: SelfFilter
     tracker: ObstacleTracker  # shared, so sweeps are read in order
 
     @cached_property
@@ -74,7 +74,7 @@ class Sweeps:
         self.disputed = 0  # scenes without a verdict on time to collision
         self._recording, self._topic, self._calibration = recording, topic, calibration
         self._mounting = recording.mounting
-        self._body, self._tracker = Body(calibration.vehicle), ObstacleTracker()
+        self._body, self._tracker = SelfFilter(calibration.vehicle), ObstacleTracker()
         self._coming, self._held = self._clouds_once_learnt(), deque[_Cloud]()
 
     def scene(self, stamp: int, arrival_ns: int, ego: EgoState) -> Scene | None:

@@ -13,12 +13,12 @@ from emplan_ros.core.errors import InputError
 from emplan_ros.core.geometry import Array, rotate, to_local, to_world
 from emplan_ros.core.plan import WAYPOINTS
 from emplan_ros.logs.navsim.pickles import load_plain
-from emplan_ros.scenes.traffic import Boxes, Kind
+from emplan_ros.scenes.traffic import Boxes, ObjectKind
 
 CAMERAS = ("CAM_L0", "CAM_F0", "CAM_R0")
 _IMAGE_SIZE = (1920, 1080)
 KIND_NAMES = ("vehicle", "pedestrian", "bicycle", "traffic_cone", "barrier", "czone_sign", "generic_object")
-_KINDS = dict.fromkeys(KIND_NAMES, Kind.STATIC) | {kind.name.lower(): kind for kind in Kind}
+_KINDS = dict.fromkeys(KIND_NAMES, ObjectKind.STATIC) | {kind.name.lower(): kind for kind in ObjectKind}
 
 
 class Log:
@@ -87,7 +87,7 @@ class Log:
             return [_camera(name, self._frames[frame]["cams"][name]) for name in CAMERAS]
 
 
-class Moment(NamedTuple):
+class CurrentFrame(NamedTuple):
     """The current frame of a scene."""
 
     log: Log

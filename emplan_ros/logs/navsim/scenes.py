@@ -11,7 +11,7 @@ import numpy as np
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.geometry import Array, interpolate, to_local
 from emplan_ros.logs.navsim.follow_ups import FUTURE_FRAMES_V2
-from emplan_ros.logs.navsim.log import Log, Moment
+from emplan_ros.logs.navsim.log import CurrentFrame, Log
 from emplan_ros.logs.navsim.maps import load_map
 from emplan_ros.scenes.pdm_closed import Situation, build_extended_scenes, build_scenes, propose
 from emplan_ros.scenes.reactive import reactive_traffic
@@ -30,7 +30,7 @@ _STEPS_A_FRAME = 5
 
 @dataclass(frozen=True, eq=False)
 class LoggedScene:
-    moment: Moment
+    moment: CurrentFrame
     road_map: RoadMap
     scenes: dict[Metric, Scene]
     references: dict[Metric, Array]  # PDM-Closed's [8, 3] trajectory
@@ -40,7 +40,7 @@ def future_frames(metric: Metric) -> int:
     return FUTURE_FRAMES_V2 if metric.is_v2 else FUTURE_FRAMES
 
 
-def logged_scenes(moments: Iterable[Moment], maps: Path, *metrics: Metric) -> Iterator[list[LoggedScene]]:
+def logged_scenes(moments: Iterable[CurrentFrame], maps: Path, *metrics: Metric) -> Iterator[list[LoggedScene]]:
     """The scenes of these moments for each metric, a batch at a time."""
     moments = iter(moments)
     while batch := list(islice(moments, _BATCH)):
@@ -87,7 +87,7 @@ def future(log: Log, frame: int) -> Objects:
     return tracks([log.boxes(each) for each in frames], [log.track_ids(each) for each in frames], log.poses[frame])
 
 
-def _extended_future(moment: Moment, road_map: RoadMap, reactive: bool) -> tuple[Objects, Extended]:
+def _extended_future(moment: CurrentFrame, road_map: RoadMap, reactive: bool) -> tuple[Objects, Extended]:
     log, pose = moment.log, moment.log.poses[moment.frame]
     frames = range(moment.frame, moment.frame + FUTURE_FRAMES_V2 + 1)
     boxes, ids = [log.boxes(each) for each in frames], [log.track_ids(each) for each in frames]
@@ -109,7 +109,7 @@ def _extended_future(moment: Moment, road_map: RoadMap, reactive: bool) -> tuple
     )
 
 
-def _history(moment: Moment) -> Array:
+def _history(moment: CurrentFrame) -> Array:
     """As the timestamps jitter, NAVSIM takes 14 or 15 states, and with 14 it ignores that the last is 0.2 s old."""
     log, frames = moment.log, range(moment.frame - moment.history + 1, moment.frame + 1)
     times_us = np.array([log.time_us(each) - log.time_us(frames[0]) for each in frames])

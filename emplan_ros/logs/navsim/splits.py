@@ -11,7 +11,7 @@ import msgspec
 from emplan_ros.core.errors import InputError
 from emplan_ros.logs.navsim.filters import SceneFilter, Stages, devkit_file, from_environment, read_yaml
 from emplan_ros.logs.navsim.follow_ups import FUTURE_FRAMES_V2, read_follow_up, read_private
-from emplan_ros.logs.navsim.log import Log, Moment
+from emplan_ros.logs.navsim.log import CurrentFrame, Log
 from emplan_ros.logs.navsim.maps import INDEX
 from emplan_ros.scoring.aggregation import Group
 
@@ -28,7 +28,7 @@ TWO_STAGE = ("navhard_two_stage", "warmup_two_stage", PRIVATE)
 _FILES_A_PART = 32
 
 
-class Part(NamedTuple):
+class SplitPart(NamedTuple):
     """What one process reads at a time: a log, or some files of the second stage."""
 
     name: str
@@ -69,9 +69,11 @@ class Split:
     def second_stage_tokens(self) -> frozenset[str]:
         return frozenset((self.is_two_stage and self.filter.reactive_synthetic_initial_tokens) or ())
 
-    def parts(self) -> list[Part]:
-        return [Part(log.stem, (log,)) for log in self.logs] + [
-            Part(f"follow-ups from {self.follow_ups[first].stem}", self.follow_ups[first : first + _FILES_A_PART], True)
+    def parts(self) -> list[SplitPart]:
+        return [SplitPart(log.stem, (log,)) for log in self.logs] + [
+            SplitPart(
+                f"follow-ups from {self.follow_ups[first].stem}", self.follow_ups[first : first + _FILES_A_PART], True
+            )
             for first in range(0, len(self.follow_ups), _FILES_A_PART)
         ]
 
@@ -79,23 +81,23 @@ class Split:
         """Without the long lists that `moments` does not need."""
         return replace(self, logs=(), follow_ups=(), groups=())
 
-    def moments(self, part: Part) -> Iterator[Moment]:
+    def moments(self, part: SplitPart) -> Iterator[CurrentFrame]:
         """The part's scenes. Those of a log come in order of time."""
         history = self.filter.num_history_frames
         wanted = self.second_stage_tokens if part.second_stage else self.filter.tokens
         for path in part.files:
             if self.name == PRIVATE:
                 runs = read_private(path, grouped=not part.second_stage)
-                found = [Moment(log, frame, history, part.second_stage) for log in runs for frame in (3, 4)]
+                found = [CurrentFrame(log, frame, history, part.second_stage) for log in runs for frame in (3, 4)]
             elif part.second_stage:
                 log, frame = read_follow_up(path)
-                found = [Moment(log, frame, frame + 1, True)]
+                found = [CurrentFrame(log, frame, frame + 1, True)]
             else:
                 log = Log(path)
-                found = [Moment(log, frame, history) for frame in self.filter.frames(log)]
+                found = [CurrentFrame(log, frame, history) for frame in self.filter.frames(log)]
             yield from (moment for moment in found if wanted is None or moment.token in wanted)
 
-    def images(self, moment: Moment) -> list[Path]:
+    def images(self, moment: CurrentFrame) -> list[Path]:
         folder = self.follow_up_sensors if moment.is_follow_up else self.sensors
         return [folder / name for name in moment.log.images(moment.frame)]
 

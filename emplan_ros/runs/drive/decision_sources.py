@@ -9,7 +9,7 @@ from emplan_ros.core.plan import Plan
 from emplan_ros.logs.bags.types import typestore
 from emplan_ros.messages.car import CarMessages
 from emplan_ros.messages.factory import Message, bag_factory
-from emplan_ros.runs.drive.trial import Trial
+from emplan_ros.runs.drive.episode import Episode
 from emplan_ros.sim.behavior_expert import BehaviorExpert
 from emplan_ros.sim.explanations import explain
 from emplan_ros.sim.instructions import Intent
@@ -25,7 +25,7 @@ class DecisionSource(Protocol):
     needs_lidar: bool
 
     def decide(self, readings: Sequence[tuple[str, Message]]) -> Decision | None:
-        """Given the messages of the trial's present moment."""
+        """Given the messages of the episode's present moment."""
 
     def on_plan(self, plan: Plan) -> None:
         """Given each plan."""
@@ -37,16 +37,16 @@ class DecisionSource(Protocol):
 class ExpertSource:
     needs_lidar = False
 
-    def __init__(self, trial: Trial, instruction: str, intent: Intent) -> None:
-        self.instruction, self._trial, self._intent = instruction, trial, intent
-        self._teacher = BehaviorExpert(trial.course, trial.vehicle)
+    def __init__(self, episode: Episode, instruction: str, intent: Intent) -> None:
+        self.instruction, self._episode, self._intent = instruction, episode, intent
+        self._teacher = BehaviorExpert(episode.course, episode.vehicle)
 
     def decide(self, readings: Sequence[tuple[str, Message]]) -> Decision | None:
-        if self._trial.stamp_ns % PERIOD_NS:
+        if self._episode.stamp_ns % PERIOD_NS:
             return None
-        advice = self._teacher.advise(self._trial.world.state, self._intent)
+        advice = self._teacher.advise(self._episode.world.state, self._intent)
         text = explain(advice.cause, advice.path, advice.speed, None if advice.granted else self._intent)
-        self._explanation = Explanation(Decision(self._trial.stamp_ns, advice.path, advice.speed), text)
+        self._explanation = Explanation(Decision(self._episode.stamp_ns, advice.path, advice.speed), text)
         return self._explanation.decision
 
     def on_plan(self, plan: Plan) -> None:
@@ -59,16 +59,16 @@ class ExpertSource:
 class ModelSource:
     """The behavior node's `BehaviorPipeline`."""
 
-    def __init__(self, trial: Trial, instruction: str, advisor: "Advisor") -> None:
+    def __init__(self, episode: Episode, instruction: str, advisor: "Advisor") -> None:
         from emplan_ros.behavior.pipeline import BehaviorPipeline
 
         self.instruction, self.needs_lidar = instruction, bool(advisor.checkpoint.config.needs_lidar)
-        cameras = CarMessages(bag_factory(typestore()), trial.cameras).image_topics
-        self._trial, self._pipeline = trial, BehaviorPipeline(advisor, cameras, raise_errors=True)
+        cameras = CarMessages(bag_factory(typestore()), episode.cameras).image_topics
+        self._episode, self._pipeline = episode, BehaviorPipeline(advisor, cameras, raise_errors=True)
         self._pipeline.instruct(instruction)
 
     def decide(self, readings: Sequence[tuple[str, Message]]) -> Decision | None:
-        decisions = [self._pipeline.step(topic, message, self._trial.stamp_ns) for topic, message in readings]
+        decisions = [self._pipeline.step(topic, message, self._episode.stamp_ns) for topic, message in readings]
         return next(filter(None, decisions), None)
 
     def on_plan(self, plan: Plan) -> None:

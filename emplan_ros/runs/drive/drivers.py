@@ -27,7 +27,7 @@ from emplan_ros.planning.planner import Planner
 from emplan_ros.planning.route import Route
 from emplan_ros.reports.caption import caption
 from emplan_ros.runs.drive.decision_sources import DecisionSource
-from emplan_ros.runs.drive.trial import Trial
+from emplan_ros.runs.drive.episode import Episode
 from emplan_ros.sensors.calibration import Calibration
 from emplan_ros.sim.behavior_expert import BehaviorExpert
 from emplan_ros.sim.expert import Expert
@@ -36,20 +36,20 @@ from emplan_ros.sim.lidar import mount_on
 from emplan_ros.sim.rig import rear_camera
 
 DELAY_NS = 300_000_000  # from the images of a decision to its arrival, as with the behavior node on a CPU
-Driver: TypeAlias = Callable[[], Plan | None]  # the plan for the trial's present moment, if there is a new one
+Driver: TypeAlias = Callable[[], Plan | None]  # the plan for the episode's present moment, if there is a new one
 
 
-def follow(trial: Trial, driver: Driver, record: Callable[[], None] | None = None) -> None:
-    """Drive to the end of the trial, calling `record` at each moment."""
-    follower, plan = Follower(trial.vehicle), None
-    while not trial.referee.ending:
+def follow(episode: Episode, driver: Driver, record: Callable[[], None] | None = None) -> None:
+    """Drive to the end of the episode, calling `record` at each moment."""
+    follower, plan = Follower(episode.vehicle), None
+    while not episode.referee.ending:
         if record:
             record()
         if fresh := driver():
             plan = fresh
             follower.accept(plan.stamp_ns, plan.poses, stop=bool(plan.faults))
-        pose, speed, _ = trial.world.odometry
-        trial.step(follower.command(trial.stamp_ns, pose, speed), plan)
+        pose, speed, _ = episode.world.odometry
+        episode.step(follower.command(episode.stamp_ns, pose, speed), plan)
 
 
 def mounted(rig: Rig) -> tuple[Camera, ...]:
@@ -62,7 +62,7 @@ def mounted(rig: Rig) -> tuple[Camera, ...]:
 
 
 def policy_driver(
-    trial: Trial,
+    episode: Episode,
     planner: Planner,
     source: DecisionSource | None = None,
     lidar: bool = False,
@@ -75,56 +75,58 @@ def policy_driver(
     """
     new = bag_factory(typestore())
     messages = CarMessages(
-        new, trial.cameras, mount_on(trial.vehicle) if lidar or (source and source.needs_lidar) else None
+        new, episode.cameras, mount_on(episode.vehicle) if lidar or (source and source.needs_lidar) else None
     )
-    fronts = [camera for camera in trial.cameras if camera.name != rear_camera().name]
+    fronts = [camera for camera in episode.cameras if camera.name != rear_camera().name]
     pilot = Pilot(
         planner,
         CarMessages(new, fronts).image_topics,
-        Calibration(vehicle=trial.vehicle),
+        Calibration(vehicle=episode.vehicle),
         max_rate_hz=max_rate_hz,
         raise_errors=True,
     )
     pilot.navigator.speed_limit = speed_limit
     if lidar:
         pilot.require_lidar(POINTS)
-    waiting = messages.constants(trial.stamp_ns, trial.course.line)
+    waiting = messages.constants(episode.stamp_ns, episode.course.line)
     under_way = deque[Decision]()
     explanation: Explanation | None = None
 
     def driver() -> Plan | None:
         nonlocal waiting, explanation
-        readings, waiting = [*waiting, *trial.readings(messages)], []
+        readings, waiting = [*waiting, *episode.readings(messages)], []
         if source and (decision := source.decide(readings)):
             under_way.append(decision)
             explained = explanation and (explanation.decision.path, explanation.decision.speed)
-            if trial.video and explained != (decision.path, decision.speed):
+            if episode.video and explained != (decision.path, decision.speed):
                 explanation = source.explain()
-        while under_way and trial.stamp_ns - under_way[0].stamp_ns >= DELAY_NS:
+        while under_way and episode.stamp_ns - under_way[0].stamp_ns >= DELAY_NS:
             readings.insert(0, ("decision", to_decision(new, under_way.popleft())))
-        plans = [pilot.step(topic, message, trial.stamp_ns) for topic, message in readings if lidar or topic != POINTS]
+        plans = [
+            pilot.step(topic, message, episode.stamp_ns) for topic, message in readings if lidar or topic != POINTS
+        ]
         plan = next(filter(None, reversed(plans)), None)
-        trial.backends = trial.backends or backends(pilot)
+        episode.backends = episode.backends or backends(pilot)
         if source and plan:
             source.on_plan(plan)
             heard = plan.verdict.decision if plan.verdict else None
-            trial.caption = caption(source.instruction, heard, plan.verdict, explanation)
+            episode.caption = caption(source.instruction, heard, plan.verdict, explanation)
         return plan
 
     return driver
 
 
-def expert_driver(trial: Trial, intent: Intent | None = None) -> Driver:
+def expert_driver(episode: Episode, intent: Intent | None = None) -> Driver:
     """Given an intent, even NONE, the expert takes the lane and the pace that the behaviour expert chooses."""
-    expert, route = Expert(trial.course, trial.vehicle), Route(trial.course.line)
-    teacher = BehaviorExpert(trial.course, trial.vehicle)
+    expert, route = Expert(episode.course, episode.vehicle), Route(episode.course.line)
+    teacher = BehaviorExpert(episode.course, episode.vehicle)
 
     def driver() -> Plan:
-        state = trial.world.state
+        state = episode.world.state
         planned = expert.plan(state) if intent is None else teacher.advise(state, intent).plan
-        poses = to_world(trial.world.odometry.pose, np.vstack([np.zeros(3), planned]))
+        poses = to_world(episode.world.odometry.pose, np.vstack([np.zeros(3), planned]))
         ego = EgoState(state.pose, np.array([state.ego.speed, 0]), np.array([state.ego.acceleration, 0]))
         speeds = speeds_along(poses, state.ego.speed)
-        return Plan(trial.stamp_ns, ego, route.command(state.pose), poses, speeds, NO_CANDIDATES, 0)
+        return Plan(episode.stamp_ns, ego, route.command(state.pose), poses, speeds, NO_CANDIDATES, 0)
 
     return driver

@@ -14,7 +14,7 @@ from emplan_ros.logs.bags.types import typestore
 from emplan_ros.logs.bags.writer import BagWriter
 from emplan_ros.messages.car import CarMessages
 from emplan_ros.messages.factory import bag_factory
-from emplan_ros.runs.drive.trial import Trial
+from emplan_ros.runs.drive.episode import Episode
 from emplan_ros.sensors.calibration import Calibration
 from emplan_ros.sensors.mounting import Mounting
 from emplan_ros.sim.lidar import mount_on
@@ -41,22 +41,22 @@ def load_cameras(path: Path) -> tuple[Camera, ...]:
 
 
 @contextmanager
-def recording(trial: Trial, folder: Path, self_driven: bool) -> Iterator[Callable[[], None]]:
-    """Yields a function that writes the trial's present moment. The bag appears once the block has succeeded."""
-    messages = CarMessages(bag_factory(typestore()), trial.cameras, mount_on(trial.vehicle))
+def recording(episode: Episode, folder: Path, self_driven: bool) -> Iterator[Callable[[], None]]:
+    """Yields a function that writes the episode's present moment. The bag appears once the block has succeeded."""
+    messages = CarMessages(bag_factory(typestore()), episode.cameras, mount_on(episode.vehicle))
     folder.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".partial-", dir=folder.parent) as scratch:
         with BagWriter(Path(scratch, folder.name)) as bag:
-            for topic, message in messages.constants(trial.stamp_ns, trial.course.line):
-                bag.write(topic, trial.stamp_ns, message, latched=True)
+            for topic, message in messages.constants(episode.stamp_ns, episode.course.line):
+                bag.write(topic, episode.stamp_ns, message, latched=True)
             bag.write(
-                ENGAGED, trial.stamp_ns, bag_factory(typestore())("std_msgs/Bool", data=self_driven), latched=True
+                ENGAGED, episode.stamp_ns, bag_factory(typestore())("std_msgs/Bool", data=self_driven), latched=True
             )
 
             def write() -> None:
-                tf = messages.tf(trial.stamp_ns, trial.world.odometry.pose)
-                for topic, message in [("/tf", tf), *trial.readings(messages)]:
-                    bag.write(topic, trial.stamp_ns, message)
+                tf = messages.tf(episode.stamp_ns, episode.world.odometry.pose)
+                for topic, message in [("/tf", tf), *episode.readings(messages)]:
+                    bag.write(topic, episode.stamp_ns, message)
 
             yield write
         Path(scratch, folder.name).rename(folder)

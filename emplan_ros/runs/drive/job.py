@@ -25,9 +25,9 @@ from emplan_ros.policy.checkpoint import BUNDLED
 from emplan_ros.policy.onnx_policy import load_weights
 from emplan_ros.runs.drive.decision_sources import DecisionSource, ExpertSource, ModelSource
 from emplan_ros.runs.drive.drivers import expert_driver, follow, mounted, policy_driver
+from emplan_ros.runs.drive.episode import Episode, EpisodeResult
 from emplan_ros.runs.drive.equipment import load_cameras, recording
 from emplan_ros.runs.drive.report import write_report
-from emplan_ros.runs.drive.trial import Outcome, Trial
 from emplan_ros.sensors.calibration import Calibration
 from emplan_ros.sim.course import Course
 from emplan_ros.sim.instructions import Intent, intent_of
@@ -43,7 +43,7 @@ TEACHER = "expert"  # as `behavior`
 
 
 @dataclass(frozen=True)
-class Settings:
+class DriveSettings:
     """All that decides the score of a route."""
 
     weights: str | None  # None for the expert
@@ -89,7 +89,7 @@ def _digest(path: Path) -> str:
 
 def drive_routes(
     folder: Path,
-    settings: Settings,
+    settings: DriveSettings,
     count: int,
     videos: int,
     device: str = "cpu",
@@ -126,7 +126,7 @@ def drive_routes(
     return write_report(folder, identity, [_load(result) for result in results])
 
 
-def _check_behavior(settings: Settings) -> None:
+def _check_behavior(settings: DriveSettings) -> None:
     if settings.behavior and not settings.weights:
         raise InputError("--behavior decides for a policy, so give --weights too. --expert decides for itself.")
     if settings.say and settings.weights and not settings.behavior:
@@ -143,9 +143,9 @@ def _check_behavior(settings: Settings) -> None:
         )
 
 
-def _load(result: Path) -> Outcome:
+def _load(result: Path) -> EpisodeResult:
     try:
-        return msgspec.json.decode(result.read_bytes(), type=Outcome)
+        return msgspec.json.decode(result.read_bytes(), type=EpisodeResult)
     except msgspec.DecodeError as error:
         raise InputError(f"{result} is damaged ({error}). Delete it to drive that route again.") from error
 
@@ -163,14 +163,20 @@ def _advisor(weights: str, version: str, device: str) -> "Advisor":
     return Advisor(BehaviorCheckpoint.load(weights), device, threads=1)
 
 
-def _decision_source(trial: Trial, settings: Settings, version: str, device: str) -> DecisionSource | None:
+def _decision_source(episode: Episode, settings: DriveSettings, version: str, device: str) -> DecisionSource | None:
     if settings.model:
-        return ModelSource(trial, settings.say or "", _advisor(settings.model, version, device))
-    return ExpertSource(trial, settings.say or "", settings.intent) if settings.behavior else None
+        return ModelSource(episode, settings.say or "", _advisor(settings.model, version, device))
+    return ExpertSource(episode, settings.say or "", settings.intent) if settings.behavior else None
 
 
 def _drive(
-    course: Course, settings: Settings, version: str, device: str, result: Path, film: Path | None, bag: Path | None
+    course: Course,
+    settings: DriveSettings,
+    version: str,
+    device: str,
+    result: Path,
+    film: Path | None,
+    bag: Path | None,
 ) -> None:
     # The arrays here are too small to gain from threads, and each core has a route of its own.
     cv2.setNumThreads(1)
@@ -178,23 +184,24 @@ def _drive(
     planner = _planner(settings.weights, version, device, settings.cruise_speed) if settings.weights else None
     cameras = load_cameras(settings.rig) if settings.rig else ()
     cameras = cameras or mounted(planner.checkpoint.rig if planner else sim_rig())
-    cameras += (rear_camera(),) * bool(settings.behavior)
+    if settings.behavior:
+        cameras += (rear_camera(),)
     extra, vehicle = settings.scenarios == "all", Calibration.load(settings.rig).vehicle
     conditions = settings.blocked_after_s, settings.look, extra, settings.intent, vehicle
     intent = settings.intent if extra or settings.say else None
     with (
-        Trial(course, cameras, film, *conditions) as trial,
-        recording(trial, bag, self_driven=planner is not None) if bag else nullcontext() as record,
+        Episode(course, cameras, film, *conditions) as episode,
+        recording(episode, bag, self_driven=planner is not None) if bag else nullcontext() as record,
     ):
         if planner:
-            source, limit = _decision_source(trial, settings, version, device), settings.speed_limit or math.inf
-            driver = policy_driver(trial, planner, source, settings.lidar, limit, settings.rate)
+            source, limit = _decision_source(episode, settings, version, device), settings.speed_limit or math.inf
+            driver = policy_driver(episode, planner, source, settings.lidar, limit, settings.rate)
         else:
-            driver = expert_driver(trial, intent)
-        follow(trial, driver, record)
-    outcome = trial.outcome()
+            driver = expert_driver(episode, intent)
+        follow(episode, driver, record)
+    outcome = episode.outcome()
     if planner:  # Its score shows what no careful driver could have avoided.
-        with Trial(course, cameras, None, *conditions) as yardstick:
+        with Episode(course, cameras, None, *conditions) as yardstick:
             follow(yardstick, expert_driver(yardstick, intent))
         outcome = replace(outcome, expert=yardstick.referee.score())
     # A worker outlives a command that is killed, and another may have taken the folder since.

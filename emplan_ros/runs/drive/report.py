@@ -12,11 +12,11 @@ from emplan_ros.core.files import write_summary
 from emplan_ros.reports.drive_charts import chart_drive
 from emplan_ros.reports.page import write_page
 from emplan_ros.runs.drive.cases import tally
-from emplan_ros.runs.drive.trial import Outcome
+from emplan_ros.runs.drive.episode import EpisodeResult
 from emplan_ros.sim.score import RED_LIGHT, summarise
 
 
-def write_report(folder: Path, settings: Mapping[str, object], outcomes: Sequence[Outcome]) -> dict[str, Any]:
+def write_report(folder: Path, settings: Mapping[str, object], outcomes: Sequence[EpisodeResult]) -> dict[str, Any]:
     """Returns the summary."""
     routes = [
         {"name": outcome.name, "length_m": outcome.length_m, "driving_score": outcome.score.driving_score}
@@ -54,14 +54,14 @@ def _total(counts: Iterable[dict[str, int]]) -> dict[str, int]:
 def closing_words(folder: Path, summary: Mapping[str, Any]) -> str:
     examples = {(row["code"], row["source"]): row["text"] for route in summary["routes"] for row in route["faults"]}
     bound = "" if summary["interventions"] else "at least "
+    but_for_lights = f"  but for the red lights: {summary['driving_score_but_for_lights']:.1f}"
     lines = [
         f"Driving score {summary['driving_score']:.1f} over {len(summary['routes'])} route(s): "
         f"route completion {summary['route_completion']:.1f}, "
         f"infraction score {summary['infraction_score']:.2f}, "
         f"{bound}{summary['miles_per_intervention']:.2f} miles per intervention.",
         *(f"  {kind}: {count}" for kind, count in summary["infractions"].items()),
-        *[f"  but for the red lights: {summary['driving_score_but_for_lights']:.1f}"]
-        * (RED_LIGHT in summary["infractions"]),
+        *([but_for_lights] if RED_LIGHT in summary["infractions"] else []),
         *(f"  the expert, on the same routes: {each['driving_score']:.1f}" for each in [summary["expert"]] if each),
         *(f"  {steps / 10:.1f} s of safe stop: {cause}" for cause, steps in summary["stops"].items()),
         *(f"    {code}: {source}: {text}" for (code, source), text in examples.items()),

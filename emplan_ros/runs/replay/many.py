@@ -34,7 +34,7 @@ class _Failure(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Task:
+class _ReplayTask:
     name: str
     bag: Bag
     folder: Path
@@ -62,7 +62,7 @@ def replay_many(
         kept = msgspec.json.decode(msgspec.json.encode(replace(settings, device=""))) | {"weights": digests}
         keep_settings(output, output / "settings.json", kept, any(output.glob("bags/*/summary.json")))
         tasks = [
-            _Task(name, bag, output / "bags" / folder, tuple(weights), settings, run_id)
+            _ReplayTask(name, bag, output / "bags" / folder, tuple(weights), settings, run_id)
             for (name, folder), bag in zip(_names(bags), bags, strict=True)
         ]
         # The longest first, so that no core is left alone with one at the end.
@@ -82,7 +82,7 @@ def replay_many(
     return write_many_summary(output, results, settings.calibration.vehicle, len(tasks) - len(waiting))
 
 
-def _run_all(tasks: Sequence[_Task], processes: int) -> Iterator[tuple[str, _Failure | None]]:
+def _run_all(tasks: Sequence[_ReplayTask], processes: int) -> Iterator[tuple[str, _Failure | None]]:
     """A bag can kill its process, as by exhausting the memory. The oldest unfinished one is then tried alone."""
     waiting, alone = {task.name: task for task in tasks}, False
     while waiting:
@@ -100,7 +100,7 @@ def _run_all(tasks: Sequence[_Task], processes: int) -> Iterator[tuple[str, _Fai
             alone = not alone
 
 
-def _run(task: _Task) -> tuple[str, _Failure | None]:
+def _run(task: _ReplayTask) -> tuple[str, _Failure | None]:
     bag = Bag(task.bag.path, [replace(file) for file in task.bag.files])  # what it caches goes when it is done
     try:
         summary, _ = replay(bag, _load(task.weights, task.run_id), task.folder, task.settings, one_of_many=True)

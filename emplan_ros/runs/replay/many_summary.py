@@ -172,8 +172,13 @@ def _caveats(summaries: Sequence[Summary]) -> list[str]:
     for caveat in (caveat for summary in summaries for caveat in summary["caveats"]):
         counts[caveat] += 1
     common = sorted(counts, key=lambda caveat: -counts[caveat])
-    lines = [caveat + f" ({counts[caveat]} of the bags)" * (counts[caveat] < len(summaries)) for caveat in common[:6]]
-    return lines + [f"The bags' own reports have {len(common) - 6} more notes."] * (len(common) > 6)
+    lines = [
+        f"{caveat} ({counts[caveat]} of the bags)" if counts[caveat] < len(summaries) else caveat
+        for caveat in common[:6]
+    ]
+    if len(common) > 6:
+        lines.append(f"The bags' own reports have {len(common) - 6} more notes.")
+    return lines
 
 
 def _worst(results: Sequence[BagResult], output: Path, vehicle: Vehicle) -> tuple[list[Row], list[Any]]:

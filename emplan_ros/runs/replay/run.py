@@ -125,7 +125,7 @@ def _review(passes: Sequence[ReplayPass], lidar: str | None, staged: Path, setti
     """Run the first checkpoint's pass, and film it."""
     first, recording = passes[0], passes[0].recording
     live = LiveRun(recording, recording.live, settings.window_s) if recording.live else None
-    planners = ["first", "second"][: len(passes)] + ["live"] * bool(live)
+    planners = ["first", "second"][: len(passes)] + (["live"] if live else [])
     is_cloud = lidar and recording.bag.topics[lidar].type == CLOUD  # a scan of one plane makes no scene
     rules = RuleScorer(recording, lidar, settings.calibration, planners) if lidar and is_cloud else None
     review = Review(measures.MomentIndex(passes[1].moments) if len(passes) > 1 else None, live, rules)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from emplan_ros.core.geometry import Array, to_world
-from emplan_ros.lidar.body import Body
+from emplan_ros.lidar.body import SelfFilter
 from emplan_ros.lidar.ground import BIN_M, RANGE_M, ROAD_SLOPE, TERRAIN_SLOPE, UNDER_THE_CAR, Relief, highest_ground
 from emplan_ros.lidar.sweep import HEADROOM_M, OBSTACLE_M, Sweep, around, cloud_sweep, in_the_way
 from emplan_ros.lidar.tracker import ObstacleTracker
@@ -22,7 +22,7 @@ class RoadSweep(Sweep):
 
 
 def read_sweep(
-    points: Array, origin: Array, ego_pose: Array, body: Body, tracker: ObstacleTracker, stamp_ns: int
+    points: Array, origin: Array, ego_pose: Array, body: SelfFilter, tracker: ObstacleTracker, stamp_ns: int
 ) -> RoadSweep:
     """From [3, N] returns and the LiDAR's [2] place, both in the ego frame but with z = 0 on the road.
 

@@ -12,7 +12,7 @@ from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.planning.planner import Planner
 from emplan_ros.planning.route import LOOKAHEAD_M, Route
 from emplan_ros.scoring.scene import DT, OBJECT_STEPS
-from emplan_ros.sensors.motion import Motion, Sample
+from emplan_ros.sensors.motion import Motion, MotionSample
 from emplan_ros.sim.course import Course
 from emplan_ros.sim.expert import Expert
 from emplan_ros.sim.rollout import roll_out
@@ -38,7 +38,7 @@ def measured_motion(states: Sequence[State], vehicle: Vehicle) -> EgoState:
     for state in states[-5:]:
         x, y, heading, speed, _, steering = state.ego
         yaw_rate = speed * math.tan(steering) / vehicle.wheelbase
-        motion.add(Sample(round(state.time * 1e9), complex(x, y), heading, complex(speed), yaw_rate))
+        motion.add(MotionSample(round(state.time * 1e9), complex(x, y), heading, complex(speed), yaw_rate))
     return motion.state(round(states[-1].time * 1e9))
 
 

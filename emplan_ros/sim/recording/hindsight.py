@@ -17,7 +17,7 @@ from emplan_ros.scoring import Objects, Scene
 from emplan_ros.scoring.scene import OBJECT_STEPS, STEPS, StopLines
 from emplan_ros.sim.course import Course
 from emplan_ros.sim.state import Light, State
-from emplan_ros.sim.town import Lane, Town
+from emplan_ros.sim.town import Town, TownLane
 
 _REACH_M, _REACH_S = 55.0, 4.5  # further than the car gets in four seconds
 _SEAM_M, _DETAIL_M = 0.08, 0.05  # surfaces overlap by more than simplifying them takes away
@@ -26,7 +26,7 @@ _FRAME_EVERY = 5  # steps, as in NAVSIM's logs
 
 @lru_cache(maxsize=2)
 def road_map(town: Town) -> roads.RoadMap:
-    def lane_of(lane: Lane) -> roads.Lane:
+    def lane_of(lane: TownLane) -> roads.Lane:
         baseline = shapely.get_coordinates(shapely.LineString(lane.centre).simplify(_DETAIL_M))
         return roads.Lane(lane.id, _largest(lane.outline).simplify(_DETAIL_M), baseline)
 

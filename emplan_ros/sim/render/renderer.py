@@ -16,7 +16,7 @@ from emplan_ros.sim.render.faces import CLASS, MATERIAL, NO_CLASS
 from emplan_ros.sim.render.figures import actor_faces
 from emplan_ros.sim.render.look import CLASS_LOOK, Look, look
 from emplan_ros.sim.render.painter import Painter
-from emplan_ros.sim.render.signals import Signals
+from emplan_ros.sim.render.signals import SignalMeshes
 from emplan_ros.sim.render.streets import street_faces, surfaces
 from emplan_ros.sim.state import State
 from emplan_ros.sim.town import Town
@@ -30,14 +30,14 @@ class Scenery:
     """All of a town that stands still."""
 
     faces: Array
-    signals: Signals
+    signals: SignalMeshes
     obstacles: list[Any]  # shapely footprints of houses, trees and posts
 
 
 @lru_cache(maxsize=2)
 def scenery(town: Town) -> Scenery:
     road, paved = surfaces(town)
-    signals, (buildings, footprints) = Signals(town, road), roadside(paved)
+    signals, (buildings, footprints) = SignalMeshes(town, road), roadside(paved)
     rows = np.concatenate([street_faces(town, road, paved), buildings, signals.faces])
     return Scenery(rows, signals, footprints + signals.footprints)
 

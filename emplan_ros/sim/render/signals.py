@@ -34,7 +34,7 @@ HOOD_ANGLE, PAST_LINE_M, REACH_M = np.radians(38), 6.0, 105.0
 _LAMPS = {Light.RED: (0.6, Material.RED), Light.YELLOW: (0.0, Material.YELLOW), Light.GREEN: (-0.6, Material.GREEN)}
 
 
-class Signals:
+class SignalMeshes:
     """`faces` and `footprints` are of all that never changes; `lamps` gives what is lit."""
 
     def __init__(self, town: Town, road: Any) -> None:

@@ -9,7 +9,7 @@ from emplan_ros.core.classes import Class
 from emplan_ros.core.geometry import Array, arc_lengths, interpolate, rotate
 from emplan_ros.sim.render.faces import GROUND_BIAS, NO_CLASS, classed, faces, ground
 from emplan_ros.sim.render.look import Material
-from emplan_ros.sim.town import Lane, StopLine, Town
+from emplan_ros.sim.town import StopLine, Town, TownLane
 
 SHADOW_DEPTH, PLAN_DEPTH, PAINT_DEPTH, ROAD_DEPTH, PAVEMENT_DEPTH = range(1, 6)
 TOLERANCE_M = 0.07  # of simplified outlines: each face costs as much as a few thousand pixels
@@ -63,12 +63,12 @@ def _kerb(ring: Array) -> Array:
     return faces(np.concatenate([corners, heights], -1), Material.KERB, 0.4, PAINT_DEPTH * GROUND_BIAS)
 
 
-def _dashes(lane: Lane, length_m: float, period_m: float) -> tuple[Array, Array]:
+def _dashes(lane: TownLane, length_m: float, period_m: float) -> tuple[Array, Array]:
     starts, arcs = np.arange(0.3, lane.length - length_m, period_m), arc_lengths(lane.centre)
     return interpolate(starts, arcs, lane.centre), interpolate(starts + length_m, arcs, lane.centre)
 
 
-def _lane_line(lane: Lane, inwards: int) -> Array:
+def _lane_line(lane: TownLane, inwards: int) -> Array:
     """On the lane's inner side: white dashes before another lane, unbroken yellow before oncoming traffic."""
     edge = inwards * lane.width / 2
     if lane.has_left if inwards > 0 else lane.has_right:
@@ -78,7 +78,7 @@ def _lane_line(lane: Lane, inwards: int) -> Array:
     return ground(_bands(line[:-1], line[1:], middle - 0.06, middle + 0.06), Material.YELLOW_LINE, PAINT_DEPTH, 0.6)
 
 
-def _zebra(lane: Lane) -> Array:
+def _zebra(lane: TownLane) -> Array:
     stripes = _bands(*_dashes(lane, 0.55, 1.3), -0.4 * lane.width, 0.4 * lane.width)
     return ground(stripes, Material.WHITE_LINE, PAINT_DEPTH, 0.4)
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from emplan_ros.core.geometry import to_world, wrap
-from emplan_ros.logs.navsim.log import Log, Moment
+from emplan_ros.logs.navsim.log import CurrentFrame, Log
 from emplan_ros.logs.navsim.scenes import logged_scenes, situation
 from emplan_ros.scenes.bev import paint_bev
 from emplan_ros.scenes.pdm_closed import propose
@@ -23,7 +23,7 @@ def built(request, shared):
     scenes = []
     for name, group in groupby(goldens(folder), lambda golden: golden["log_name"]):
         log, expected = Log(root / f"navsim_logs/mini/{name}.pkl"), list(group)
-        [batch] = logged_scenes([Moment(log, golden["frame"]) for golden in expected], root / "maps", Metric())
+        [batch] = logged_scenes([CurrentFrame(log, golden["frame"]) for golden in expected], root / "maps", Metric())
         scenes += [(log, logged, golden) for logged, golden in zip(batch, expected, strict=True)]
     return scenes
 

@@ -5,7 +5,7 @@ import pytest
 
 from emplan_ros.core.geometry import rotate, to_world
 from emplan_ros.core.vehicle import Vehicle
-from emplan_ros.logs.navsim.log import Log, Moment
+from emplan_ros.logs.navsim.log import CurrentFrame, Log
 from emplan_ros.logs.navsim.pickles import load_plain
 from emplan_ros.logs.navsim.scenes import logged_scenes
 from emplan_ros.scoring import Scene, cpu, explain, packing, score, scorer
@@ -30,7 +30,7 @@ def built(request, shared):
             frames = load_plain(path)
             for frame in frames[9:] if file.parent.name == "golden_lights" else ():
                 frame["traffic_lights"] = [(lane, not red) for lane, red in frame["traffic_lights"]]
-            moments.append(Moment(Log(path, frames), golden["frame"]))
+            moments.append(CurrentFrame(Log(path, frames), golden["frame"]))
             expected.append(each := {**np.load(file), "candidates": golden["candidates"]})
             if request.param == "whole":  # the slice keeps only these parts
                 each["idm_trajectories"] = golden["candidates"][each["idm_candidates"]]

@@ -7,11 +7,11 @@ import torch
 from emplan_ros.core.observation import EgoState
 from emplan_ros.core.plan import WAYPOINT_TIMES
 from emplan_ros.core.vehicle import Vehicle
-from emplan_ros.lidar.body import Body
+from emplan_ros.lidar.body import SelfFilter
 from emplan_ros.lidar.tracker import ObstacleTracker
 from emplan_ros.scenes.hindsight import DRIVEN_TIMES, hindsight_scene, read_sweep
 from emplan_ros.scoring import Scene, known_scores, score
-from emplan_ros.training.batches import Batch
+from emplan_ros.training.batches import PolicyBatch
 from emplan_ros.training.labels import label
 from emplan_ros.training.losses import rule_losses
 from emplan_ros.training.recipe import Labelling
@@ -26,7 +26,7 @@ def path(speed, left=0.0):
 
 
 def waiting_scene(points, until_s=5.0):
-    sweep = read_sweep(points.T, ORIGIN[:2], np.zeros(3), Body(Vehicle()), ObstacleTracker(), 0)
+    sweep = read_sweep(points.T, ORIGIN[:2], np.zeros(3), SelfFilter(Vehicle()), ObstacleTracker(), 0)
     sweeps = [(time, sweep) for time in np.arange(-2, until_s + 0.1, 0.2)]
     ego = EgoState(np.zeros(3), np.array([4.0, 0]), np.zeros(2))
     scene = hindsight_scene(sweeps, np.zeros((len(DRIVEN_TIMES), 3)), ego, Vehicle())
@@ -68,7 +68,9 @@ def test_road_too_far_away_to_show_a_kerb_is_unknown():
 
 def test_labels_mask_the_unknown_and_heed_where_the_driver_waited(blind_on_the_left):
     poses, scene = torch.tensor(np.array([[path(4, 3.5), path(2.5)]])).float(), blind_on_the_left
-    batch = Batch(*[None] * len(Batch._fields))._replace(expert=torch.zeros(1, 8, 3), simulated=torch.tensor([False]))
+    batch = PolicyBatch(*[None] * len(PolicyBatch._fields))._replace(
+        expert=torch.zeros(1, 8, 3), simulated=torch.tensor([False])
+    )
     lenient = label(poses, None, batch, [scene], Labelling(red_lights=False, wrong_way=False), Vehicle())
     assert lenient.judged[0, 0].tolist() == [False] * 4 + [True]
     logits = torch.zeros(1, 2, 5, requires_grad=True)

@@ -6,7 +6,7 @@ from transforms3d.euler import euler2mat
 
 from emplan_ros.core.geometry import to_local
 from emplan_ros.core.vehicle import Vehicle
-from emplan_ros.lidar.body import Body
+from emplan_ros.lidar.body import SelfFilter
 from emplan_ros.lidar.tracker import ObstacleTracker
 from emplan_ros.scenes.hindsight import read_sweep
 from test.scenes.hindsight.street import KERB_Y, ORIGIN, scan
@@ -21,7 +21,7 @@ PROFILES = {
 
 
 def read(points, origin=ORIGIN):
-    return read_sweep(points.T, origin[:2], np.zeros(3), Body(Vehicle()), ObstacleTracker(), 0)
+    return read_sweep(points.T, origin[:2], np.zeros(3), SelfFilter(Vehicle()), ObstacleTracker(), 0)
 
 
 @pytest.mark.parametrize("profile", PROFILES)

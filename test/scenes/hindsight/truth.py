@@ -17,8 +17,8 @@ from emplan_ros.dataset import Dataset
 from emplan_ros.policy.anchors import arcs
 from emplan_ros.policy.checkpoint import Checkpoint
 from emplan_ros.runs.drive.drivers import expert_driver, follow
+from emplan_ros.runs.drive.episode import Episode
 from emplan_ros.runs.drive.equipment import recording
-from emplan_ros.runs.drive.trial import Trial
 from emplan_ros.scoring import Objects, known_scores, score
 from emplan_ros.sim.lidar import scenery_boxes
 from emplan_ros.sim.recording.drivers import measured_motion
@@ -33,8 +33,8 @@ VEHICLE = Vehicle()
 def record(course, bag):
     """The true states of the expert's drive, of which the bag holds only the sensors."""
     states = []
-    with Trial(course, sim_rig().cameras) as trial, recording(trial, bag, self_driven=False) as write:
-        follow(trial, expert_driver(trial), lambda: (write(), states.append(trial.world.state)))
+    with Episode(course, sim_rig().cameras) as episode, recording(episode, bag, self_driven=False) as write:
+        follow(episode, expert_driver(episode), lambda: (write(), states.append(episode.world.state)))
     return states
 
 

@@ -20,7 +20,7 @@ from emplan_ros.core.files import atomic_path
 from emplan_ros.core.geometry import Array
 from emplan_ros.core.plan import Plan
 from emplan_ros.core.vehicle import Vehicle
-from emplan_ros.core.verdict import Outcome as Ruling
+from emplan_ros.core.verdict import Outcome
 from emplan_ros.messages.car import POINTS, CarMessages
 from emplan_ros.messages.factory import Message
 from emplan_ros.reports.drive_charts import DriveTrace
@@ -44,7 +44,7 @@ WAIT_SHOWN_STEPS, TIME_LAPSE = 50, 10
 
 
 @dataclass(frozen=True)
-class Outcome:
+class EpisodeResult:
     name: str
     length_m: float
     score: RouteScore
@@ -63,7 +63,7 @@ class Outcome:
             partial.write_bytes(msgspec.json.encode(self))
 
 
-class Trial(ExitStack):
+class Episode(ExitStack):
     """A context manager. Call `step` until `referee.ending`. The video exists once the block has succeeded."""
 
     def __init__(
@@ -117,7 +117,7 @@ class Trial(ExitStack):
         ego = self.world.state.ego
         self._steps_at_rest = self._steps_at_rest + 1 if ego.speed < 0.1 else 0
         self._stops.add(plan.faults if plan else ())
-        if plan and plan.verdict and plan.verdict.outcome == Ruling.VETOED:
+        if plan and plan.verdict and plan.verdict.outcome == Outcome.VETOED:
             self._vetoes[plan.verdict.reason] += 1
         if self._write and (self._steps_at_rest < WAIT_SHOWN_STEPS or self._steps_at_rest % TIME_LAPSE == 0):
             self._write(self.picture(plan), self._frames * DT)
@@ -133,11 +133,11 @@ class Trial(ExitStack):
             self._alert = infraction.kind, state.time + ALERT_S
             self._pictures.append(cv2.imencode(".jpg", self.picture(plan)[..., ::-1])[1].tobytes())
 
-    def outcome(self) -> Outcome:
+    def outcome(self) -> EpisodeResult:
         video = self.video.name if self.video and self._frames else None
         course, score = self.course, self.referee.score()
         stops, vetoes, cases = dict(self._stops.by_code), dict(self._vetoes), self.judge.cases() if self.judge else []
-        return Outcome(
+        return EpisodeResult(
             course.name,
             float(course.length),
             score,
@@ -172,7 +172,8 @@ class Trial(ExitStack):
         state = self.world.state
         figures = [f"{3.6 * state.ego.speed:.0f} km/h", f"{self.referee.score().route_completion:.0f}% of the route"]
         figures += [plan.command.name.lower()] if plan else []
-        figures += [f"waiting, {TIME_LAPSE}x"] * (self._steps_at_rest >= WAIT_SHOWN_STEPS)
+        if self._steps_at_rest >= WAIT_SHOWN_STEPS:
+            figures.append(f"waiting, {TIME_LAPSE}x")
         alert = self._alert[0] if state.time < self._alert[1] else f"stop: {plan.stop}" if plan and plan.stop else ""
         drawable = plan.poses if plan and np.isfinite(plan.poses).all() else None
         chase = self._chase.render(state, self.course.seed, drawable)
