@@ -3,7 +3,7 @@ std_msgs/Header header
 Decision decision
 
 uint8 FOLLOWED=0
-uint8 PENDING=1  # a change of lane waits for three decisions that agree, or a STOP to be lifted
+uint8 PENDING=1  # a change of lane waits for 0.9 s of decisions that agree (three at 2 Hz), or a STOP to be lifted
 uint8 VETOED=2   # the plan does not carry out the path state, the speed state, or either
 uint8 DROPPED=3  # stale, from the future or invalid: the planner drives by itself, unless a STOP holds
 uint8 outcome

@@ -11,7 +11,7 @@ TeamField = Annotated[str, Option(help="For --submission.", show_default=False)]
 
 def evaluate(
     dataset: Annotated[Path, Argument(help="A folder that `emplan prepare` wrote.")],
-    weights: Annotated[str, Option(help="A checkpoint file, or `sim`.")],
+    weights: Annotated[str, Option(help="A checkpoint, an .onnx policy, `sim`, or `road` (sees no lights).")],
     output: Annotated[Path, Option("--output", "-o", help="The folder for the results.")],
     split: Annotated[
         str | None, Option(help="test, val, train or all. By default the first that exists, or all for a submission.")
@@ -30,7 +30,8 @@ def evaluate(
 ) -> None:
     """Score a checkpoint on a dataset, beside baselines, and show its worst scenes.
 
-    It writes summary.json, scenes.csv and report.html. A dataset from bags has no maps, and gets displacement only.
+    It writes summary.json, scenes.csv and report.html. Bags with a LiDAR are scored against what it saw, and others
+    only by their distance from the driven path.
     A behaviour model is scored on its decisions and explanations, and gets questions.csv.
     """
     from emplan_ros.logs.navsim.submission import Team

@@ -8,13 +8,13 @@ from emplan_ros.core.files import atomic_path
 
 
 def export(
-    weights: Annotated[str, Option(help="A checkpoint file, or `sim`.")],
+    weights: Annotated[str, Option(help="A checkpoint file, `sim`, or `road`, which sees no traffic lights.")],
     output: Annotated[Path, Option("--output", "-o", help="The .onnx file to write.")],
 ) -> None:
     """Write the policy as an ONNX model.
 
     It takes `strip` (uint8 RGB [1, H, W, 3]) and `status` ([1, 8]), and gives `poses`, `scores` and `rewards`.
-    The plan is the candidate with the highest reward.
+    The plan is the candidate with the highest reward. docs/onnx.md gives the whole contract.
     """
     from emplan_ros.policy.checkpoint import Checkpoint
     from emplan_ros.policy.onnx import to_onnx

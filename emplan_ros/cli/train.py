@@ -15,7 +15,11 @@ from emplan_ros.core.spelling import refuse_misspelt
 def train(
     arguments: Annotated[list[str], Argument(metavar="DATASET... [KEY=VALUE...]", show_default=False)],
     recipe: Annotated[
-        str, Option(help="stage1, stage2, sim, sim2, bags, adapt, fit; small, siglip, paper for behaviour; or a file.")
+        str,
+        Option(
+            help="adapt, bags, stage1, stage1_v2, stage2, sim, road, sim2, fit; "
+            "small, siglip, paper for behaviour; or a file."
+        ),
     ],
     output: Annotated[Path, Option("--output", "-o", help="The run's folder.")],
     weights: Annotated[
