@@ -12,7 +12,8 @@ MANUAL = (Path(__file__).parents[2] / "docs/training.md").read_text()
 
 
 def test_the_bundled_recipes_load_and_the_stages_are_the_papers():
-    recipes = {path.stem: load_recipe(path.stem) for path in RECIPES.iterdir() if path.stem not in ("small", "paper")}
+    of_behavior = ("small", "siglip", "paper")
+    recipes = {path.stem: load_recipe(path.stem) for path in RECIPES.iterdir() if path.stem not in of_behavior}
     assert recipes.keys() == {"stage1", "stage1_v2", "stage2", "sim", "sim2", "bags", "adapt", "fit", "road"}
     assert replace(recipes["stage1"], preset=None) == Recipe(freeze_batch_norm=True)
     assert recipes["stage1_v2"] == replace(recipes["stage1"], labels=replace(Recipe().labels, epdms=True))
