@@ -70,9 +70,7 @@ class Labelling:
 @dataclass(frozen=True)
 class Kto:
     beta: Positive = 0.1  # the larger, the closer the policy stays to the starting weights
-    nearest: Annotated[float, Meta(gt=0, le=1)] = (
-        0.25  # the share of the candidates, nearest the expert, that take part
-    )
+    nearest: Annotated[float, Meta(gt=0, le=1)] = 0.25  # the share of the candidates, by distance from the expert
     desirable_above: float = -0.6  # a true reward. The run says when a set stays empty
     undesirable_below: float = -1.0  # candidates between the two are neither
     desirable_weight: Amount = 1.0  # of that set's part of the loss
@@ -111,7 +109,7 @@ class Machine:
     processes: Count | None = None  # on this host; by default one for each GPU
     micro_batch: Count = 16  # samples in one pass of one process; a larger share is accumulated
     precision: Literal["auto", "bf16", "fp32"] = "auto"  # bf16 where the hardware has it; never for heads and losses
-    compile: bool | None = None  # by default on CUDA. On a CPU it needs a C++ compiler, takes minutes and gains nothing
+    compile: bool | None = None  # by default on CUDA. On a CPU it needs a C++ compiler, and has not paid off
     workers: Whole | None = None  # that load data for each process; by default up to 8 on CUDA, else none
 
 
