@@ -1,20 +1,24 @@
 """The large networks on a CPU with bfloat16, in torch. ONNX Runtime has no such kernels for x86."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
 from emplan_ros.core.geometry import Array
 from emplan_ros.core.noise import invent_picture
-from emplan_ros.inference.half import Autocast, HalfSegmenter
+from emplan_ros.inference.half import Autocast
 from emplan_ros.policy.checkpoint import Checkpoint
+from emplan_ros.policy.dino import HEADS, WIDTH, DinoLayer
 from emplan_ros.policy.model import Policy
 from emplan_ros.policy.proposer import Proposer
 
 # Candidates are to stay within 5 cm. The worst of many real frames is about twice as far off as a typical probe.
 MOST_PROBE_ERROR_M = 0.025
 _PROBES = 3
+_ROWS = 651  # the tokens of the `road` preset's strip, for which oneDNN chooses the weights' layout
 
 
 class Bfloat16Inference:
@@ -29,7 +33,7 @@ class Bfloat16Inference:
     def __str__(self) -> str:
         return f"oneDNN, bfloat16, threads: {self._threads}"
 
-    def __call__(self, strip: Array | torch.Tensor, status: Array) -> tuple[Array, Array, Array]:
+    def __call__(self, strip: Array | Tensor, status: Array) -> tuple[Array, Array, Array]:
         """One observation's poses, scores and rewards."""
         poses, scores, rewards = _run(self._proposer, self._threads, strip, status)
         return poses[0].numpy(), scores[0].numpy(), rewards[0].numpy()
@@ -48,18 +52,47 @@ class Bfloat16Inference:
 
 class Bfloat16Segmenter:
     def __init__(self, policy: Policy, threads: int | None = None) -> None:
-        self._model, self._threads = HalfSegmenter(policy, torch.bfloat16), threads or torch.get_num_threads()
+        model = policy.segmenter()
+        assert model
+        model.tokens.dino.layers = nn.ModuleList(map(_PackedLayer, model.tokens.dino.layers))  # type: ignore[arg-type]
+        self._model, self._threads = model, threads or torch.get_num_threads()
 
     def __str__(self) -> str:
         return "oneDNN, bfloat16"
 
-    def __call__(self, strip: Array | torch.Tensor) -> Array:
+    def __call__(self, strip: Array | Tensor) -> Array:
         """One strip's class picture."""
-        classes: Array = _run(self._model, self._threads, strip).numpy()
+        classes: Array = _run(self._model, self._threads, strip)[0].numpy()
         return classes
 
 
-def _run(model: torch.nn.Module, threads: int, *inputs: Array | torch.Tensor) -> Any:
+class _PackedLayer(nn.Module):
+    """A `DinoLayer` with its products in bfloat16. The tokens stay float32: a few grow very large."""
+
+    def __init__(self, layer: DinoLayer) -> None:
+        super().__init__()
+        self.norm = layer.norm
+        self.query_key_value, self.output = _packed(layer.query_key_value), _packed(layer.output)
+        self.expand, self.contract = _packed(layer.expand, "gelu"), _packed(layer.contract)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        heads = self.query_key_value(self.norm(tokens)).unflatten(-1, (3, HEADS, -1))
+        query, key, value = heads.permute(2, 0, 3, 1, 4).contiguous()
+        # Twice as fast as torch's fused attention, but it rounds the logits. The keys' mean, which softmax ignores,
+        # would make those large.
+        logits = query * (WIDTH // HEADS) ** -0.5 @ (key - key.mean(2, keepdim=True)).mT
+        tokens = tokens + self.output((logits.softmax(-1) @ value).transpose(1, 2).flatten(2))
+        return tokens + self.contract(self.expand(self.norm(tokens)))
+
+
+def _packed(linear: nn.Linear, activation: str = "none") -> Callable[[Tensor], Tensor]:
+    """As torch.compile would run it, with the weights laid out once. The bias stays float32."""
+    weight = torch.ops.mkldnn._reorder_linear_weight(linear.weight.bfloat16(), _ROWS)
+    bias, approximation = linear.bias, "none"
+    return lambda x: torch.ops.mkldnn._linear_pointwise(x.bfloat16(), weight, bias, activation, [], approximation)
+
+
+def _run(model: nn.Module, threads: int, *inputs: Array | Tensor) -> Any:
     if torch.get_num_threads() != threads:  # Each thread has its own count, and a node plans on a new one.
         torch.set_num_threads(threads)
     with torch.inference_mode():

@@ -38,7 +38,7 @@ def cpu_network(checkpoint: Checkpoint, threads: int | None) -> Network:
 
 
 def cpu_segmenter(policy: Policy, threads: int | None) -> Segment:
-    """int8 is a third quicker, but moves plans ten times as far from float32's."""
+    """int8 is little quicker, and moves plans ten times as far from float32's."""
     return Bfloat16Segmenter(policy, threads) if cpu_has("avx512_bf16") else Int8Segmenter(policy, threads)
 
 

@@ -23,14 +23,14 @@ class Autocast(nn.Module):
 
 
 class HalfSegmenter(nn.Module):
-    """`Segmenter` with its transformer's products in 16 bits. The tokens stay float32: a few grow very large."""
+    """`Segmenter` with its transformer's products in float16. The tokens stay float32: a few grow very large."""
 
-    def __init__(self, policy: Policy, dtype: torch.dtype = torch.float16) -> None:
+    def __init__(self, policy: Policy) -> None:
         super().__init__()
         segmenter = policy.segmenter()
         assert segmenter
         self.segmenter, dino = segmenter, segmenter.tokens.dino
-        dino.layers = nn.ModuleList(Autocast(layer, dtype) for layer in dino.layers)
+        dino.layers = nn.ModuleList(Autocast(layer, torch.float16) for layer in dino.layers)
 
     def forward(self, strip: Tensor) -> Tensor:
         classes: Tensor = self.segmenter(strip)
