@@ -8,8 +8,8 @@ sys.path.insert(0, str(Path(__file__).parent))
 from emplan_ros import __version__
 from emplan_ros.core.requirements import BASE, EXTRAS
 
-DEV = ["hypothesis>=6.100", "import-linter>=2.5", "mypy>=2", "pytest>=8", "pytest-xdist>=3", "ruff", "types-PyYAML"]
-DEV += ["selenium>=4.20"]
+DEV = ["hypothesis>=6.100,<7", "pytest>=8,<10", "pytest-xdist>=3.7,<4", "selenium>=4.20,<5"]
+DEV += ["import-linter>=2.5,<3", "mypy>=2,<3", "ruff<1", "types-PyYAML<7"]
 
 setup(
     name="emplan_ros",

@@ -1,4 +1,4 @@
-"""What an installation depends on: package.xml, and the messages for what is missing."""
+"""What an installation depends on: the libraries' bounds, package.xml, and the messages for what is missing."""
 
 import ast
 import re
@@ -8,8 +8,11 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 import emplan_ros
+from emplan_ros.core.requirements import BASE, EXTRAS
 
 ROOT = Path(__file__).parents[1]
 MANIFEST = ElementTree.parse(ROOT / "package.xml").getroot()
@@ -17,6 +20,15 @@ MANIFEST = ElementTree.parse(ROOT / "package.xml").getroot()
 
 def test_ros_and_python_see_one_version():
     assert MANIFEST.findtext("version") == emplan_ros.__version__
+
+
+def test_every_library_is_capped_and_locked_within_its_bounds():
+    pins = (line.split("==") for line in (ROOT / ".ci/lock.txt").read_text().splitlines() if line[0] != "#")
+    locked = {canonicalize_name(name): version for name, version in pins}
+    for extra, libraries in {"base": BASE, **EXTRAS}.items():
+        for library in map(Requirement, libraries):
+            assert {"<", "=="} & {bound.operator for bound in library.specifier}, library
+            assert extra == "vision" or locked[canonicalize_name(library.name)] in library.specifier, library
 
 
 def test_package_xml_names_every_ros_package_that_nodes_and_launch_files_import():
@@ -35,6 +47,7 @@ def test_package_xml_names_every_ros_package_that_nodes_and_launch_files_import(
         (True, "emplan_ros.msg", "colcon build"),
         (True, "ackermann_msgs", "apt install ros-$ROS_DISTRO-ackermann-msgs"),
         (True, "libsumo", "libsumo=="),
+        (True, "numba", "`make nodes` leaves out"),
         (True, "torch", "EMPLAN_PYTHON"),
     ],
 )

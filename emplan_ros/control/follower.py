@@ -7,10 +7,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.interpolate import CubicSpline
 
 from emplan_ros.core.errors import InputError
-from emplan_ros.core.geometry import Array, arc_lengths, rotate, to_local
+from emplan_ros.core.geometry import Array, arc_lengths, cubic_spline_matrix, rotate, to_local
 from emplan_ros.core.pace import HARD_BRAKING, steps_along
 from emplan_ros.core.plan import PLAN_TIMES
 from emplan_ros.core.vehicle import Vehicle
@@ -32,7 +31,7 @@ MIN_TIMEOUT_S, MAX_TIMEOUT_S, OVERDUE_S = 0.6, 1.5, 0.2
 STOP_HOLDS_S = 0.6  # so that plans from a second source, between a planner's stops, move nothing
 OFF_PLAN_M, OFF_PLAN_RAD = 2.0, 1.0  # a plan that begins further from the car is for some other place
 _TIMES = DT * np.arange(STEPS)
-_SPLINE = CubicSpline(PLAN_TIMES, np.eye(len(PLAN_TIMES)))(_TIMES)
+_SPLINE = cubic_spline_matrix(PLAN_TIMES, _TIMES)
 _NEXT_WAYPOINT = np.minimum(np.searchsorted(PLAN_TIMES, _TIMES, "right"), len(PLAN_TIMES) - 1)
 
 

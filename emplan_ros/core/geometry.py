@@ -103,3 +103,12 @@ def _side_by_side(columns: list[Any]) -> Array:
     for index, column in enumerate(columns):
         joined[..., index] = column
     return joined
+
+
+def cubic_spline_matrix(knots: Array, at: Array) -> Array:
+    """Times the values at the knots, it gives SciPy's `CubicSpline` at `at`. SciPy would add 140 MB to a vehicle."""
+
+    def basis(x: Array) -> Array:
+        return np.column_stack([np.vander(x, 4), np.maximum(x[:, None] - knots[2:-2], 0) ** 3])
+
+    return np.asarray(np.linalg.solve(basis(knots).T, basis(at).T).T)

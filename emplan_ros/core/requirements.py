@@ -1,56 +1,66 @@
 """The libraries that we need, and what to tell a user who lacks one.
 
 setup.py reads this before anything is installed: use only the standard library. Ubuntu 22.04 brings releases from 2021
-that pip would keep, so each library has a lower bound, at which the tests have run.
+that pip would keep, so each library has a lower bound, at which the tests have run. The upper bound is the next
+major version after the one in .ci/lock.txt.
 """
 
 import shlex
 import sys
 
-BASE = [
-    "av>=16",  # before it, H.265 that has lost a packet decodes to a smear without a word
-    "huggingface_hub>=0.30",
-    "filelock>=3.6",
-    "jinja2>=3.1",
-    "joblib>=1.4",
-    "matplotlib>=3.8",
-    "mcap>=1.2",
-    "msgspec>=0.19",
-    "numba>=0.57",  # the last release for Ubuntu 22.04's NumPy
-    "numpy>=1.21.5",
-    "onnx>=1.17",
-    "onnxruntime>=1.12",  # the last release for Ubuntu 22.04's NumPy
-    "onnxscript>=0.7",
-    "opencv-python-headless>=4.9",
-    "pyarrow>=17,<26",  # from 26 it refuses NumPy 1 on import, but does not tell pip
-    "pyyaml>=6",
-    "rich>=13.8",
-    "rosbags>=0.11.9",
-    "ruamel.yaml>=0.18",
-    "safetensors>=0.8",
-    "scipy>=1.10",
-    "shapely>=2.1",
-    "simplejpeg>=1.7",
-    "torch>=2.5.0a0",  # NVIDIA numbers its builds as pre-releases
-    "transforms3d>=0.4.2",
-    "typer>=0.26",
-    "zstandard>=0.23",
+# For the planner, follower, player and Autoware nodes, and `emplan doctor`. `make nodes` installs only these.
+NODES = [
+    "av>=16,<20",  # before 16, H.265 that has lost a packet decodes to a smear without a word
+    "huggingface_hub>=0.30,<3",
+    "mcap>=1.2,<2",
+    "msgspec>=0.19,<1",
+    "numpy>=1.21.5,<3",
+    "onnx>=1.17,<2",
+    "onnxruntime>=1.12,<2",  # the last release for Ubuntu 22.04's NumPy
+    "onnxscript>=0.7,<1",
+    "opencv-python-headless>=4.9,<6",
+    "pyyaml>=6,<7",
+    "rich>=13.8,<16",
+    "rosbags>=0.11.9,<1",
+    "ruamel.yaml>=0.18,<1",
+    "safetensors>=0.8,<1",
+    "simplejpeg>=1.7,<2",
+    "torch>=2.5.0a0,<3",  # NVIDIA numbers its builds as pre-releases
+    "transforms3d>=0.4.2,<1",
+    "typer>=0.26,<1",
+    "zstandard>=0.23,<1",
 ]
+# For replay, scoring and datasets.
+OFFLINE = [
+    "filelock>=3.6,<5",
+    "jinja2>=3.1,<4",
+    "joblib>=1.4,<2",
+    "numba>=0.57,<1",  # the last release for Ubuntu 22.04's NumPy
+    "pyarrow>=17,<26",  # from 26 it refuses NumPy 1 on import, but does not tell pip
+    "scipy>=1.10,<2",
+    "shapely>=2.1,<3",
+]
+BASE = NODES + OFFLINE
 EXTRAS = {
-    "train": ["lightning>=2.2", "tensorboard>=2.18", "scikit-learn>=1.5", "omegaconf>=2.4"],
-    "navsim": ["pyproj>=3.6", "pyogrio>=0.10"],
-    "sim": [f"{name}==1.28.0" for name in ("eclipse-sumo", "libsumo", "sumo-data", "sumolib", "traci")],
-    # transformers does not declare the torch that it needs.
-    "behavior": [
-        "transformers>=5.20",
-        "torch>=2.6",
-        "peft>=0.21",
-        "pillow>=10.1",
-        "sacrebleu>=2.4",
-        "pycocoevalcap",
-        "scikit-learn>=1.5",
+    "train": [
+        "lightning>=2.2,<3",
+        "omegaconf>=2.4,<3",
+        "pillow>=10.1,<14",
+        "scikit-learn>=1.5,<2",
+        "tensorboard>=2.18,<3",
     ],
-    "vision": ["torchvision", "timm"],
+    "navsim": ["pyproj>=3.6,<4", "pyogrio>=0.10,<1"],
+    "sim": [f"{name}==1.28.0" for name in ("eclipse-sumo", "libsumo", "sumo-data", "sumolib", "traci")],
+    "behavior": [
+        "peft>=0.21,<1",
+        "pillow>=10.1,<14",
+        "pycocoevalcap>=1.2,<2",
+        "sacrebleu>=2.4,<3",
+        "scikit-learn>=1.5,<2",
+        "torch>=2.6,<3",  # transformers does not declare the torch that it needs
+        "transformers>=5.20,<6",
+    ],
+    "vision": ["timm<2", "torchvision<1"],
 }
 _EXTRA_OF_MODULE = {
     **dict.fromkeys(["lightning", "omegaconf", "sklearn", "tensorboard"], "train"),
@@ -82,8 +92,10 @@ def install_command(extra: str) -> str:
 
 
 def missing_extra(error: ModuleNotFoundError) -> str | None:
-    """The cause and the cure, if an extra would have brought the module."""
+    """The cause and the cure, if a fuller install would have brought the module."""
     module = (error.name or "").partition(".")[0]
     if extra := _EXTRA_OF_MODULE.get(module):
         return f"This needs {module}, from the `{extra}` extra. Install it with:\n{install_command(extra)}"
+    if any(each.startswith(f"{module}>") for each in OFFLINE):
+        return f"This needs {module}, which `make nodes` leaves out. Run `make setup` in the clone of emplan_ros."
     return None

@@ -17,7 +17,7 @@ class LatestWorker(Generic[Item]):
         self._closed = False
         self._error: Exception | None = None
         self._changed = threading.Condition()
-        self._thread = threading.Thread(target=self._loop, name="newest", daemon=True)
+        self._thread = threading.Thread(target=self._loop, name="latest", daemon=True)
         self._thread.start()
 
     def offer(self, item: Item) -> None:
@@ -31,11 +31,11 @@ class LatestWorker(Generic[Item]):
                 # Hand over the interpreter now. The executor would keep it for a millisecond more.
                 self._changed.wait(0.002)
 
-    def close(self, patience_s: float = 5.0) -> None:
+    def close(self, timeout_s: float = 5.0) -> None:
         with self._changed:
             self._closed = True
             self._changed.notify()
-        self._thread.join(patience_s)
+        self._thread.join(timeout_s)
 
     def _loop(self) -> None:
         while True:

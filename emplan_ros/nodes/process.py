@@ -121,7 +121,8 @@ def declare_settings(node: Node, kind: type[Settings], writable: Collection[str]
 
     defaults = asdict(kind())  # type: ignore[call-overload]
     known = [*dict(flatten(defaults)), "use_sim_time"]
-    if others := [name for name in node._parameter_overrides if name not in known and not node.has_parameter(name)]:
+    given = node._parameter_overrides  # rclpy has no public call for these, short of declaring them all
+    if others := [name for name in given if name not in known and not node.has_parameter(name)]:
         refuse_misspelt(others, known, f"The node {node.get_name()}")
         node.get_logger().warning(f"ignoring parameters that this node does not have: {', '.join(others)}")
     return typed(declare("", defaults), kind, f"The parameters of {node.get_name()}")

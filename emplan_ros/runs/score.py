@@ -4,9 +4,9 @@ import hashlib
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
-import joblib
 import msgspec
 import numpy as np
 
@@ -14,7 +14,7 @@ from emplan_ros.core.errors import InputError
 from emplan_ros.core.files import atomic_path
 from emplan_ros.core.geometry import Array
 from emplan_ros.core.plan import WAYPOINT_TIMES
-from emplan_ros.core.progress import progress
+from emplan_ros.core.workers import run_jobs
 from emplan_ros.logs.navsim.log import CurrentFrame
 from emplan_ros.logs.navsim.scenes import LoggedScene, future_frames, logged_scenes
 from emplan_ros.logs.navsim.splits import Split, SplitPart, listing
@@ -175,19 +175,16 @@ def _file_name(part: SplitPart, suffix: str) -> str:
 def _score_parts(
     task: _ScoreTask, parts: Sequence[SplitPart], paths: Sequence[Path], workers: int | None
 ) -> list[_Scored]:
-    pool = joblib.Parallel(
-        min(workers or _default_workers(task.device), len(parts)), return_as="generator", batch_size=1
-    )
-    jobs = (joblib.delayed(_score_once)(task, part, path) for part, path in zip(parts, paths, strict=True))
-    done = list(progress(pool(jobs), "Scoring", len(parts)))
+    jobs = [partial(_score_once, task, part, path) for part, path in zip(parts, paths, strict=True)]
+    done = run_jobs(jobs, workers or _default_workers(task.device), "Scoring")
     if failures := {part.name: each for part, each in zip(parts, done, strict=True) if isinstance(each, InputError)}:
         raise InputError(f"{next(iter(failures.values()))}\nNo score, as {listing(failures, 'log')} failed.")
     return done
 
 
-def _default_workers(device: str) -> int:
+def _default_workers(device: str) -> int | None:
     if device == "cpu":
-        return int(joblib.cpu_count())
+        return None
     from emplan_ros.core.device import WORKERS_A_GPU
 
     return WORKERS_A_GPU

@@ -1,7 +1,8 @@
 import numpy as np
 import shapely
+from scipy.interpolate import CubicSpline
 
-from emplan_ros.core.geometry import box_corners, interpolate, project, to_local, to_world
+from emplan_ros.core.geometry import box_corners, cubic_spline_matrix, interpolate, project, to_local, to_world
 
 
 def test_frames_keep_millimetres_at_utm_coordinates():
@@ -33,3 +34,8 @@ def test_headings_are_interpolated_the_short_way_round():
 def test_box_corners_start_at_the_front_left():
     corners = box_corners(np.array([1, 1, np.pi / 2]), np.array([4.0, 2.0]))
     np.testing.assert_allclose(corners, [[0, 3], [0, -1], [2, -1], [2, 3]], atol=1e-12)
+
+
+def test_the_cubic_spline_is_scipys():
+    knots, at = np.arange(9) / 2, np.arange(45) / 10
+    np.testing.assert_allclose(cubic_spline_matrix(knots, at), CubicSpline(knots, np.eye(9))(at), atol=1e-11)

@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ from emplan_ros.core.errors import NO_ROOM, InputError, describe
 from emplan_ros.core.files import read_json, remove_partials
 from emplan_ros.core.folder import claim_folder, keep_settings
 from emplan_ros.core.progress import progress
+from emplan_ros.core.workers import as_finished
 from emplan_ros.logs.bags.reader import Bag
 from emplan_ros.policy.checkpoint import BUNDLED
 from emplan_ros.runs.replay.many_summary import BagResult, write_many_summary
@@ -88,9 +89,8 @@ def _run_all(tasks: Sequence[_ReplayTask], processes: int) -> Iterator[tuple[str
     while waiting:
         some = list(waiting.values())[: 1 if alone else None]
         count = 2 if alone else min(processes, len(some))  # with one, joblib would stay in this process
-        pool = joblib.Parallel(count, return_as="generator_unordered", batch_size=1, max_nbytes=None)
         try:
-            for name, failure in pool(map(joblib.delayed(_run), some)):
+            for _, (name, failure) in as_finished([partial(_run, task) for task in some], count):
                 del waiting[name]
                 yield name, failure
             alone = False
