@@ -55,7 +55,7 @@ def test_a_wide_backbone_gives_the_same_plans_through_winograd(wide, monkeypatch
     assert_as_eager(wide, cpu.cpu_network(wide, None))
     rewritten = Proposer(wide).fold().policy
     winograd.use_winograd(rewritten)
-    assert [isinstance(stage, winograd.Stage) for stage in rewritten.backbone.stages] == [True, False]
+    assert [isinstance(stage, winograd.WinogradStage) for stage in rewritten.backbone.stages] == [True, False]
 
 
 def test_bfloat16_is_taken_only_for_weights_that_it_moves_little(wide, monkeypatch):
@@ -73,6 +73,7 @@ def test_bfloat16_is_taken_only_for_weights_that_it_moves_little(wide, monkeypat
 def test_one_export_serves_all_weights_of_a_shape_and_a_reward(untrained_weights, caplog):
     checkpoint = Checkpoint.load(untrained_weights)
     assert_as_eager(checkpoint)
+    caplog.clear()
     with torch.no_grad():
         for tensor in checkpoint.policy.state_dict().values():
             tensor += (0.05 * torch.rand(tensor.shape)).to(tensor.dtype)
