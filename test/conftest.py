@@ -1,7 +1,9 @@
 import os
+from functools import partial
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 from emplan_ros.cli import main
 
@@ -70,27 +72,49 @@ def untrained_weights(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def tiny_behavior_recipe(tmp_path_factory):
+def once(tmp_path_factory):
+    """`once(name, make)` gives the path that `make(new_folder)` returns. Only one of pytest's workers calls it."""
+    root = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        root = root.parent
+
+    def made(name, make):
+        with FileLock(root / f"{name}.lock"):
+            if not (record := root / f"{name}.path").exists():
+                record.write_text(str(make(tmp_path_factory.mktemp(name))))
+            return Path(record.read_text())
+
+    return made
+
+
+@pytest.fixture(scope="session")
+def tiny_behavior_recipe(once):
     from test.behavior.tiny import tiny_recipe
 
-    return tiny_recipe(tmp_path_factory.mktemp("base models"))
+    return once("base models", tiny_recipe)
 
 
 @pytest.fixture(scope="session")
-def sim_lessons(emplan, tmp_path_factory):
+def sim_lessons(emplan, once):
     """Folders by split, each with a few decisions recorded in the simulator, point clouds included."""
-    folders = {split: tmp_path_factory.mktemp("lessons") / split for split in ("train", "val")}
-    for split, folder in folders.items():
-        assert emplan("prepare", "sim", "--behavior", "--lidar", "--samples", 24, "--split", split, "-o", folder) == 0
-    return folders
+
+    def record(split, parent):
+        options = "--behavior", "--lidar", "--samples", 24, "--split", split
+        assert emplan("prepare", "sim", *options, "-o", parent / split) == 0
+        return parent / split
+
+    return {split: once(f"lessons {split}", partial(record, split)) for split in ("train", "val")}
 
 
 @pytest.fixture(scope="session")
-def tiny_behavior(emplan, tiny_behavior_recipe, sim_lessons, tmp_path_factory):
+def tiny_behavior(emplan, tiny_behavior_recipe, sim_lessons, once):
     """The weights of a behaviour model for the simulator's cameras, trained for two steps."""
-    run = tmp_path_factory.mktemp("behavior") / "run"
-    assert emplan("train", *sim_lessons.values(), "--recipe", tiny_behavior_recipe, "-o", run) == 0
-    return run / "weights.safetensors"
+
+    def train(parent):
+        assert emplan("train", *sim_lessons.values(), "--recipe", tiny_behavior_recipe, "-o", parent / "run") == 0
+        return parent / "run/weights.safetensors"
+
+    return once("behavior", train)
 
 
 @pytest.fixture(scope="session")

@@ -2,10 +2,12 @@
 
 import logging
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
+import numpy as np
 import onnxruntime
 import torch
 
@@ -17,11 +19,13 @@ from emplan_ros.inference.cache import cached, identity
 from emplan_ros.inference.interface import Network, Segment, on_host
 from emplan_ros.policy.checkpoint import Checkpoint
 from emplan_ros.policy.model import Policy, digest
-from emplan_ros.policy.proposer import INPUTS, OUTPUTS, Proposer
+from emplan_ros.policy.proposer import INPUTS, Proposer
+from emplan_ros.policy.reward import log_scores, reward
 
 if TYPE_CHECKING:
     import onnx
 
+_OUTPUTS = ["poses", "log_scores"]
 _log = logging.getLogger(__name__)
 
 
@@ -42,23 +46,29 @@ def cpu_segmenter(policy: Policy, threads: int | None) -> Segment:
     return Bfloat16Segmenter(policy, threads) if cpu_has("avx512_bf16") else Int8Segmenter(policy, threads)
 
 
+class _PosesAndLogScores(Proposer):
+    def forward(self, strip: torch.Tensor, status: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:  # type: ignore[override]
+        output = self.policy(strip, status)
+        return output.poses, log_scores(output.logits)
+
+
 class CpuInference:
-    """In float32. The graph holds no weights, so one export serves every checkpoint of its shape."""
+    """In float32. The graph holds no weights and no reward, so one export serves every checkpoint of its shape."""
 
     def __init__(self, checkpoint: Checkpoint, threads: int | None = None, note: str = "") -> None:
-        proposer, self._note = Proposer(checkpoint).fold(), note
+        proposer, self._note = _PosesAndLogScores(checkpoint).fold(), note
+        self._reward = partial(reward, weights=checkpoint.reward_weights, heads=checkpoint.heads)
         winograd.use_winograd(proposer.policy)
 
         def export() -> bytes:
             from emplan_ros.policy.onnx_trace import trace_without_weights
 
             _log.warning("Exporting the network for this CPU. That takes up to a minute the first time, and is cached.")
-            model = trace_without_weights(proposer, dict(zip(INPUTS, proposer.example(), strict=True)), OUTPUTS)
+            model = trace_without_weights(proposer, dict(zip(INPUTS, proposer.example(), strict=True)), _OUTPUTS)
             names = [each.name for each in model.graph.initializer if each.external_data]
             return msgspec.msgpack.encode((model.SerializeToString(), names))
 
-        key = identity(checkpoint.policy.config, checkpoint.heads, checkpoint.reward_weights)
-        model, names = msgspec.msgpack.decode(cached(key, export))
+        model, names = msgspec.msgpack.decode(cached(identity(checkpoint.policy.config), export))
         weights, options = proposer.state_dict(), session_options(threads)
         # The session may go on reading them where they are.
         self._weights = [onnxruntime.OrtValue.ortvalue_from_numpy(weights[name].contiguous().numpy()) for name in names]
@@ -73,8 +83,8 @@ class CpuInference:
     def __call__(self, strip: Array | torch.Tensor, status: Array) -> tuple[Array, Array, Array]:
         """One observation's poses, scores and rewards."""
         inputs = dict(zip(INPUTS, (on_host(strip)[None], status[None]), strict=True))
-        poses, scores, rewards = self._session.run(OUTPUTS, inputs)
-        return poses[0], scores[0], rewards[0]
+        (poses,), (logs,) = self._session.run(_OUTPUTS, inputs)
+        return poses, np.exp(logs), self._reward(torch.from_numpy(logs)).numpy()
 
 
 class Int8Segmenter:

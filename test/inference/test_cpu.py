@@ -70,7 +70,7 @@ def test_bfloat16_is_taken_only_for_weights_that_it_moves_little(wide, monkeypat
     assert_as_eager(wide, network, tolerance=0.01)
 
 
-def test_one_export_serves_all_weights_of_a_shape_and_a_reward(untrained_weights, caplog):
+def test_one_export_serves_all_weights_of_a_shape(untrained_weights, caplog):
     checkpoint = Checkpoint.load(untrained_weights)
     assert_as_eager(checkpoint)
     caplog.clear()
@@ -78,8 +78,8 @@ def test_one_export_serves_all_weights_of_a_shape_and_a_reward(untrained_weights
         for tensor in checkpoint.policy.state_dict().values():
             tensor += (0.05 * torch.rand(tensor.shape)).to(tensor.dtype)
     assert_as_eager(checkpoint, cpu.CpuInference(checkpoint), tolerance=1e-3)
-    assert not caplog.messages
     assert_as_eager(replace(checkpoint, heads=HEADS[:1], reward_weights=RewardWeights(imitation=3.0)), tolerance=1e-3)
+    assert not caplog.messages
 
 
 @pytest.mark.parametrize("damage", [lambda data: data[:-30], lambda data: data.replace(b"weights", b"weighty")])
