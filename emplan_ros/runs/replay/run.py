@@ -10,6 +10,7 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
+import torch
 
 from emplan_ros.core.errors import InputError
 from emplan_ros.core.files import write_summary
@@ -20,6 +21,8 @@ from emplan_ros.logs.bags.reader import Bag
 from emplan_ros.logs.bags.recording import Recording
 from emplan_ros.planning.pilot import PlanJob
 from emplan_ros.planning.planner import Planner
+from emplan_ros.policy.checkpoint import Checkpoint
+from emplan_ros.policy.config import PRESETS
 from emplan_ros.policy.onnx_policy import PlanningWeights, load_weights
 from emplan_ros.reports.moment import ShownMoment
 from emplan_ros.reports.replay_page import Pictures, Timeline, write_replay_page
@@ -53,8 +56,14 @@ class Weights:
     def planners(self, settings: ReplaySettings) -> list[Planner]:
         """One for the true view, and two more where it is turned."""
         while len(self._planners) < (3 if settings.turn_degrees else 1):
-            self._planners.append(Planner(self.checkpoint, settings.device, cruise_speed=settings.cruise_speed))
+            self._planners.append(Planner(self.checkpoint, settings.device, self._threads(), settings.cruise_speed))
         return self._planners
+
+    def _threads(self) -> int | None:
+        """A small network is less work than decoding its frames, and loses by sharing a core with that."""
+        config = self.checkpoint.policy.config if isinstance(self.checkpoint, Checkpoint) else None
+        is_small = config and not config.segmenter and config.strip_size <= PRESETS["small"].strip_size
+        return max(torch.get_num_threads() - 1, 1) if is_small else None
 
 
 def replay(
