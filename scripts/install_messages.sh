@@ -4,8 +4,8 @@ set -eu
 site=$(python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
 log=$VIRTUAL_ENV/cmake.log
 builds=$VIRTUAL_ENV/build
-# rosidl cuts its build folder's path at the first letter that is not ASCII.
-if printf %s "$builds" | LC_ALL=C grep -q '[^ -~]'; then
+# rosidl cuts its build folder's path at the first letter that is not ASCII. A light install keeps no build.
+if [ "${PARTS:-}" = nodes ] || printf %s "$builds" | LC_ALL=C grep -q '[^ -~]'; then
     builds=$(mktemp -d)
     trap 'rm -rf "$builds"' EXIT
 fi

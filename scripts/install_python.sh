@@ -52,6 +52,9 @@ if ! has .venv/bin/python torch; then
             echo "Found no CPU build of torch. Taking PyPI's, which brings several GB of CUDA libraries." >&2
     fi
     pip torch==2.13.0
+    if [ "$PARTS" = nodes ]; then # 125 MB of its own C++ tests
+        rm -rf .venv/lib/python*/site-packages/torch/test .venv/lib/python*/site-packages/torch/bin/test_*
+    fi
 fi
 pin_installed
 
