@@ -1,5 +1,6 @@
 """The pool of worker processes behind every command that has many jobs."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
@@ -19,6 +20,8 @@ def run_jobs(jobs: Sequence[Callable[[], Result]], workers: int | None, descript
 
 def as_finished(jobs: Sequence[Callable[[], Result]], processes: int) -> Iterator[tuple[int, Result]]:
     """Each job's index and result. A job's error is raised here. With one process, the jobs run in this one."""
+    # joblib replaces a worker that has grown, as by compiling the scorer, and warns of a leak. No job is lost.
+    warnings.filterwarnings("ignore", "A worker stopped while some jobs", UserWarning)
     pool = joblib.Parallel(processes, return_as="generator_unordered", batch_size=1, max_nbytes=None)
     yield from pool(joblib.delayed(_numbered)(index, job) for index, job in enumerate(jobs))
 

@@ -42,8 +42,8 @@ class Comparison:
     def __str__(self) -> str:
         lines = [f"{'':20}{'First':>8}{'Second':>8}{'Change':>8}  95% interval"]
         for name, (first, second, change) in self.rows.items():
-            interval = "{:+.2f} to {:+.2f}".format(*change.interval) if change.interval else "none"
-            lines.append(f"{name:20}{first:8.2f}{second:8.2f}{change.mean:+8.2f}  {interval}")
+            interval = " to ".join(map(_signed, change.interval)) if change.interval else "none"
+            lines.append(f"{name:20}{first:8.2f}{second:8.2f}{_signed(change.mean):>8}  {interval}")
         gains = sorted((token for token, change in self.changes.items() if change > _SAME), key=self._size)
         losses = sorted((token for token, change in self.changes.items() if change < -_SAME), key=self._size)
         lines += ["", f"Of {len(self.changes)} scenes, {len(gains)} are better in the second and {len(losses)} worse."]
@@ -93,6 +93,10 @@ def compare(first_path: Path, second_path: Path) -> Comparison:
             notes[-1] = "Only the combined EPDMS weighs the follow-ups as the benchmark does."
     changes = {token: second.scores[token]["Score"] - first.scores[token]["Score"] for token in tokens}
     return Comparison({name: each for name, each in rows.items() if each}, changes, notes)
+
+
+def _signed(change: float) -> str:
+    return f"{round(change, 2) + 0:+.2f}"  # never -0.00
 
 
 def _percent(values: Mapping[str, float]) -> dict[str, float]:
