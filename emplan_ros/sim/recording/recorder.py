@@ -72,6 +72,10 @@ class Recorder:
         """Less what the policy cannot know."""
         return state
 
+    def _localised(self, state: State) -> Array:
+        """The pose from which a training sample's command is worked out."""
+        return state.pose
+
     def _drive(self, planner: Planner | None) -> Drive:
         if planner:
             return policy_drive(self._course, self._vehicle, planner, self.see, self._expert.plan)
@@ -151,7 +155,8 @@ class Recorder:
         for number, each in enumerate(labelled):
             state = each.state
             route.locate(state.pose)  # samples can lie further apart than one look along the route reaches
-            status = status_vector(route.command(state.pose), each.motion.velocity, each.motion.acceleration)
+            command = route.command(self._localised(state) if split == "train" else state.pose)
+            status = status_vector(command, each.motion.velocity, each.motion.acceleration)
             if each.cruise_speed is not None:
                 status = np.append(status, np.float32(each.cruise_speed))
             bev = paint_bev(hindsight.roads, state.actors.boxes, state.pose)

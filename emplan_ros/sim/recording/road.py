@@ -23,7 +23,7 @@ from emplan_ros.sim.render.renderer import Renderer
 from emplan_ros.sim.rig import road_rig
 from emplan_ros.sim.state import Kind, Light, State
 
-_ONE_PICTURE, _ANY_CRUISE_SPEED = 0.25, 0.25  # shares of the samples
+_ONE_PICTURE, _ANY_CRUISE_SPEED, _ALIGNED_COMMAND = 0.25, 0.25, 0.7  # shares of the samples
 _SLOWEST_CRUISE, _QUEUEING_SPEED = 2.0, 3.0  # m/s
 _CAMERA_AHEAD_M = 0.35  # the spread of the cameras' place along the car
 
@@ -79,6 +79,13 @@ class RoadRecorder(Recorder):
     def _as_seen(self, state: State) -> State:
         """A class picture shows no lights."""
         return replace(state, lights=np.minimum(state.lights, Light.GREEN))
+
+    def _localised(self, state: State) -> Array:
+        """Mostly as if the car pointed along the road, or the command would give away how far it does not."""
+        if self._random.random() >= _ALIGNED_COMMAND:
+            return state.pose
+        leg = self._course.leg(state.place)
+        return np.array([*state.pose[:2], np.interp(leg.locate(state)[0], leg.arcs, leg.headings)])
 
     def _drive(self, planner: Planner | None) -> Drive:
         def teach(state: State) -> Array:
