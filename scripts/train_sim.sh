@@ -9,24 +9,24 @@ export OMP_NUM_THREADS=1
 record() { emplan prepare sim --workers "${WORKERS:-1}" "$@"; }
 
 record --split val --samples 500 -o val
-record --seed 1 --samples 28000 -o towns
-record --seed 2 --samples 14000 --map "$maps" -o cities
-emplan train towns cities val --recipe sim -o first max_steps=2000 validation.every=1000
+record --seed 1 --samples 30000 -o towns
+record --seed 2 --samples 12000 --map "$maps" -o cities
+emplan train towns cities val --recipe sim -o first max_steps=4000 validation.every=2000
 
 # The policy drives and the expert labels. These samples count twice.
-record --seed 3 --samples 5000 --weights first/weights.safetensors -o town_corrections
-record --seed 4 --samples 3500 --weights first/weights.safetensors --map "$maps" -o city_corrections
+record --seed 3 --samples 8000 --weights first/weights.safetensors -o town_corrections
+record --seed 4 --samples 3000 --weights first/weights.safetensors --map "$maps" -o city_corrections
 set -- towns cities town_corrections town_corrections city_corrections city_corrections val
 emplan train "$@" --recipe sim --weights first/weights.safetensors -o stage1 \
-    max_steps=4400 learning_rate=5e-3 seed=1 validation.every=2200
+    max_steps=4500 learning_rate=5e-3 seed=1 validation.every=2250
 
 # Once more. The reward's weights that give the best PDMS make a car that waits too long, so these were chosen by driving.
-record --seed 5 --samples 7000 --weights stage1/weights.safetensors -o more_corrections
-set -- "$@" more_corrections more_corrections more_corrections more_corrections
+record --seed 5 --samples 9000 --weights stage1/weights.safetensors -o more_corrections
+set -- "$@" more_corrections more_corrections more_corrections
 reward="reward.imitation=0.1 reward.quality=2 validation.tune_reward=false"
 emplan train "$@" --recipe sim --weights stage1/weights.safetensors -o corrected $reward \
-    max_steps=1800 learning_rate=3e-3 seed=2 validation.every=1800
+    max_steps=3000 learning_rate=3e-3 seed=2 validation.every=3000
 emplan train "$@" --recipe sim2 --weights corrected/weights.safetensors -o stage2 $reward \
-    max_steps=200 learning_rate=4e-4 seed=3
+    max_steps=200 learning_rate=2e-4 seed=3
 
 echo "To bundle them: cp $PWD/stage2/weights.safetensors emplan_ros/policy/sim.safetensors"
