@@ -22,11 +22,18 @@ set -- towns cities corrections corrections val
 emplan train "$@" --recipe road --weights first/weights.safetensors -o stage1 \
     max_steps=4000 learning_rate=5e-3 seed=1 validation.every=2000
 
-record --preset road --seed 14 --samples 11000 -o more_towns
-set -- more_towns more_towns more_towns corrections cities val
-emplan train "$@" --recipe road --weights stage1/weights.safetensors -o finished \
-    max_steps=1000 learning_rate=2e-3 seed=2 validation.every=1000
-emplan train "$@" --recipe sim2 --weights finished/weights.safetensors -o stage2 seed=3 max_steps=120 learning_rate=4e-4 \
-    losses.trajectory=6 losses.imitation=2 augment.drop_acceleration=0.03 augment.drop_motion=0 validation.tune_reward=false
+# New towns for each round, since the policy soon knows the old ones by heart.
+record --preset road --seed 21 --samples 31000 -o towns2
+record --preset road --seed 22 --samples 9000 --map "$maps" -o cities2
+emplan train "$@" towns2 towns2 cities2 cities2 --recipe road --weights stage1/weights.safetensors -o longer \
+    max_steps=8000 learning_rate=5e-3 seed=5 validation.every=4000
+
+record --preset road --seed 23 --samples 10000 -o towns3
+record --preset road --seed 24 --samples 5250 --map "$maps" -o cities3
+set -- towns3 towns3 towns3 cities3 cities3 cities3 towns2 cities2 corrections val
+emplan train "$@" --recipe road --weights longer/weights.safetensors -o finished \
+    max_steps=3900 learning_rate=2.5e-3 seed=6 validation.every=3900
+emplan train "$@" --recipe road --weights finished/weights.safetensors -o stage2 seed=9 max_steps=120 learning_rate=1.5e-4 \
+    losses.reward=1 losses.kto=1 labels.candidates=64 freeze_batch_norm=true
 
 echo "To bundle them: cp $PWD/stage2/weights.safetensors emplan_ros/policy/road.safetensors"

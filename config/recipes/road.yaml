@@ -5,7 +5,7 @@ optimizer: muon
 learning_rate: 7.0e-3
 weight_decay: 0.05
 losses: {trajectory: 6, imitation: 2}
-targets: {nearest_anchors: 3, heading_m: 6}
+targets: {nearest_anchors: 3, heading_m: 10, map_people: 30}
 reward: {imitation: 0.5}
 labels: {candidates: 32}
 # The recorder has already varied the cameras, and the expert's plan starts from the acceleration.

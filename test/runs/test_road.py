@@ -2,6 +2,7 @@
 
 import csv
 import json
+from dataclasses import replace
 
 import numpy as np
 import onnxruntime
@@ -16,6 +17,7 @@ from emplan_ros.dataset import Dataset
 from emplan_ros.inference.cpu import Int8Segmenter
 from emplan_ros.inference.half import HalfSegmenter
 from emplan_ros.planning.planner import Planner
+from emplan_ros.planning.route import Route
 from emplan_ros.policy.checkpoint import BUNDLED, Checkpoint
 from emplan_ros.policy.model import digest
 from emplan_ros.sim.recording.recorder import Labelled
@@ -137,6 +139,15 @@ def test_a_sample_whose_queue_was_stopped_for_one_picture_never_shows_two():
     for one_picture in (False, True):
         strip = recorder._strip(Labelled(state, None, None, None, None, one_picture=one_picture), varied=True)
         assert strip[..., :3].all() and strip[..., 3:].any() != one_picture
+
+
+def test_the_command_of_a_training_sample_seldom_says_that_the_car_points_off_the_road():
+    course, state = avenue(), moment()
+    recorder, route = RoadRecorder(course), Route(course.line)
+    askew = replace(state, ego=state.ego._replace(heading=state.ego.heading + 0.2))
+    assert route.command(askew.pose) == Command.RIGHT
+    commands = [route.command(recorder._localised(askew)) for _ in range(200)]
+    assert set(commands) == {Command.FORWARD, Command.RIGHT} and commands.count(Command.RIGHT) < 80
 
 
 def test_it_adapts_to_a_real_bag_and_keeps_its_segmenter_and_its_safe_stop(emplan, shared, dinov2, tmp_path):
