@@ -42,14 +42,14 @@ class OdometrySegment:
         self.poses.extend((sample.position.real, sample.position.imag, sample.heading))
 
     def further_along(self, second: float, start: complex, metres: float) -> complex:
-        """The place so far along the track from where the car is, or the track's end."""
+        """The place so far along the track from where the car is. Beyond its end the track goes straight on."""
         first = bisect_right(self.track, second, key=self.seconds.__getitem__)
         for index in [*self.track[first : first + int(metres / _TRACK_STEP_M) + 2], len(self.seconds) - 1]:
             step = complex(*self._point(index)) - start
             if abs(step) >= metres:
                 return start + step * metres / abs(step)
             start, metres = start + step, metres - abs(step)
-        return start
+        return start + cmath.rect(metres, self.poses[-1])
 
     def _point(self, index: int) -> Sequence[float]:
         return self.poses[3 * index : 3 * index + 2]

@@ -44,14 +44,23 @@ class Identity(NamedTuple):
         """Whether both were being recorded at one time, or within `gap_ns`, so that they may be of one drive."""
         return _WALL_CLOCK_NS < max(self.start_ns, other.start_ns) < min(self.end_ns, other.end_ns) + gap_ns
 
+    def continues(self, other: "Identity") -> bool:
+        """Whether it begins about where the other ends, as the next part of a split recording does."""
+        return self.overlaps(other, _SAME_DRIVE_NS) and self.start_ns > max(other.start_ns, other.end_ns - 10**9)
 
-def group_into_drives(bags: Iterable[Identity]) -> dict[Identity, str]:
-    """For each bag, the digest of the first bag of its drive."""
+
+def group_into_drives(bags: Iterable[Identity], fleet: bool = False) -> dict[Identity, str]:
+    """For each bag, the digest of the first bag of its drive.
+
+    Bags of the same time may be cuts of one recording. In a `fleet` they are taken for those of different vehicles.
+    """
     drives: dict[Identity, str] = {}
     for bag in sorted(bags, key=lambda each: each.start_ns):
         # A bag and its first part have one digest.
         earlier = (
-            other for other in reversed(drives) if other.digest == bag.digest or other.overlaps(bag, _SAME_DRIVE_NS)
+            other
+            for other in reversed(drives)
+            if other.digest == bag.digest or (bag.continues(other) if fleet else bag.overlaps(other, _SAME_DRIVE_NS))
         )
         drives[bag] = next((drives[other] for other in earlier), bag.digest)
     return drives

@@ -50,7 +50,7 @@ def write_many_summary(output: Path, results: Sequence[BagResult], vehicle: Vehi
     done, left_out = _without_copies(results)
     if not done:
         raise InputError(f"None of the {len(results)} bags could be replayed. {results[0].name}: {results[0].cause}")
-    drives = group_into_drives(done)
+    drives = group_into_drives(done, fleet=True)
     rows = [_row(each, drives[identity], output) for identity, each in done.items()]
     summaries = [each.summary for each in done.values() if each.summary]
     worst, posters = _worst(list(done.values()), output, vehicle)

@@ -60,6 +60,13 @@ def test_one_summary_has_a_row_a_bag_intervals_over_drives_and_clips(replay, net
     replay(week, "--workers", 1, "--fail-above", 99, status=1)  # since two bags could not be judged
 
 
+def test_vehicles_that_record_at_the_same_time_make_separate_drives(replay, network, tmp_path):
+    for name, acceleration, start_s in [("van/a", 0.1, 0), ("van/b", 0.3, 5.5), ("cart", 0.6, 2)]:
+        add(tmp_path / "fleet", name, acceleration, start_s)
+    drives = {row["bag"]: row["drive"] for row in replay(tmp_path / "fleet", "--workers", 1)["bags"]}
+    assert drives["van/a"] == drives["van/b"] != drives["cart"]
+
+
 def test_a_linked_bag_keeps_its_own_name_and_the_terminal_names_the_worst(replay, network, tmp_path, capsys):
     add(tmp_path / "week", "monday", 0.1, 0)
     (tmp_path / "week/tuesday").symlink_to(add(tmp_path / "disk", "0412", 0.5, 100))

@@ -70,7 +70,7 @@ def test_a_turn_is_measured_across_the_driven_heading_and_commanded_from_hindsig
     expected["across_m"] = 20 * np.sin(angle) - 30 * (1 - np.cos(angle))
     assert {key: summary["constant_velocity"]["at_4s"][key] for key in expected} == pytest.approx(expected, abs=1e-2)
     assert summary["driven_lateral_acceleration"]["max"] == pytest.approx(25 / 30, abs=1e-2)
-    assert network.commands[0] == Command.RIGHT
+    assert set(network.commands[:-2]) == {Command.RIGHT}  # though the bag ends less than 20 m on
     assert "hindsight" in summary["caveats"][0]
     network.commands.clear()
     assert not replay(bag, "--no-video", "--no-hindsight")["caveats"]
