@@ -6,7 +6,7 @@ for bends and junctions, gives way and changes lanes.
 It teaches two kinds of policy. One has a single picture, which does not tell how fast another car goes: for it the
 expert takes its speed from the road's looks, and keeps the gap that it would need if its leader stood still. The other
 is told a cruising speed, sees motion in two pictures and cannot read lights: for it the expert follows more closely,
-and watches the traffic that crosses.
+watches the traffic that crosses, and edges past what reaches a little into its lane.
 """
 
 import math
@@ -25,6 +25,7 @@ from emplan_ros.sim.state import Kind, State
 _SHORTEST_PATH_M = 64.0
 _LINE_GAP_M, _ACTOR_GAP_M = 3.0, 4.0
 _SIDE_MARGIN_M, _WAITED_FOR_M = 0.3, 4.5
+_MOST_EDGED_M = 1.0
 # With a cruising speed: how far bends are seen, and the speeds at a give-way line and at other junctions.
 _BENDS_SEEN_M, _GIVE_WAY_SPEED, _JUNCTION_SPEED, _JUNCTION_SHARE = 50, 6.0, 9.0, 0.8
 # How far others are foreseen to go straight on. Vehicles that point across the path are mostly turning.
@@ -53,6 +54,8 @@ class Expert:
         waiting = lane is None and abs(left) > LANE_WIDTH_M / 2 and self._lane_is_taken(state, leg, along)
         aim = LANE_WIDTH_M * (round(left / LANE_WIDTH_M) if waiting else lane or 0)
         ahead = np.arange(max(_SHORTEST_PATH_M, (WAYPOINT_TIMES[-1] + 1) * state.ego.speed))
+        if cruise_speed is not None and not aim:
+            aim = self._way_past(state, leg, along)
         points, headings = _merge(state, leg, along + ahead, left, aim)
         arcs = np.concatenate([[0], np.abs(np.diff(points)).cumsum()])
         obstacles = self._actors_in_the_way(state, points, headings, arcs, cruise_speed is not None)
@@ -76,6 +79,19 @@ class Expert:
         cars = state.actors[(state.actors.kinds != Kind.PEDESTRIAN) & state.actors.on_road]
         offsets = (lane[:, None] - cars.poses[:, 0] - 1j * cars.poses[:, 1]) * np.exp(-1j * cars.poses[:, 2])
         return bool(((np.abs(offsets.real) < cars.sizes[:, 0] / 2) & (np.abs(offsets.imag) < LANE_WIDTH_M / 2)).any())
+
+    def _way_past(self, state: State, leg: Leg, along: float) -> float:
+        """Metres to the left that clear the standing vehicles and the cyclists at the kerb, where a little will do."""
+        actors, inwards = state.actors[state.actors.on_road], self.course.town.inwards
+        cycles = actors.kinds == Kind.CYCLIST
+        stations = along + np.arange(-6, 20 + 2 * state.ego.speed)
+        offsets = actors.poses[:, :1] + 1j * actors.poses[:, 1:2] - leg.at(stations)
+        offsets *= np.exp(-1j * np.interp(stations, leg.arcs, leg.headings))
+        beside = offsets[np.arange(len(offsets)), np.abs(offsets).argmin(1)]
+        margins = _SIDE_MARGIN_M * np.where(cycles, 3.5, 1.3)
+        needed = inwards * beside.imag + (actors.sizes[:, 1] + self.vehicle.width) / 2 + margins
+        passed = (cycles | ((actors.kinds != Kind.PEDESTRIAN) & (actors.speeds < 0.3))) & (np.abs(beside.real) < 1)
+        return float(inwards * needed[passed & (needed < _MOST_EDGED_M)].max(initial=0))
 
     def _actors_in_the_way(
         self, state: State, points: Array, headings: Array, arcs: Array, watchful: bool

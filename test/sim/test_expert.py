@@ -14,6 +14,7 @@ from emplan_ros.sim.routes import SEEDS, seeded_course
 from emplan_ros.sim.score import Referee
 from emplan_ros.sim.state import Actors, Kind, Light, State
 from emplan_ros.sim.world import World
+from test.sim.avenue import avenue, moment
 
 SEED = SEEDS["val"][0]
 FRONT = Vehicle().front
@@ -128,3 +129,10 @@ def test_it_drives_whole_routes_through_every_scenario_without_an_infraction():
         assert referee.score().driving_score == 100, referee.score()
         happened |= {name for name, _ in world.scenarios}
     assert happened == {"braking leader", "cut-in", "slow leader", "crossing pedestrian", "unprotected turn"}
+
+
+def test_with_a_cruising_speed_it_edges_past_a_car_that_reaches_into_its_lane_and_stops_for_one_that_blocks_it():
+    expert = Expert(avenue())
+    passing, blocked = (expert.plan(moment((Kind.CAR, 26, left, 0)), 8.0) for left in (-1.7, -0.8))
+    assert passing[-1, 0] > 30 and 2.3 / 2 + 1.85 / 2 - 1.7 + 0.2 < passing[-1, 1] < 1
+    assert blocked[-1, 0] + FRONT < 26 - 4.5 / 2 and abs(blocked[-1, 1]) < 0.3

@@ -14,6 +14,30 @@ from emplan_ros.sim.sumo import SIZES
 
 _PEOPLE, _VEHICLES = 0.15, 0.15  # shares of the samples
 _ALONGSIDE = 0.25  # of the people and the vehicles, those that keep to the side of the path
+_CYCLISTS, _BOTH_SIDES, _NO_TRAFFIC = 0.25, 0.3, 0.6  # of the rows
+
+
+def add_row(state: State, course: Course, random: np.random.Generator) -> State:
+    """Parked cars or cyclists along the kerb, as close to the path as in a narrow street. At times the far side too."""
+    leg, rows = course.leg(state.place), list[Row]()
+    along, cycling = leg.locate(state)[0], random.random() < _CYCLISTS
+    sides = [-random.uniform(1.4, 2.8), random.uniform(2.9, 5.0)][: 1 + (random.random() < _BOTH_SIDES)]
+    for inwards in sides:
+        first = along + random.uniform(-8, 12 + 2 * state.ego.speed)
+        for at in first + random.uniform(5.8, 9, random.integers(1, 3 if cycling else 9)).cumsum():
+            before, heading, after = np.interp(at + np.array([-6, 0, 6]), leg.arcs, leg.headings)
+            if abs(after - before) > 0.25 or any(-5 < at - gate.at < 22 for gate in leg.gates):
+                continue
+            kind = Kind.CYCLIST if cycling and inwards < 0 else Kind(random.choice([Kind.CAR] * 5 + [Kind.VAN]))
+            left = course.town.inwards * random.normal(inwards, 0.08)
+            centre = complex(leg.at(np.array(at))) + cmath.rect(left, heading + math.pi / 2)
+            name, pace = FIRST_ID + int(random.integers(FIRST_ID)), random.uniform(3, 6) * (kind == Kind.CYCLIST)
+            rows.append((name, kind, centre.real, centre.imag, heading, *SIZES[kind], pace, False, True))
+    if rows and random.random() < _NO_TRAFFIC:  # or a queue would mostly hide whether the row is a reason to brake
+        state = replace(state, actors=state.actors[(state.actors.kinds == Kind.PEDESTRIAN) | ~state.actors.on_road])
+    for row in rows:
+        state = replace(state, actors=joined(state.actors, Actors.from_rows([row]), clear_m=3))
+    return state
 
 
 def add_hazard(state: State, course: Course, vehicle: Vehicle, random: np.random.Generator) -> State:

@@ -72,6 +72,9 @@ class Recorder:
         """Less what the policy cannot know."""
         return state
 
+    def _with_hazards(self, state: State) -> State:
+        return add_hazard(state, self._course, self._vehicle, self._random)
+
     def _localised(self, state: State) -> Array:
         """The pose from which a training sample's command is worked out."""
         return state.pose
@@ -125,7 +128,7 @@ class Recorder:
             if self._random.random() < displaced:
                 usual_speed = self._cruise_speed(states[step], varied=False)
                 moved = displace(states[step], self._course, self._vehicle, self._random, usual_speed, self._askew)
-                yield step, add_hazard(moved, self._course, self._vehicle, self._random)
+                yield step, self._with_hazards(moved)
             else:
                 yield step, states[step]
 

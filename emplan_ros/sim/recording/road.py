@@ -14,6 +14,7 @@ from emplan_ros.policy.config import PRESETS
 from emplan_ros.sensors.table import strip_rays
 from emplan_ros.sim.course import Course
 from emplan_ros.sim.recording.drivers import POLICY_PLANS_EVERY, Drive, expert_drive, policy_drive
+from emplan_ros.sim.recording.hazards import add_row
 from emplan_ros.sim.recording.hindsight import Hindsight
 from emplan_ros.sim.recording.recorder import Labelled, Recorder
 from emplan_ros.sim.recording.staging import FIRST_ID, before
@@ -23,7 +24,7 @@ from emplan_ros.sim.render.renderer import Renderer
 from emplan_ros.sim.rig import road_rig
 from emplan_ros.sim.state import Kind, Light, State
 
-_ONE_PICTURE, _ANY_CRUISE_SPEED, _ALIGNED_COMMAND = 0.25, 0.25, 0.7  # shares of the samples
+_ONE_PICTURE, _ANY_CRUISE_SPEED, _ALIGNED_COMMAND, _NARROW = 0.25, 0.25, 0.7, 0.6  # shares of the samples
 _SLOWEST_CRUISE, _QUEUEING_SPEED = 2.0, 3.0  # m/s
 _CAMERA_AHEAD_M = 0.35  # the spread of the cameras' place along the car
 
@@ -79,6 +80,10 @@ class RoadRecorder(Recorder):
     def _as_seen(self, state: State) -> State:
         """A class picture shows no lights."""
         return replace(state, lights=np.minimum(state.lights, Light.GREEN))
+
+    def _with_hazards(self, state: State) -> State:
+        narrow = self._random.random() < _NARROW
+        return super()._with_hazards(add_row(state, self._course, self._random) if narrow else state)
 
     def _localised(self, state: State) -> Array:
         """Mostly as if the car pointed along the road, or the command would give away how far it does not."""
