@@ -11,12 +11,13 @@ behavior:
   heads: 4
   layers: 1
   fusion_layers: 3
+  dropout: 0.2
   view_tokens: false
   lane_ranges: true
   planner_speeds: true
   sparse_transformer: {pillar_m: 4.0, window: 4, width: 32, heads: 2, layers: 2}
-tokenizer: {steps: 2800, batch_size: 128, learning_rate: 8e-3, weight_decay: 0.1}
-language: {steps: 440, batch_size: 36, learning_rate: 2.5e-3}
+tokenizer: {steps: 2400, batch_size: 128, learning_rate: 8e-3, weight_decay: 0.1}
+language: {steps: 480, batch_size: 36, learning_rate: 2.5e-3}
 mirror: true
 balance: 0.3
 requests: 3

@@ -30,6 +30,7 @@ class BehaviorConfig:
     layers: Count = 6  # of the QFormer
     token_width: Count = 1024
     fusion_layers: Count = 2
+    dropout: Annotated[float, Meta(ge=0, lt=1)] = 0.0  # in the fusion, while the tokenizer learns
     view_tokens: bool = True  # false gives the language model only the token that fuses all the others
     lane_ranges: bool = False  # two sweeps of a LiDAR, as the nearest thing in each lane along the route
     planner_speeds: bool = False  # those of the planner's top imitation candidate

@@ -7,9 +7,11 @@ import numpy as np
 
 from emplan_ros.behavior.cloud import REACH_M
 from emplan_ros.behavior.config import BehaviorConfig
+from emplan_ros.core.decision import RETURN_GAP_M, gaps_to_change
 from emplan_ros.core.geometry import Array
 from emplan_ros.core.percept import ROUTE_STATIONS_M, Percept
 from emplan_ros.core.plan import WAYPOINTS
+from emplan_ros.core.vehicle import Vehicle
 
 BANDS_M = 0.875 * np.arange(-6, 7)  # to the route's left: a quarter of a lane apart, so that any lane width has one
 PLANNER_SIZE = 2 * WAYPOINTS + 1
@@ -18,7 +20,17 @@ _LOWEST_M = 0.4  # over the road and its kerbs
 _DEPTH_M = 3.0  # behind a thing's nearest point, within which its height is taken
 _SPEEDS = (-2.0, 20.0)  # m/s; any other change is of one thing for another, or of oncoming traffic
 _CAR = len(ROUTE_STATIONS_M) // 2  # the index of its own station
-_LANES_SIZE = 10 * (len(BANDS_M) + 1) + 2 * (_CAR - 1)
+_ROUTE_BAND = len(BANDS_M) // 2
+# A network that must find a threshold in a plain number puts it a metre or two off, so these also come as soft steps.
+_STEPS = {
+    "offset_m": (BANDS_M[2:-2], 0.4),
+    "room_m": (np.array([5, 15, 30, 45, 60, 85]), 4),
+    "speed": (np.array([0.5, 2, 4, 6, 8, 10, 12]), 1),
+    "ahead_m": (np.array([15, 20, 30, 40]), 2),
+    "behind_m": (np.array([4, 20, 35]), 2),
+    "leader_speed": (np.array([5]), 1),
+}
+_LANES_SIZE = 14 * (len(BANDS_M) + 1) + 2 * (_CAR - 1) + sum(len(edges) for edges, _ in _STEPS.values())
 
 
 def measurement_size(config: BehaviorConfig) -> int:
@@ -33,6 +45,7 @@ def measure(percept: Percept, config: BehaviorConfig) -> Array:
         distances, heights, speeds = np.moveaxis(ranges, -1, 0)
         nearness, known = 8 / (distances + 4), np.isfinite(speeds)
         parts += [4 * distances / REACH_M - 2, nearness, heights / 1.5, np.nan_to_num(speeds) / 5, known]
+        parts += _thresholds(percept, distances, np.nan_to_num(speeds))
         headings = np.unwrap(np.angle(np.diff(route[_CAR:]) + 1e-6))
         parts += [np.tanh(3 * headings[:-1]), np.sqrt(np.abs(np.diff(headings)).clip(max=0.5)) * 3]
     if config.planner_speeds:
@@ -58,6 +71,18 @@ def lane_ranges(percept: Percept) -> Array:
     speeds[~((speeds > _SPEEDS[0]) & (speeds < _SPEEDS[1]))] = np.nan
     distances = distances + directions * np.nan_to_num(speeds) * age_s
     return np.stack([distances.clip(0, REACH_M), heights, speeds], -1)
+
+
+def _thresholds(percept: Percept, distances: Array, speeds: Array) -> list[Array]:
+    """From -1 to 1: whether each band has the gaps for a change and for a return, and which steps are passed."""
+    ahead, behind = distances - [[Vehicle.front], [Vehicle.rear]]
+    needed_ahead, needed_behind = gaps_to_change(percept.speed)
+    spare_ahead, spare_behind = ahead - needed_ahead, behind - needed_behind
+    margins = [spare_ahead / 2, spare_behind / 2, *np.minimum(spare_ahead, [spare_behind, behind - RETURN_GAP_M])]
+    values = {"offset_m": percept.offset_m, "room_m": percept.room_m, "speed": percept.speed}
+    values |= {"ahead_m": ahead[_ROUTE_BAND], "behind_m": behind[_ROUTE_BAND], "leader_speed": speeds[0, _ROUTE_BAND]}
+    margins += [(values[name] - edges) / width for name, (edges, width) in _STEPS.items()]
+    return [np.tanh(each) for each in margins]
 
 
 def _route(percept: Percept) -> Array:

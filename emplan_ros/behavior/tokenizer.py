@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -126,17 +127,22 @@ class Fusion(nn.Module):
         width = config.token_width
         self.status_scale = nn.Buffer(torch.tensor([1.0] * (STATUS_SIZE - 3) + [3.0, 1.0, 30.0]))
         self.scene = nn.Linear(inputs, width)
-        size = measurement_size(config)
+        self.dropout, size = nn.Dropout(config.dropout), measurement_size(config)
         self.measured = mlp(size + STATUS_SIZE, width, width) if size else None
         self.layers = nn.ModuleList(mlp(width + STATUS_SIZE, width, width) for _ in range(config.fusion_layers))
 
     def forward(self, scene: Tensor, status: Tensor, measured: Tensor) -> Tensor:
-        token, status = self.scene(scene), status / self.status_scale
+        token, status = self.scene(self.dropout(scene)), status / self.status_scale
         if self.measured:
-            token = token + self.measured(torch.cat([measured, status], 1))
+            token = token + self._through(self.measured, measured, status)
         for layer in self.layers:
-            token = token + layer(torch.cat([F.layer_norm(token, token.shape[1:]), status], 1))
+            token = token + self._through(layer, F.layer_norm(token, token.shape[1:]), status)
         return F.layer_norm(token, token.shape[1:])
+
+    def _through(self, layer: Any, *inputs: Tensor) -> Tensor:
+        first, activation, second = layer
+        output: Tensor = second(self.dropout(activation(first(torch.cat(inputs, 1)))))
+        return output
 
 
 class LidarTokenizer(nn.Module):

@@ -14,6 +14,8 @@ LANE_WIDTH_M = 3.5
 AT_REST, SPEED_CHANGE = 0.3, 1.0  # m/s, two seconds from now
 # A lane is left only this far before the route's next turn or lane change, and is returned to this far before it.
 ROOM_TO_LEAVE_M, ROOM_TO_RETURN_M = 60.0, 30.0
+RETURN_GAP_M = 1.0  # behind the car, in the route's lane, whose drivers make room for it
+_FAST_TRAFFIC = 40 / 3.6  # m/s, on a road of two lanes
 
 
 class PathState(IntEnum):
@@ -55,6 +57,11 @@ class Decision:
         except ValueError:
             cause = f"path {message.path}, speed {message.speed} is no decision"
             raise InputError(f"{cause}; see msg/Decision.msg") from None
+
+
+def gaps_to_change(speed: float) -> tuple[float, float]:
+    """Metres that must be free ahead and behind. Speeds are hard to see, so others count as slow and as fast."""
+    return 6 + 1.5 * speed, 6 + 1.5 * max(_FAST_TRAFFIC - speed, 0)
 
 
 def later_speeds(poses: Array) -> Array:

@@ -32,6 +32,10 @@ class Percept:
     def offset_m(self) -> float:
         return float(self.status[len(Command) + 1])
 
+    @property
+    def room_m(self) -> float:
+        return float(self.status[len(Command) + 2])
+
 
 def percept_status(speed: float, command: Command, offset_m: float, room_m: float) -> Array:
     """The one-hot command, the speed, and the route's `offset` and `room`."""

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from emplan_ros.core.decision import LANE_WIDTH_M
+from emplan_ros.core.decision import LANE_WIDTH_M, RETURN_GAP_M, gaps_to_change
 from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.sim.course import Course
 from emplan_ros.sim.legs import OVERSHOOT_M, SIGHT_M
-from emplan_ros.sim.maps import AVENUE_SPEED
 from emplan_ros.sim.state import Kind, Light, State
 
 _BEHIND_M, _AHEAD_M = 60, 70
@@ -88,10 +87,7 @@ class Facts:
         return not self.blockers(lane)
 
     def blockers(self, lane: int) -> list[Neighbour]:
-        """Of a change into a lane. Speeds are hard to see, so others count as fast behind us, and slow ahead.
-
-        Drivers in the route's lane make room for a car that comes back.
-        """
-        behind = 6 + 1.5 * max(AVENUE_SPEED - self.speed, 0) if lane else 1.0
-        ahead = 6 + 1.5 * self.speed
+        """Of a change into a lane."""
+        ahead, behind = gaps_to_change(self.speed)
+        behind = behind if lane else RETURN_GAP_M
         return [each for each in self.neighbours if each.lane == lane and each.ahead < ahead and each.behind < behind]

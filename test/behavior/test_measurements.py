@@ -4,8 +4,10 @@ import pytest
 from emplan_ros.behavior.cloud import REACH_M
 from emplan_ros.behavior.config import BehaviorConfig
 from emplan_ros.behavior.measurements import BANDS_M, lane_ranges, measure, measurement_size
+from emplan_ros.core.decision import gaps_to_change
 from emplan_ros.core.observation import Command
 from emplan_ros.core.percept import ROUTE_STATIONS_M, Percept, percept_status
+from emplan_ros.core.vehicle import Vehicle
 
 LEFT, OWN, RIGHT = (int(np.flatnonzero(offset == BANDS_M)[0]) for offset in (3.5, 0, -3.5))
 CONFIG = BehaviorConfig(lane_ranges=True, planner_speeds=True)
@@ -39,3 +41,14 @@ def test_each_lane_gives_its_nearest_vehicle_also_on_a_bend_and_from_late_sweeps
 def test_an_empty_cloud_a_route_of_one_point_or_one_sweep_twice_gives_finite_numbers(things, options):
     measured = measure(percept(things, **options), CONFIG)
     assert measured.shape == (measurement_size(CONFIG),) and np.isfinite(measured).all()
+
+
+def test_a_vehicle_that_comes_inside_the_gap_for_a_change_flips_a_measurement():
+    ahead, behind = gaps_to_change(8)
+
+    def change(along):
+        nearer, further = (measure(percept([(along + step, 3.5, 1.5, 8)]), CONFIG) for step in (-1, 1))
+        return np.abs(nearer - further).max()
+
+    assert min(change(Vehicle.front + ahead), change(-Vehicle.rear - behind)) > 1.5
+    assert max(change(Vehicle.front + ahead + 6), change(-Vehicle.rear - behind - 6)) < 0.3

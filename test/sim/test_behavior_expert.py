@@ -69,7 +69,7 @@ def test_the_pace_is_the_passengers_unless_a_light_is_red():
 
 
 def test_the_teacher_gets_past_roadworks_and_lets_an_ambulance_by_without_contact():
-    course = seeded_course(FIRST)
+    course = seeded_course(FIRST + 9)  # which has both
     teacher, causes = BehaviorExpert(course), set()
 
     def plan(state):

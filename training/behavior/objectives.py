@@ -22,7 +22,7 @@ from emplan_ros.training.behavior.features import Features, LessonBatch, Tokeniz
 from emplan_ros.training.behavior.mirror import MIRRORED_PATHS, swapped_order
 from emplan_ros.training.behavior.recipe import BehaviorRecipe
 
-_FACTS, _CAUSES, _WORDS, _HEADS = 3.0, 0.5, 0.1, 0.3  # the weights of these losses; that of the states is 1
+_FACTS, _CAUSES, _WORDS, _HEADS = 8.0, 0.5, 0.1, 0.3  # the weights of these losses; that of the states is 1
 _SPEED_CHANGES = 3.0  # weigh so much more than the other facts, since the speed states are thresholds on them
 _LANE_WEIGHTS = 3.0, 6.0  # of an answer whose lane is free, and of one whose lane is taken
 _WITHOUT_PLANNER = 0.15  # the share of the lessons in which it says nothing
@@ -113,6 +113,7 @@ class TokenizerObjective(BehaviorObjective):
         self.measures = nn.Linear(tokenizer.config.token_width, len(changes))
 
     def losses(self, batch: LessonBatch, random: np.random.Generator) -> dict[str, Tensor]:
+        torch.manual_seed(random.integers(2**31))  # so that a run that resumes has the same dropout
         tokens = self.tokenizer(*self._corrupt(self.features(batch), random))
         labels, weights, facts = (
             torch.from_numpy(each[batch.mirrored, batch.indices]).to(tokens.device)
@@ -133,6 +134,14 @@ class TokenizerObjective(BehaviorObjective):
         trained = [value for value in self.tokenizer.parameters() if value.requires_grad]
         heads = [*self.answers.parameters(), *self.measures.parameters()]
         return [{"params": trained, "multiple": 1.0}, {"params": heads, "multiple": 0.5, "adam": True}]
+
+    @torch.no_grad()
+    def hand_over(self, projector: nn.Linear) -> None:
+        """Start a layer from the head's answers, which the language model's few steps would not find again."""
+        weights = self.answers.weight.unflatten(0, (-1, sum(self._classes))).split_with_sizes(self._classes, 1)
+        rows = torch.cat([(each - each.mean(1, keepdim=True)).flatten(0, 1) for each in weights])
+        rows = (rows / rows.norm(dim=1).mean())[: projector.out_features // 2]
+        projector.weight[: len(rows)] = rows
 
     def logits(self, tokens: Tensor) -> tuple[Tensor, ...]:
         """[B, intents, classes] of the path, the speed, whether it is granted, and the cause."""
@@ -170,7 +179,7 @@ class LanguageObjective(BehaviorObjective):
         answers = [self.features.lessons.answers[at][intent] for at, intent in zip(lessons, intents, strict=True)]
         _, first, parents = np.unique(intents * _WORDINGS + rows % _WORDINGS, return_index=True, return_inverse=True)
         wordings = [language.embed(language.ids(check_instruction(answers[at].instruction))) for at in first]
-        scenes = language.projector(self.tokenizer(*self._corrupt(self.features(batch), random)))
+        scenes = language.projector(self.tokenizer.eval()(*self._corrupt(self.features(batch), random)))
         paths, speeds = [answer.path for answer in answers], [answer.speed for answer in answers]
         turns, words = list(torch.cat([scenes[rows], language.paths[paths, None]], 1)), {}
         for at in np.flatnonzero(random.random(len(answers)) < self._recipe.explained):
@@ -190,10 +199,13 @@ class LanguageObjective(BehaviorObjective):
         targets = [word for said in words.values() for word in said]
         targets = [self._words.index(word) for word in targets] if self._words else targets
         explanation = loss(language.word_logits(explaining, self._words), targets, max(len(words), 1))
+        # Centred, since what all hidden states share is far longer than what tells them apart.
         intent, cause = (
             loss(logits, np.repeat(labels, 2))
             for logits, labels in zip(
-                self.heads(states).flatten(0, 1).split(self._classes, 1),
+                self.heads(F.layer_norm(states - states.mean(0), states.shape[-1:]))
+                .flatten(0, 1)
+                .split(self._classes, 1),
                 (intents, self._causes[lessons, intents]),
                 strict=True,
             )
@@ -203,5 +215,6 @@ class LanguageObjective(BehaviorObjective):
 
     def groups(self) -> list[dict[str, Any]]:
         trained = self.language.trained()
-        states = [trained.pop("paths"), trained.pop("speeds"), *self.heads.parameters()]
-        return [{"params": list(trained.values()), "multiple": 1.0}, {"params": states, "multiple": _STATE_RATE}]
+        states = [trained.pop("paths"), trained.pop("speeds")]
+        others = [*trained.values(), *self.heads.parameters()]
+        return [{"params": others, "multiple": 1.0}, {"params": states, "multiple": _STATE_RATE}]

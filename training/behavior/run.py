@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import torch
@@ -109,6 +110,8 @@ def train(datasets: Sequence[Path], recipe: BehaviorRecipe, output: Path) -> Non
         language = LanguageModel(config, hardware.local_device)
         if adapters:
             language.restore(adapters)
+        elif recipe.tokenizer.steps:
+            objective.hand_over(cast(torch.nn.Linear, language.projector[0]))
         learn("language", LanguageObjective(features, start, language, recipe))
         adapters = dict(language.trained())
     elif recipe.tokenizer.steps:
@@ -153,7 +156,7 @@ def _head_accuracy(objective: TokenizerObjective, features: Features) -> float:
     """Percent, with the true intent in place of any words, and each common pair of states weighing the same."""
     lessons, right = features.lessons, []
     for indices in np.array_split(np.arange(len(lessons)), -(-len(lessons) // 64)):
-        tokens = objective.tokenizer(*features(features.loader.batch(indices)))
+        tokens = objective.tokenizer.eval()(*features(features.loader.batch(indices)))
         paths, speeds, *_ = (logits.argmax(-1).cpu().numpy() for logits in objective.logits(tokens))
         right.append((paths == lessons.paths[indices]) & (speeds == lessons.speeds[indices]))
     return 100 * float(np.average(np.concatenate(right), weights=lessons.weights(1.0)))
