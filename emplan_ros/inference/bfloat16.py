@@ -67,21 +67,23 @@ class Bfloat16Segmenter:
 
 
 class _PackedLayer(nn.Module):
-    """A `DinoLayer` with its products in bfloat16. The tokens stay float32: a few grow very large."""
+    """A `DinoLayer`, which it uses up, with products in bfloat16. The tokens stay float32: a few grow very large."""
 
     def __init__(self, layer: DinoLayer) -> None:
         super().__init__()
-        self.norm = layer.norm
+        self.norm, weight, bias = layer.norm, layer.query_key_value.weight, layer.query_key_value.bias
+        weight[:WIDTH] *= (WIDTH // HEADS) ** -0.5
+        bias[:WIDTH] *= (WIDTH // HEADS) ** -0.5
+        bias[WIDTH : 2 * WIDTH] = 0  # The keys' is large, so it costs them precision, and softmax ignores it.
         self.query_key_value, self.output = _packed(layer.query_key_value), _packed(layer.output)
         self.expand, self.contract = _packed(layer.expand, "gelu"), _packed(layer.contract)
 
     def forward(self, tokens: Tensor) -> Tensor:
-        heads = self.query_key_value(self.norm(tokens)).unflatten(-1, (3, HEADS, -1))
-        query, key, value = heads.permute(2, 0, 3, 1, 4).contiguous()
-        # Twice as fast as torch's fused attention, but it rounds the logits. The keys' mean, which softmax ignores,
-        # would make those large.
-        logits = query * (WIDTH // HEADS) ** -0.5 @ (key - key.mean(2, keepdim=True)).mT
-        tokens = tokens + self.output((logits.softmax(-1) @ value).transpose(1, 2).flatten(2))
+        heads = self.query_key_value(self.norm(tokens)).unflatten(-1, (3, HEADS, -1)).permute(2, 0, 3, 1, 4)
+        # This is faster than torch's fused attention. Rounded logits would move plans twice as far.
+        query, key = heads[:2].to(torch.float32, memory_format=torch.contiguous_format)
+        mixed = (query @ key.mT).softmax(-1).bfloat16() @ heads[2]
+        tokens = tokens + self.output(mixed.transpose(1, 2).flatten(2))
         return tokens + self.contract(self.expand(self.norm(tokens)))
 
 
