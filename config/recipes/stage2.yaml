@@ -7,6 +7,6 @@ losses:
   map: 10
   trajectory: 1
   reward: 1
-  kto: 25  # the paper gives none; at 1, KTO's gradient is 4% of the reward loss's and does nothing measurable
+  kto: 1  # the paper gives none; docs/measurements.md has a sweep, in which more gained nothing
   scores: 0  # set it to 1 for weights that will drive: the stop guard reads the separate scores
 kto: {nearest: 0.25, desirable_above: -0.6, undesirable_below: -1.0, beta: 0.1}
