@@ -28,20 +28,17 @@ record --preset road --seed 22 --samples 9000 --map "$maps" -o cities2
 emplan train "$@" towns2 towns2 cities2 cities2 --recipe road --weights stage1/weights.safetensors -o longer \
     max_steps=8000 learning_rate=5e-3 seed=5 validation.every=4000
 
-record --preset road --seed 23 --samples 10000 -o towns3
-record --preset road --seed 24 --samples 5250 --map "$maps" -o cities3
-set -- towns3 towns3 towns3 cities3 cities3 cities3 towns2 cities2 corrections val
-emplan train "$@" --recipe road --weights longer/weights.safetensors -o wider \
-    max_steps=3900 learning_rate=2.5e-3 seed=6 validation.every=3900
+round() { # of the weights to start from, a name, a seed, samples in towns and in cities, and steps
+    record --preset road --seed "$3" --samples "$4" -o "towns$2"
+    record --preset road --seed $(($3 + 1)) --samples "$5" --map "$maps" -o "cities$2"
+    emplan train "towns$2" "cities$2" val --recipe road --weights "$1/weights.safetensors" -o "round$2" \
+        max_steps="$6" learning_rate=2.5e-3 seed="$3" validation.every="$6"
+}
+round longer 3 23 10000 5250 3900
+round round3 4 25 17000 7000 2500
+round round4 5 27 17000 11000 3000
 
-record --preset road --seed 25 --samples 17000 -o towns4
-record --preset road --seed 26 --samples 7000 --map "$maps" -o cities4
-set -- towns4 cities4 val
-emplan train "$@" --recipe road --weights wider/weights.safetensors -o finished \
-    max_steps=2500 learning_rate=2e-3 seed=10 validation.every=2500
-
-# Two pictures hardly show how fast a far car goes. These weights of the reward make the plan stop short of it more often.
-emplan train "$@" --recipe road --weights finished/weights.safetensors -o stage2 seed=9 max_steps=120 learning_rate=1.5e-4 \
-    losses.reward=1 losses.kto=1 labels.candidates=64 freeze_batch_norm=true reward.imitation=0.3 reward.nc=1
+emplan train towns5 cities5 val --recipe road --weights round5/weights.safetensors -o stage2 seed=9 \
+    max_steps=120 learning_rate=1.5e-4 losses.reward=1 losses.kto=1 labels.candidates=64 freeze_batch_norm=true
 
 echo "To bundle them: cp $PWD/stage2/weights.safetensors emplan_ros/policy/road.safetensors"
