@@ -179,7 +179,7 @@ def _score_parts(
     done = run_jobs(jobs, workers or _default_workers(task.device), "Scoring")
     if failures := {part.name: each for part, each in zip(parts, done, strict=True) if isinstance(each, InputError)}:
         raise InputError(f"{next(iter(failures.values()))}\nNo score, as {listing(failures, 'log')} failed.")
-    return done
+    return [each for each in done if not isinstance(each, InputError)]
 
 
 def _default_workers(device: str) -> int | None:
