@@ -88,7 +88,7 @@ def test_control_needs_weights_that_have_seen_a_way_back(tmp_path, start_heads, 
 
 def test_training_writes_the_record_and_evaluation_gives_it_to_weights_without_one(tmp_path):
     data = dataset(tmp_path / "data", EXAM)
-    train([data], load_recipe("bags", [*TINY, "weights=scratch", "max_steps=2"]), tmp_path / "run", lambda _: None)
+    train([data], load_recipe("bags", [*TINY, "weights=scratch", "max_steps=2"]), tmp_path / "run")
     trained = Checkpoint.load(tmp_path / "run/weights.safetensors")
     held_out = trained.fitness.held_out
     assert (trained.top_speed_mps, trained.fitness.real_s, held_out.real, held_out.moving_s) == (5, 600, True, 70)
