@@ -10,11 +10,15 @@ from emplan_ros.scoring import known_scores, score
 from test.lidar.real import PASSAT, Recorded
 
 
-@pytest.mark.parametrize(("name", "sweeps"), [("kitti_cyclist", (20, 23, 44)), ("kitti_town", (5, 17, 23))])
+@pytest.mark.parametrize(("name", "sweeps"), [("kitti_cyclist", (20, 23)), ("kitti_town", (5, 17, 23))])
 def test_the_driver_is_not_vetoed_and_a_child_is_stopped_for(shared, name, sweeps):
     drive = Recorded(shared(f"data/drives/{name}"))
     assert not drive.vetoed(PASSAT).any()
-    assert max(drive.child_vetoed_at(first, PASSAT) for first in sweeps) < 2
+    assert max(drive.child_vetoed_at(first, PASSAT) for first in sweeps) < 0.01
+
+
+def test_a_child_that_a_cyclist_hides_for_three_sweeps_is_stopped_for_in_time(shared):
+    assert Recorded(shared("data/drives/kitti_cyclist")).child_vetoed_at(44, PASSAT) < 5
 
 
 def test_hindsight_invents_little_traffic_and_no_label_condemns_the_driver(shared, emplan, tmp_path):

@@ -69,7 +69,8 @@ def test_every_parameter_of_the_node_that_changes_plans_is_a_setting():
     source = ast.parse((Path(emplan_ros.__file__).parent / "nodes/planner.py").read_text("utf-8"))  # needs no ROS
     [settings] = [each for each in source.body if isinstance(each, ast.ClassDef) and each.name.endswith("Settings")]
     parameters = {each.target.id for each in settings.body if isinstance(each, ast.AnnAssign)}
-    assert parameters - {"weights", "cameras", "calibration", "device", "threads", "simulator", "autostart"} == {
+    only_for_starting = {"simulator", "autostart", "ignore_traffic_lights"}
+    assert parameters - {"weights", "cameras", "calibration", "device", "threads"} - only_for_starting == {
         *NODE_PARAMETERS
     }
 
