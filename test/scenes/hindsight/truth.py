@@ -31,11 +31,17 @@ VEHICLE = Vehicle()
 
 
 def record(course, bag):
-    """The true states of the expert's drive, of which the bag holds only the sensors."""
-    states = []
+    """The true states of the expert's drive, of which the bag holds only the sensors, and the odometry's poses."""
+    states, poses = [], []
+
+    def note():
+        write()
+        states.append(episode.world.state)
+        poses.append(episode.world.odometry.pose)
+
     with Episode(course, sim_rig().cameras) as episode, recording(episode, bag, self_driven=False) as write:
-        follow(episode, expert_driver(episode), lambda: (write(), states.append(episode.world.state)))
-    return states
+        follow(episode, expert_driver(episode), note)
+    return states, poses
 
 
 def true_scenes(course, states, steps):
@@ -78,7 +84,7 @@ def shares(counts):
 
 def compare(course, folder, policy=None):
     """Record a bag, prepare it as a user would, and tally each sample that has a scene."""
-    states = record(course, folder / "bag")
+    states, poses = record(course, folder / "bag")
     with suppress(SystemExit):
         main(["prepare", "bag", str(folder / "bag"), "-o", str(folder / "dataset"), "--rate", "1"])
     samples = [sample for sample in Dataset(folder / "dataset") if sample.scene]
@@ -87,7 +93,7 @@ def compare(course, folder, policy=None):
         *(pair for pair in zip(samples, steps, strict=True) if pair[1] + 51 <= len(states)), strict=True
     )
     for sample, step in zip(samples, steps, strict=True):
-        assert np.allclose(sample.expert[-1], to_local(states[step].pose, states[step + 40].pose), atol=0.25)
+        assert np.allclose(sample.expert[-1], to_local(poses[step], poses[step + 40]), atol=0.01)
     candidates = arcs(128).expand(len(samples), -1, -1, -1)
     if policy:
         renderer = Renderer(course.town, sim_rig().cameras)
