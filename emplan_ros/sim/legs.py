@@ -3,6 +3,7 @@
 Nothing here needs more than a driver can see from the car, so that a policy can learn it from one picture.
 """
 
+import cmath
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -86,6 +87,12 @@ class Leg:
 
     def at(self, arcs: Array) -> Array:
         return np.asarray(np.interp(arcs, self.arcs, self.points))
+
+    def pose(self, arc: float, left: float) -> tuple[float, float, float]:
+        """So far along the leg and to its left, and pointing along it."""
+        heading = float(np.interp(arc, self.arcs, self.headings))
+        place = complex(self.at(np.array(arc))) + cmath.rect(left, heading + np.pi / 2)
+        return place.real, place.imag, heading
 
     def closed_gate(self, state: State, bumper: float) -> Gate | None:
         """The next gate that a car with its front `bumper` metres along the leg should stop at, and still can."""

@@ -1,6 +1,5 @@
 """People and vehicles put in the way of a training sample. A careful driver's own drives hold too few close ones."""
 
-import cmath
 import math
 from dataclasses import replace
 
@@ -25,14 +24,13 @@ def add_row(state: State, course: Course, random: np.random.Generator) -> State:
     for inwards in sides:
         first = along + random.uniform(-8, 12 + 2 * state.ego.speed)
         for at in first + random.uniform(5.8, 9, random.integers(1, 3 if cycling else 9)).cumsum():
-            before, heading, after = np.interp(at + np.array([-6, 0, 6]), leg.arcs, leg.headings)
+            before, after = np.interp([at - 6, at + 6], leg.arcs, leg.headings)
             if abs(after - before) > 0.25 or any(-5 < at - gate.at < 22 for gate in leg.gates):
                 continue
             kind = Kind.CYCLIST if cycling and inwards < 0 else Kind(random.choice([Kind.CAR] * 5 + [Kind.VAN]))
-            left = course.town.inwards * random.normal(inwards, 0.08)
-            centre = complex(leg.at(np.array(at))) + cmath.rect(left, heading + math.pi / 2)
+            pose = leg.pose(at, course.town.inwards * random.normal(inwards, 0.08))
             name, pace = FIRST_ID + int(random.integers(FIRST_ID)), random.uniform(3, 6) * (kind == Kind.CYCLIST)
-            rows.append((name, kind, centre.real, centre.imag, heading, *SIZES[kind], pace, False, True))
+            rows.append((name, kind, *pose, *SIZES[kind], pace, False, True))
     if rows and random.random() < _NO_TRAFFIC:  # or a queue would mostly hide whether the row is a reason to brake
         state = replace(state, actors=state.actors[(state.actors.kinds == Kind.PEDESTRIAN) | ~state.actors.on_road])
     for row in rows:
@@ -48,9 +46,8 @@ def add_hazard(state: State, course: Course, vehicle: Vehicle, random: np.random
     name = FIRST_ID + int(random.integers(FIRST_ID))
 
     def placed(ahead: float, left: float, turned: float) -> tuple[float, float, float]:
-        heading = float(np.interp(at + ahead, leg.arcs, leg.headings))
-        centre = complex(leg.at(np.array(at + ahead))) + cmath.rect(left, heading + math.pi / 2)
-        return centre.real, centre.imag, heading + turned
+        x, y, heading = leg.pose(at + ahead, left)
+        return x, y, heading + turned
 
     row: Row
     aside = random.choice([-1, 1]) * random.uniform(1.2, 4.0) if random.random() < _ALONGSIDE else None

@@ -69,10 +69,8 @@ def _with_vehicle(
     """Its centre is `ahead` metres along the road from the rear axle. Whatever the ego would touch is taken away."""
     leg, width, ego = course.leg(state.place), course.stretch(state.place).exit.width, state.ego
     at = leg.locate(state)[0] + ahead
-    heading = float(np.interp(at, leg.arcs, leg.headings))
-    offset = cmath.rect(lane * width + random.normal(-0.2 * course.town.inwards, 0.1), heading + math.pi / 2)
-    centre, name = complex(leg.at(np.array(at))) + offset, FIRST_ID + int(random.integers(FIRST_ID))
-    row = name, kind, centre.real, centre.imag, heading, *SIZES[kind], speed, speed < 0.1, True
+    pose = leg.pose(at, lane * width + random.normal(-0.2 * course.town.inwards, 0.1))
+    row = FIRST_ID + int(random.integers(FIRST_ID)), kind, *pose, *SIZES[kind], speed, speed < 0.1, True
     actors = joined(state.actors, Actors.from_rows([row]))
     staged = replace(state, actors=actors)
     touched = staged.contacts(replace(vehicle, front=vehicle.front + 1 + ego.speed**2 / 14, rear=vehicle.rear + 1))

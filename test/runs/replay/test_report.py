@@ -76,7 +76,7 @@ def test_clicks_and_keys_step_through_the_moments(replay, network, tmp_path, bro
     assert press(Keys.ARROW_RIGHT) == 15.5
     assert all(now != then for now, then in zip(pictures(), before, strict=True))
     assert "15.50 s" in element("caption").text and "7.5 m/s" in element("caption").text
-    assert element("scores").text.splitlines()[1].split() == ["chosen", "0.00", *["1.00"] * 6]
+    assert browser.find_element("css selector", "#scores tbody tr").text.split() == ["chosen", "0.00", *["1.00"] * 6]
     assert (press(Keys.ARROW_LEFT), pictures()) == (15, before)
     assert [press("n"), press("p"), press(Keys.SHIFT, Keys.ARROW_LEFT)] == [7, 15, 10]
     assert [click("timeline", 0.01), press(Keys.ARROW_LEFT), click("timeline", 0.52)] == [0, 0, 10]
