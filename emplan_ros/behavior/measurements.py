@@ -8,7 +8,7 @@ import numpy as np
 from emplan_ros.behavior.cloud import REACH_M
 from emplan_ros.behavior.config import BehaviorConfig
 from emplan_ros.core.decision import RETURN_GAP_M, gaps_to_change
-from emplan_ros.core.geometry import Array
+from emplan_ros.core.geometry import Array, as_complex
 from emplan_ros.core.percept import ROUTE_STATIONS_M, Percept
 from emplan_ros.core.plan import WAYPOINTS
 from emplan_ros.core.vehicle import Vehicle
@@ -90,7 +90,7 @@ def _route(percept: Percept) -> Array:
     route = percept.route
     if route is None or (route == route[0]).all():
         return np.asarray(ROUTE_STATIONS_M - 1j * percept.offset_m)
-    return np.asarray(route[:, 0] + 1j * route[:, 1])
+    return as_complex(route)
 
 
 def _nearest(cloud: Array, route: Array, bands: Array) -> tuple[Array, Array]:

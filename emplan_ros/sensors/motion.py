@@ -105,9 +105,8 @@ class Motion:
 
         The acceleration is what an IMU feels on level ground: the velocity's slope plus the centripetal part.
         """
-        recent: list[
-            MotionSample
-        ] = []  # newest first, to two beyond the window, since slow odometry has none inside it
+        # Newest first, to two beyond the window, since slow odometry has none inside it.
+        recent: list[MotionSample] = []
         for each in reversed(self.samples):
             recent.append(each)
             if len(recent) > 1 and recent[-2].stamp_ns < stamp_ns - _ACCELERATION_WINDOW:

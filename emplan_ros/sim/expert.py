@@ -14,7 +14,7 @@ import math
 import numpy as np
 
 from emplan_ros.core.decision import LANE_WIDTH_M
-from emplan_ros.core.geometry import Array, rejoin, wrap
+from emplan_ros.core.geometry import Array, as_complex, rejoin, wrap
 from emplan_ros.core.plan import WAYPOINT_TIMES
 from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.sim.course import Course
@@ -77,7 +77,7 @@ class Expert:
         """Whether a vehicle is abreast in the leg's lane."""
         lane = leg.at(along + np.arange(-self.vehicle.rear - 1, self.vehicle.front + 5))
         cars = state.actors[(state.actors.kinds != Kind.PEDESTRIAN) & state.actors.on_road]
-        offsets = (lane[:, None] - cars.poses[:, 0] - 1j * cars.poses[:, 1]) * np.exp(-1j * cars.poses[:, 2])
+        offsets = (lane[:, None] - as_complex(cars.poses)) * np.exp(-1j * cars.poses[:, 2])
         return bool(((np.abs(offsets.real) < cars.sizes[:, 0] / 2) & (np.abs(offsets.imag) < LANE_WIDTH_M / 2)).any())
 
     def _way_past(self, state: State, leg: Leg, along: float) -> float:
@@ -85,7 +85,7 @@ class Expert:
         actors, inwards = state.actors[state.actors.on_road], self.course.town.inwards
         cycles = actors.kinds == Kind.CYCLIST
         stations = along + np.arange(-6, 20 + 2 * state.ego.speed)
-        offsets = actors.poses[:, :1] + 1j * actors.poses[:, 1:2] - leg.at(stations)
+        offsets = as_complex(actors.poses)[:, None] - leg.at(stations)
         offsets *= np.exp(-1j * np.interp(stations, leg.arcs, leg.headings))
         beside = offsets[np.arange(len(offsets)), np.abs(offsets).argmin(1)]
         margins = _SIDE_MARGIN_M * np.where(cycles, 3.5, 1.3)
@@ -97,7 +97,7 @@ class Expert:
         self, state: State, points: Array, headings: Array, arcs: Array, watchful: bool
     ) -> list[Obstacle]:
         actors = state.actors[state.actors.on_road]
-        centres = actors.poses[:, 0] + 1j * actors.poses[:, 1]
+        centres = as_complex(actors.poses)
         distances = np.abs(centres[:, None] - points)
         obstacles = []
         for index in np.flatnonzero(distances.min(1) < 12 + watchful * _WATCHED_S * actors.speeds):

@@ -93,7 +93,8 @@ class BehaviorEvaluation:
         ]
         for who, row in summary["drivers"].items():
             lines.append(f"{LABELS[who]:16}" + "".join(f"{cell['mean']:13.1f}" for cell in row.values()))
-        lines += [""] * bool(self.checks)
+        if self.checks:
+            lines.append("")
         for name, row in self.checks.items():
             lines.append(f"{CHECKS[name]:34}{row['mean']:6.1f}% of {row['questions']}")
         if scores := [f"{label} {summary[name]:.1f}" for name, label in TEXT.items() if summary[name] is not None]:

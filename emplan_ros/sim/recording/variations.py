@@ -4,7 +4,6 @@ A policy that sees only the expert's own states drifts off them, copies its own 
 it is stopped. So most samples put the car where, and as fast as, it was not.
 """
 
-import cmath
 import math
 from dataclasses import replace
 
@@ -57,7 +56,7 @@ def displace(
     shift = random.uniform(*(far if random.random() < _MOVED_FAR else near))
     shift = max(shift, -state.place, leg.begins - state.place)
     along += shift
-    before, heading, after = np.interp(along + np.array([-1, 0, 1]), leg.arcs, leg.headings)
+    before, after = np.interp([along - 1, along + 1], leg.arcs, leg.headings)
     allowed = float(np.interp(along, leg.arcs, leg.speeds))
     if usual_speed is not None:
         ahead = along + np.arange(50)
@@ -72,11 +71,11 @@ def displace(
         left += LANE_WIDTH_M * _other_lane(course, state.place + shift)
     turned = random.normal(0, spread * (0.04 + 0.1 * math.exp(-speed / 4))) + random.uniform(-askew, askew)
     turned *= min(1, 14 / max(speed, 1))
-    point = complex(leg.at(np.array(along))) + cmath.rect(left, heading + math.pi / 2)
+    x, y, heading = leg.pose(along, left)
     steering = math.atan(vehicle.wheelbase * (after - before) / 2)
     # It says nothing of what lies ahead, so that it cannot be copied in place of looking.
     acceleration = float(np.clip(random.normal(0, random.choice([0.3, 0.8, 1.6])), -4, 2)) * (speed > 0)
-    ego = CarState(point.real, point.imag, math.remainder(heading + turned, math.tau), speed, acceleration, steering)
+    ego = CarState(x, y, math.remainder(heading + turned, math.tau), speed, acceleration, steering)
     moved = replace(state, ego=ego, place=state.place + shift)
     gate = next((gate for gate in leg.gates if 0 < gate.at - along < SIGHT_M + 10), None)
     if gate and gate.stop_line is not None and random.random() < _SWAPPED_LIGHTS:
