@@ -54,10 +54,10 @@ class Augmenter(nn.Module):
             kept = torch.where(draws[:, 8:9] < 0.5, self.without_side[0], self.without_side[1])
             kept = torch.where(draws[:, 9:10] < settings.drop_side_camera, kept, 1).to(strip.dtype)
             strip = (strip.flatten(2) * kept.repeat_interleave(strip.shape[-1], 1)[:, None]).view(strip.shape)
-        command, velocity, acceleration, cruise_speed = status.tensor_split([4, 6, 8], 1)
+        command, velocity, acceleration, more = status.tensor_split([4, 6, 8], 1)
         motion = torch.cat([velocity, acceleration * (draws[:, 10:11] >= settings.drop_acceleration)], 1)
         motion = torch.where(draws[:, 11:12] < settings.drop_motion, self.unknown_motion, motion)
-        return strip, torch.cat([command, motion, cruise_speed], 1)
+        return strip, torch.cat([command, motion, more], 1)
 
 
 def mirror(batch: PolicyBatch, which: Tensor) -> PolicyBatch:
@@ -66,8 +66,9 @@ def mirror(batch: PolicyBatch, which: Tensor) -> PolicyBatch:
     def either(mirrored: Tensor, plain: Tensor) -> Tensor:
         return torch.where(which.view(-1, *[1] * (plain.ndim - 1)), mirrored, plain)
 
-    left, forward, right, unknown, vx, vy, ax, ay, *cruise_speed = batch.status.unbind(1)
-    status = torch.stack([right, forward, left, unknown, vx, -vy, ax, -ay, *cruise_speed], 1)
+    left, forward, right, unknown, vx, vy, ax, ay, *more = batch.status.unbind(1)
+    more[1:] = [-y for y in more[1:]]  # of a target point
+    status = torch.stack([right, forward, left, unknown, vx, -vy, ax, -ay, *more], 1)
     return batch._replace(
         strip=either(batch.strip.flip(2), batch.strip),
         status=either(status, batch.status),

@@ -48,6 +48,9 @@ class Samples:
         if v2 and (lacking := [dataset.folder for dataset in with_scenes if not dataset.has("scene_v2").all()]):
             raise InputError(f"{lacking[0]} has no v2 scenes to label. Make them with `emplan prepare navsim`.")
         self.has_scenes = bool(with_scenes)
+        firsts = [dataset[0] for dataset in self.datasets if len(dataset)]
+        self.has_earlier = all(sample.strip.shape[-1] == 6 for sample in firsts)
+        self.has_target_points = all(len(sample.status) == 10 for sample in firsts)
         self.rig = self.datasets[0].manifest.rig
         self.vehicle = (with_scenes or self.datasets)[0].manifest.vehicle
         for dataset in self.datasets:
@@ -74,8 +77,8 @@ class Samples:
         experts = np.array([sample.expert for sample in samples])
         blank = np.zeros(config.map_size, np.uint8)
         arrays = (
-            [sample.strip for sample in samples],
-            [sample.status for sample in samples],
+            [resized(sample.strip, config.input_channels) for sample in samples],
+            [resized(sample.status, config.status_size) for sample in samples],
             np.nan_to_num(experts),
             np.isfinite(experts[..., 0]),
             [blank if sample.bev is None else reduce_map(sample.bev, config.map_size) for sample in samples],
@@ -116,6 +119,12 @@ class Passes(MicroBatches):
 
     def _shuffled(self, epoch: int) -> Array:
         return np.random.default_rng([self.seed, 0, epoch]).permutation(len(self.samples))
+
+
+def resized(values: Array, size: int) -> Array:
+    """The last axis, cut or padded. Zeros stand for an earlier picture or a target point that is not given."""
+    missing = size - values.shape[-1]
+    return np.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, missing)]) if missing > 0 else values[..., :size]
 
 
 def reduce_map(bev: Array, size: tuple[int, int]) -> Array:

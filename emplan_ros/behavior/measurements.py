@@ -7,7 +7,7 @@ import numpy as np
 
 from emplan_ros.behavior.cloud import REACH_M
 from emplan_ros.behavior.config import BehaviorConfig
-from emplan_ros.core.decision import RETURN_GAP_M, gaps_to_change
+from emplan_ros.core.decision import RETURN_GAP_M, gaps_to_change, is_beside
 from emplan_ros.core.geometry import Array, as_complex
 from emplan_ros.core.percept import ROUTE_STATIONS_M, Percept
 from emplan_ros.core.plan import WAYPOINTS
@@ -71,6 +71,13 @@ def lane_ranges(percept: Percept) -> Array:
     speeds[~((speeds > _SPEEDS[0]) & (speeds < _SPEEDS[1]))] = np.nan
     distances = distances + directions * np.nan_to_num(speeds) * age_s
     return np.stack([distances.clip(0, REACH_M), heights, speeds], -1)
+
+
+def route_lane_is_taken(percept: Percept) -> bool:
+    """Beside the car."""
+    (ahead, _, _), (behind, _, speed) = lane_ranges(percept)[:, _ROUTE_BAND]
+    closing = np.nan_to_num(speed) - percept.speed
+    return is_beside(ahead - Vehicle.front, 0, 0) or is_beside(0, behind - Vehicle.rear, closing)
 
 
 def _thresholds(percept: Percept, distances: Array, speeds: Array) -> list[Array]:

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from emplan_ros.behavior.cloud import thin
+from emplan_ros.behavior.measurements import route_lane_is_taken
 from emplan_ros.behavior.prompt import check_instruction
-from emplan_ros.core.decision import Decision
+from emplan_ros.core.decision import HELD_BACK, Decision, held_back
 from emplan_ros.core.explanation import Explanation
 from emplan_ros.core.faults import Code, Fault, FaultError
 from emplan_ros.core.geometry import Array, to_local, to_world
@@ -92,7 +93,7 @@ class BehaviorPipeline(PlanningInputs[DecisionJob]):
         self.instruction = ""
         self._history = deque[Snapshot](maxlen=config.frames)
         self._verdict: tuple[int, Verdict] | None = None  # the newest, with its plan's stamp
-        self._decided: Decision | None = None  # what the advisor would explain
+        self._decided: tuple[Decision, bool] | None = None  # the last, and whether the advisor was overruled
         self._no_job: Fault | None = _waiting("waiting for a complete set of frames")  # why the last set gave none
         self._no_decision: Fault | None = _waiting("making the first decision")  # why the last job gave none
 
@@ -113,7 +114,11 @@ class BehaviorPipeline(PlanningInputs[DecisionJob]):
         start, job.instruction = time.perf_counter(), self.instruction
         try:
             percept, self._decided = self._percept(job), None
-            job.decision = self._decided = self.advisor.decide(percept, job.instruction)
+            decision = self.advisor.decide(percept, job.instruction)
+            held = replace(decision, path=held_back(decision.path, percept.offset_m))
+            if held != decision and self.advisor.checkpoint.config.lane_ranges and route_lane_is_taken(percept):
+                decision = held
+            job.decision, self._decided = decision, (decision, decision is held)
         except Exception as error:
             job.fault = self.fault_of("inference", error)
         job.seconds = time.perf_counter() - start
@@ -132,9 +137,10 @@ class BehaviorPipeline(PlanningInputs[DecisionJob]):
 
     def explaining(self) -> Iterator[Explanation]:
         """Why the last decision was made, a token longer each time. `run` may be called in between."""
-        if (decision := self._decided) is None:
+        if self._decided is None:
             raise FaultError(_waiting("There is no decision to explain yet."))
-        return (Explanation(decision, text) for text in self.advisor.explaining())
+        decision, overruled = self._decided
+        return (Explanation(decision, text) for text in ([HELD_BACK] if overruled else self.advisor.explaining()))
 
     def explain(self) -> Explanation:
         *_, whole = self.explaining()

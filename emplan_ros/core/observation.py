@@ -41,6 +41,7 @@ class Observation:
     strip: "Array | Tensor"  # uint8 [height, width, 3] RGB; a tensor where it was decoded on the GPU
     ego: EgoState
     command: Command
+    target_point: Array | None = None  # x, y of the route 20 m on, in the ego frame, if the command comes from there
 
     @property
     def pixels(self) -> Array:

@@ -13,6 +13,7 @@ WAYPOINTS = 8
 WAYPOINT_TIMES = 0.5 * np.arange(1, WAYPOINTS + 1)
 PLAN_TIMES = np.concatenate([[0.0], WAYPOINT_TIMES])
 HEADS = ("imitation", "nc", "dac", "ep", "ttc", "comfort")
+LEAST_SAFETY = 0.7  # of the safest candidate's score, since scores rank and are not probabilities
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,11 @@ class Candidates:
         """[N] NC x DAC, of those that were trained; -1 for a vetoed candidate."""
         nc, dac = (np.fmin(self.scores[:, HEADS.index(head)], 1) for head in ("nc", "dac"))  # NaN counts as 1
         return np.where(self.rewards == -np.inf, -1, nc * dac)
+
+    def safe(self, threshold: float | None) -> Array:
+        """[N] whether each may stand in for the best. `threshold` is the weights' own, for the safe stop."""
+        safety = self.safety
+        return np.asarray(safety >= max(LEAST_SAFETY * safety.max(), threshold or 0))
 
 
 NO_CANDIDATES = Candidates(np.empty((0, WAYPOINTS, 3)), np.empty((0, len(HEADS))), np.empty(0))

@@ -69,7 +69,7 @@ class Dataset:
         return np.array(paths).reshape(-1, WAYPOINTS, 3)
 
     def statuses(self) -> Array:
-        """[n, 8 or 9] each sample's `status`, without decoding any image."""
+        """[n, 8 to 10] each sample's `status`, without decoding any image."""
         return np.array(self._columns["status"].take(self._rows).combine_chunks().flatten()).reshape(
             len(self), -1 if len(self) else 8
         )

@@ -31,11 +31,13 @@ _LESSONS = msgspec.msgpack.Decoder(Lesson)
 
 def to_row(sample: Sample, strip_size: tuple[int, int]) -> dict[str, Any]:
     """Raises ValueError for a sample that training could not use."""
-    pictures = 2 if np.shape(sample.strip)[2:] == (6,) else 1  # class pictures come in pairs, with a cruising speed
+    pictures = 2 if np.shape(sample.strip)[2:] == (6,) else 1  # with the earlier one
     strip = _checked("strip", sample.strip, np.uint8, (*strip_size[::-1], 3 * pictures))
     row: dict[str, Any] = {"token": sample.token, "log": sample.log, "split": sample.split}
     row["strip"] = _compress(_residuals(np.vstack(np.dsplit(strip, pictures))))
-    row["status"] = _checked("status", sample.status, np.float32, (7 + pictures,))
+    # With those may come a cruising speed or a target point.
+    longer = pictures == 2 and np.shape(sample.status) in [(9,), (10,)]
+    row["status"] = _checked("status", sample.status, np.float32, np.shape(sample.status) if longer else (8,))
     for name, trajectory in (("expert", sample.expert), ("reference", sample.reference)):
         if trajectory is not None:
             row[name] = _checked(name, trajectory, np.float32, (WAYPOINTS, 3)).ravel()

@@ -68,10 +68,16 @@ class OnnxInference:
         return on_host(strip)
 
     def __call__(
-        self, picture: Strip, status: Array, earlier: Strip | None = None, set_speed: float = TOWN_SPEED
+        self,
+        picture: Strip,
+        status: Array,
+        earlier: Strip | None = None,
+        set_speed: float = TOWN_SPEED,
+        target_point: Array | None = None,
     ) -> Candidates:
         policy = self._policy
         given = {"strip": picture, "status": status, "earlier_strip": earlier, "set_speed": np.array([set_speed])}
+        given["target_point"] = np.zeros(2) if target_point is None else target_point
         feeds = {
             port.name: _fed(port, np.zeros_like(picture) if (value := given[name]) is None else on_host(value))
             for name, port in policy.inputs.items()

@@ -10,8 +10,9 @@ from emplan_ros.core.errors import InputError
 from emplan_ros.core.faults import Code, Fault
 from emplan_ros.core.geometry import Array, to_world
 from emplan_ros.core.observation import Command, EgoState
+from emplan_ros.planning import route_keeping
 from emplan_ros.planning.road import STATIONS_M, Road
-from emplan_ros.planning.route import MAX_ROOM_M, Route
+from emplan_ros.planning.route import LOOKAHEAD_M, MAX_ROOM_M, Route
 from emplan_ros.sensors.transforms import Transforms
 
 FOLLOW_ROUTE = 255  # as in msg/Command.msg
@@ -22,6 +23,7 @@ class Guidance(NamedTuple):
     source: str  # of the command: "route", "command topic" or "none"
     speed_limit: float  # m/s
     goal_distance: float  # m
+    target_point: Array | None = None  # that the command comes from
 
     @property
     def warning(self) -> Fault | None:
@@ -113,15 +115,16 @@ class Navigator:
 
     def guidance(self, ego: EgoState) -> Guidance:
         """Also finds out whether the car is still on the route."""
-        command, source, goal_distance, astray = Command.FORWARD, "none", math.inf, None
+        command, source, goal_distance, astray, target = Command.FORWARD, "none", math.inf, None, None
         if self._route and (pose := self._pose(ego)) is not None:
             command, source, goal_distance = self._route.command(pose), "route", self._route.remaining(pose)
             astray = self._route.astray(pose)
+            target = self._route.target_point(pose) if goal_distance > LOOKAHEAD_M else None
         text = f"{astray}; send a route from where the car is"
         self._faults["place"] = Fault(Code.OFF_ROUTE, self._topic, text) if astray else None
         if self._override is not None:
-            command, source = self._override, "command topic"
-        return Guidance(command, source, min(self.speed_limit, self._message_limit), goal_distance)
+            command, source, target = self._override, "command topic", None
+        return Guidance(command, source, min(self.speed_limit, self._message_limit), goal_distance, target)
 
     def bearing(self, ego: EgoState) -> Bearing:
         command = self.guidance(ego).command
@@ -134,6 +137,10 @@ class Navigator:
         if self._route and self._override is None and (pose := self._pose(ego)) is not None:
             return Road(self._route.ahead(pose, STATIONS_M), self._route.offset(pose), self._route.room(pose))
         return None
+
+    def line(self, ego: EgoState) -> Array | None:
+        """The route for `keeping_to`, if the command comes from one."""
+        return self.route_at(ego, route_keeping.STATIONS_M) if self._override is None else None
 
     def route_at(self, ego: EgoState, stations_m: Array) -> Array | None:
         """[N, 2] points of the route in the ego frame, so far beyond the car's place on it."""

@@ -20,6 +20,7 @@ from emplan_ros.planning.inputs import PlanningInputs
 from emplan_ros.planning.navigator import Guidance
 from emplan_ros.planning.planner import Planner
 from emplan_ros.planning.road import Road
+from emplan_ros.planning.route_keeping import keeping_to
 from emplan_ros.planning.safety.guard import Guard
 from emplan_ros.planning.safety.obstacle_check import ObstacleCheck
 from emplan_ros.planning.safety.obstacle_veto import ObstacleVeto
@@ -57,6 +58,7 @@ class PlanJob:
     health: Health  # when the set became complete
     decisions: RecentDecisions | None = None  # once any has come
     road: Road | None = None  # only then
+    line: Array | None = None  # of the route that the command comes from
     vetoes: list[Veto] = field(default_factory=list)
     obstacles: ObstacleVeto | None = None  # one of those, with a LiDAR
 
@@ -152,7 +154,8 @@ class Pilot(PlanningInputs[PlanJob]):
                 self._planned_resets = job.frames.resets
                 self.planner.reset()
                 self._arbiter.reset()
-            job.observation = self.observer.observe(job.frames, job.guidance.command)
+            seen = self.observer.observe(job.frames, job.guidance.command)
+            job.observation = replace(seen, target_point=job.guidance.target_point)
             plan = self._plan(job, job.observation)
             job.plan = job.obstacles.review(plan) if job.obstacles else plan
         except FloatingPointError:
@@ -193,7 +196,8 @@ class Pilot(PlanningInputs[PlanJob]):
             limit = stoppable_speed(self.lidar.range_m, self._vehicle)
             guidance = guidance._replace(speed_limit=min(guidance.speed_limit, limit))
         self._jump_ns, self._sensed_resets = None, frames.resets
-        job = PlanJob(frames, guidance, health, decisions, self.navigator.road(frames.ego) if decisions else None)
+        road = self.navigator.road(frames.ego) if decisions else None
+        job = PlanJob(frames, guidance, health, decisions, road, self.navigator.line(frames.ego))
         if lidar := self.lidar:
             if (fault := lidar.fault(now_ns)) or not lidar.obstacles:
                 job.vetoes.append(partial(_refuse, fault or Fault(Code.WAITING, lidar.monitor.topic, "no sweep yet")))
@@ -214,9 +218,11 @@ class Pilot(PlanningInputs[PlanJob]):
     def _plan(self, job: PlanJob, observation: Observation) -> Plan:
         planner, guidance = self.planner, job.guidance
         if job.decisions:
-            return self._arbiter.plan(observation, guidance, job.decisions, job.road, partial(self._propose, job))
+            propose = partial(self._propose, job)
+            return self._arbiter.plan(observation, guidance, job.decisions, job.road, propose, job.line)
         candidates = self._propose(job, observation)
-        chosen = planner.select(observation, candidates)
+        among = keeping_to(job.line, candidates, planner.checkpoint.unsafe_threshold)
+        chosen = planner.select(observation, candidates, among)
         path = candidates.path(chosen)
         return planner.adopt(observation, candidates, chosen, path, guidance.speed_limit, guidance.goal_distance)
 

@@ -34,7 +34,8 @@ def tuned_inference(weights: PlanningWeights, device: str | torch.device, thread
         network = CudaInference(weights, device)
     else:
         network = cpu_network(weights, threads)
-    return CheckpointInference(device, weights.heads, network, tuned_segmenter(weights.policy, device, threads))
+    segment = tuned_segmenter(weights.policy, device, threads)
+    return CheckpointInference(device, weights.heads, network, segment, weights.policy.config)
 
 
 def tuned_segmenter(policy: Policy, device: torch.device, threads: int | None = None) -> Segment | None:
@@ -85,7 +86,8 @@ class Planner:
     def propose(self, observation: Observation) -> Candidates:
         picture = self.inference.read(observation.strip)
         earlier = self._history.earlier(observation.stamp_ns, picture)
-        candidates = self.inference(picture, observation.status, earlier, self.cruise_speed or TOWN_SPEED)
+        set_speed = self.cruise_speed or TOWN_SPEED
+        candidates = self.inference(picture, observation.status, earlier, set_speed, observation.target_point)
         if not (np.isfinite(candidates.poses).all() and np.isfinite(candidates.rewards).all()):
             raise FloatingPointError("the policy's output is not finite")
         return candidates

@@ -37,6 +37,11 @@ class Road:
         """That of the shifted route, for a car that points along it. One that is pulling out is not sent back."""
         return command_towards(rotate(interpolate(LOOKAHEAD_M, STATIONS_M, self.line), self.heading)[1] + shift_m)
 
+    def target_point(self, shift_m: float) -> Array:
+        """That of the shifted route."""
+        shift = rotate(np.array([0, shift_m]), -self.heading)
+        return np.asarray(interpolate(LOOKAHEAD_M, STATIONS_M, self.line) + shift)
+
     def offsets(self, poses: Array) -> Array:
         """[...] metres to the left of the route, of [..., 3] poses in the ego frame."""
         x, y = self.line[: max(int((self.room_m >= STATIONS_M).sum()), 2)].T

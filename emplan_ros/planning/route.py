@@ -58,9 +58,13 @@ class Route:
         self._near = [(complex(*point) - car) * turn for point in points]
         return place
 
-    def command(self, pose: Array) -> Command:
+    def target_point(self, pose: Array) -> Array:
+        """x, y in the ego frame, LOOKAHEAD_M along the route."""
         self.locate(pose)
-        return command_towards(self._near[-1].imag)
+        return np.array([self._near[-1].real, self._near[-1].imag])
+
+    def command(self, pose: Array) -> Command:
+        return command_towards(self.target_point(pose)[1])
 
     def ahead(self, pose: Array, metres: float | Array) -> Array:
         """[..., 2] points of the route, so far beyond the car's place, in the ego frame."""

@@ -25,6 +25,25 @@ class Normalise(nn.Module):
         return rows.view(strip.shape).permute(0, 3, 1, 2)  # channels-last, which the convolutions then keep
 
 
+class WithChange(Normalise):
+    """A strip with the earlier one as three more channels, to the normalised strip and how it has changed.
+
+    The change is 1 where all stands still, and 0 where the earlier strip is black, as it is when there is none. So a
+    policy can lose or gain these channels, and see a single strip just as before.
+    """
+
+    def forward(self, strips: Tensor) -> Tensor:
+        rows, width, zeros = strips.flatten(2).float(), strips.shape[2], torch.zeros_like(self.mean)
+        gain, shift, of_change = (
+            torch.cat(halves).flatten().repeat(width)
+            for halves in ([1 / self.deviation] * 2, [-self.mean / self.deviation, zeros + 1], [zeros, zeros + 1])
+        )
+        is_black = rows[:, ::8, 4::48].amax((1, 2), keepdim=True) == 0  # by the green of every eighth pixel
+        kept = 1 - of_change * is_black
+        rows = torch.addcmul(kept * shift, rows, kept * gain).addcmul_(F.pad(rows, (3, -3)), -kept * of_change * gain)
+        return rows.view(strips.shape).permute(0, 3, 1, 2)
+
+
 class ConvUnit(nn.Module):
     def __init__(self, inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> None:
         super().__init__()
@@ -60,8 +79,9 @@ class VoVNet(nn.Module):
     def __init__(self, config: PolicyConfig) -> None:
         super().__init__()
         # DD3D's statistics, in RGB order.
-        pictures = config.input_channels // 3
-        self.normalise = Normalise((123.675, 116.28, 103.53) * pictures, (58.395, 57.12, 57.375) * pictures)
+        pictures = 2 if config.segmenter else 1
+        normalise = WithChange if config.motion else Normalise
+        self.normalise = normalise((123.675, 116.28, 103.53) * pictures, (58.395, 57.12, 57.375) * pictures)
         widths = (config.input_channels, *config.stem_widths)
         self.stem = nn.Sequential(*(ConvUnit(widths[i], widths[i + 1], 3, config.stem_strides[i]) for i in range(3)))
         self.channels = widths[-1]

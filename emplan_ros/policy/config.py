@@ -13,6 +13,9 @@ class PolicyConfig:
     strip_size: tuple[int, int] = (1024, 256)  # width, height
     # The policy then sees no colours, but the class pictures of now and of EARLIER_S ago, and is told a cruising speed.
     segmenter: bool = False
+    # Not in the paper. Training sets each of these where its data allows, as the simulator's does.
+    motion: bool = False  # it also sees how the strip has changed since EARLIER_S ago
+    target_point: bool = False  # it is also told the point of the route that the command is worked out from
     blind: bool = False  # sees a black strip: the baseline that shows what the cameras add
 
     timm_backbone: str | None = None  # replaces the VoVNet below
@@ -44,18 +47,18 @@ class PolicyConfig:
 
     @property
     def input_channels(self) -> int:
-        return 6 if self.segmenter else 3
+        return 6 if self.segmenter or self.motion else 3
 
     @property
     def status_size(self) -> int:
-        return 9 if self.segmenter else 8
+        return 9 if self.segmenter else 10 if self.target_point else 8
 
 
 PRESETS = {
     "paper": PolicyConfig(),
     "small": PolicyConfig(
         strip_size=(384, 96),
-        stem_widths=(8, 24, 32),
+        stem_widths=(16, 24, 32),
         stem_strides=(2, 2, 2),
         stage_blocks=(1, 1),
         stage_inner_widths=(32, 48),

@@ -28,7 +28,7 @@ class TrajectoryEncoder(nn.Module):
     def __init__(self, config: PolicyConfig) -> None:
         super().__init__()
         self.pose_scale = nn.Buffer(torch.tensor([60.0, 25.0, math.pi]))
-        self.status_scale = nn.Buffer(torch.tensor([1.0, 1.0, 1.0, 1.0, 5.0, 1.0, 2.0, 2.0, 5.0][: config.status_size]))
+        self.status_scale = nn.Buffer(torch.tensor([1.0, 1, 1, 1, 5, 1, 2, 2, 5, 3][: config.status_size]))
         self.frequencies = nn.Buffer(math.pi * 2.0 ** torch.arange(config.frequencies))
         self.poses = mlp(WAYPOINTS * 3 * (1 + 2 * config.frequencies), config.width, config.width)
         self.status = mlp(config.status_size, config.width, config.width)
@@ -107,8 +107,8 @@ class Policy(nn.Module):
     def forward(self, strip: Tensor, status: Tensor, with_map: bool = False) -> Output:
         """`strip` is uint8 RGB [B, H, W, 3]; `status` is [B, 8], as `core.observation.status_vector` makes it.
 
-        Behind a segmenter, the earlier class picture follows the present one as three more channels, black if there is
-        none, and the cruising speed follows the status.
+        With `motion` or a segmenter, the earlier picture follows the present one as three more channels, and is black
+        if there is none. The target point, or behind a segmenter the cruising speed, follows the status.
         """
         patches = self.backbone(strip * 0 if self.config.blind else strip).flatten(2).transpose(1, 2)
         cells, glance = self.bev(patches), 0 if self.glance is None else self.glance(patches)

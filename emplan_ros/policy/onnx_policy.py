@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 MANUAL = "docs/onnx.md gives the contract"
 _NAVSIM_NAMES = {"camera_feature": "strip", "status_feature": "status", "trajectory": "poses"}
-_STRIPS, _VECTORS = ("strip", "earlier_strip"), {"status": 8, "set_speed": 1}
+_STRIPS, _VECTORS = ("strip", "earlier_strip"), {"status": 8, "set_speed": 1, "target_point": 2}
 _OUTPUTS = ("poses", "scores", "rewards", "classes")
 _MAX_SIDE = 4096
 
@@ -85,7 +85,7 @@ class OnnxPolicy(Description):
             model = onnx.load(path, load_external_data=False)
         except DecodeError as error:
             raise InputError(f"{path} is damaged, or is no ONNX model ({error}). Copy or export it again.") from None
-        constants = {each.name for each in model.graph.initializer}
+        constants = {each.name for each in model.graph.initializer} - {*_STRIPS, *_VECTORS}  # those are defaults
         inputs = _ports([each for each in model.graph.input if each.name not in constants])
         outputs = {name: port for name, port in _ports(model.graph.output).items() if name in _OUTPUTS}
         if objection := _objection(inputs, outputs):

@@ -41,7 +41,8 @@ class PlainPath:
         self.proposer: Callable[..., Sequence[torch.Tensor]] = Proposer(checkpoint).to(device)
         segmenter = checkpoint.policy.segmenter()
         self.segmenter: Callable[..., torch.Tensor] | None = segmenter.to(device) if segmenter else None
-        self.inference = CheckpointInference(device, checkpoint.heads, self.infer, self.segment if segmenter else None)
+        segment = self.segment if segmenter else None
+        self.inference = CheckpointInference(device, checkpoint.heads, self.infer, segment, checkpoint.policy.config)
 
     def stitch(self, frames: Sequence[Array | bytes]) -> Array:
         crops = []

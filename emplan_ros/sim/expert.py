@@ -3,10 +3,10 @@
 It keeps no memory, so a plan follows from the moment alone. Unlike PDM-Closed it starts at the car's own pose, slows
 for bends and junctions, gives way and changes lanes.
 
-It teaches two kinds of policy. One has a single picture, which does not tell how fast another car goes: for it the
-expert takes its speed from the road's looks, and keeps the gap that it would need if its leader stood still. The other
-is told a cruising speed, sees motion in two pictures and cannot read lights: for it the expert follows more closely,
-watches the traffic that crosses, and edges past what reaches a little into its lane.
+It teaches two kinds of policy. One has small pictures, which hardly tell how fast another car goes: for it the expert
+takes its speed from the road's looks, and keeps the gap that it would need if its leader stood still. The other is told
+a cruising speed and cannot read lights: for it the expert follows more closely, watches the traffic that crosses, and
+edges past what reaches a little into its lane.
 """
 
 import math

@@ -10,6 +10,7 @@ from emplan_ros.sim.rig import behavior_rig
 
 def checkpoint(frames=2, lidar=False):
     config = SimpleNamespace(strip_size=(512, 96), frames=frames, frame_period_s=0.5, needs_lidar=lidar)
+    config.lane_ranges = lidar
     return SimpleNamespace(rig=behavior_rig(), config=config, trained_on=[SimpleNamespace(source="sim")])
 
 

@@ -158,6 +158,25 @@ def test_two_sweeps_are_moved_to_the_moment_of_the_images():
     assert percept.cloud_ages_s == pytest.approx((0.1, 0.7))
 
 
+@pytest.mark.parametrize("said", ["FOLLOW", "RIGHT_CHANGE"])
+@pytest.mark.parametrize(
+    ("along", "speed", "held"), [(2, SPEED, True), (-8, SPEED + 5, True), (-8, SPEED, False), (12, SPEED, False)]
+)
+def test_the_car_is_kept_out_of_the_routes_lane_while_a_vehicle_is_beside_it_there(said, along, speed, held):
+    drive = Drive(lidar=True)
+    for topic, message in drive.messages.constants(0, np.array([[900.0, -3.5], [1090, -3.5]])):
+        drive.pipeline.step(topic, message, 0)
+    drive.pipeline.instruct(f"{said} KEEP")
+    for time in np.arange(1000, 1011) / 10:
+        drive.now_ns, x = round(time * 1e9), along + (speed - SPEED) * (time - 101)
+        point = np.array([[x - LIDAR[0], -3.5, -1]])
+        drive.pipeline.step(POINTS, drive.messages.cloud(drive.now_ns, point), drive.now_ns)
+        decisions = [drive.pipeline.step(*each, drive.now_ns) for each in drive.readings(time)]
+    (decision,) = filter(None, decisions)
+    assert (decision.path.name, decision.speed.name) == ("LEFT_BORROW" if held else said, "KEEP")
+    assert ("beside me" in drive.pipeline.explain().text) == held
+
+
 def test_the_model_is_told_the_route_and_what_the_planner_would_do_while_that_is_fresh():
     drive = Drive()
     drive.pipeline.on_verdict(

@@ -8,7 +8,7 @@ from emplan_ros.core.plan import Candidates
 from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.core.verdict import Outcome
 from emplan_ros.messages.basic import to_path
-from emplan_ros.planning.decisions.arbiter import UNSAFE
+from emplan_ros.planning.decisions.arbiter import UNSAFE, WAITING
 from emplan_ros.planning.safety.guard import undrivable
 from test.planning.lanes import CHECKPOINT, STRAIGHT, Drive, new
 
@@ -64,9 +64,24 @@ def test_a_change_is_called_off_only_while_the_car_is_inside_its_lane(monkeypatc
 def test_the_route_comes_first_near_its_turn(monkeypatch):
     drive = Drive(monkeypatch, ((0, 0), (110, 0), (110, -100)))
     while drive.car.x < 104:
-        verdict = drive.go(0.5, "LEFT_BORROW")
+        verdict = drive.go(0.5, "LEFT_CHANGE" if drive.car.y < 1.75 else "FOLLOW")
     assert widest(drive) > 3 and abs(drive.car.y) < 0.9
     assert verdict.outcome == Outcome.VETOED and "about to turn" in verdict.reason
+
+
+@pytest.mark.parametrize("from_x", [0, 60, 78])
+def test_a_borrow_keeps_the_car_from_returning_blind_before_a_turn(monkeypatch, from_x):
+    drive = Drive(monkeypatch, ((0, 0), (110, 0), (110, -100)))
+    drive.change("LEFT_CHANGE" if from_x else "LEFT_BORROW")
+    while drive.car.x < from_x:
+        drive.go(0.5, "FOLLOW")
+    verdict = drive.go(20, "LEFT_BORROW")
+    assert (verdict.outcome, verdict.reason, verdict.lane) == (Outcome.VETOED, WAITING, 1)
+    assert drive.car.speed == 0 and drive.car.x < 96
+    assert min(car.y for car in drive.track if car.x > 50) > 2.7
+    while drive.car.x < 104:
+        drive.go(0.5, "FOLLOW")
+    assert abs(drive.car.y) < 0.9
 
 
 def test_a_lane_that_is_taken_is_vetoed_until_it_is_free(drive):

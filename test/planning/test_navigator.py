@@ -24,10 +24,16 @@ def following(*points):
     return navigator
 
 
+def test_the_target_point_is_the_routes_20_m_on_until_the_goal_is_nearer():
+    navigator = following((0, 0), (10, 0), (10, 30))
+    assert navigator.guidance(at(2, 1)).target_point == pytest.approx([8, 11])
+    assert navigator.guidance(at(10, 11, math.pi / 2)).target_point is None
+
+
 def test_a_command_overrides_the_route_until_it_is_withdrawn_but_the_goal_holds():
     navigator = following((0, 0), (10, 0), (10, 30))
     navigator.set_command("/command", Command.RIGHT)
-    assert navigator.guidance(at(0, 0)) == (Command.RIGHT, "command topic", math.inf, 40)
+    assert navigator.guidance(at(0, 0)) == (Command.RIGHT, "command topic", math.inf, 40, None)
     navigator.set_command("/command", FOLLOW_ROUTE)
     assert navigator.guidance(at(0, 0))[:2] == (Command.LEFT, "route")
 
@@ -121,4 +127,4 @@ def test_bad_guidance_is_a_fault_until_it_is_replaced():
     navigator.set_command("/command", FOLLOW_ROUTE)
     navigator.set_speed_limit("/limit", 5.0)
     assert not navigator.faults("map")
-    assert navigator.guidance(at(0, 0)) == (Command.FORWARD, "route", 5, 9)
+    assert navigator.guidance(at(0, 0)) == (Command.FORWARD, "route", 5, 9, None)

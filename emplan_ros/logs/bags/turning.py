@@ -51,7 +51,8 @@ def _turned(
     strip = builder.join([builder.part(index, parts[index].picture) for index in builder.warps])
     pivot = np.array(frames.front.camera.position[:2])
     pose = to_world(seen.ego.pose, np.append(pivot - rotate(pivot, angle), angle))
-    return replace(seen, strip=np.where(_always_seen(*view, angles), strip, rest), ego=replace(seen.ego, pose=pose))
+    strip = np.where(_always_seen(*view, angles), strip, rest)
+    return Observation(seen.stamp_ns, strip, replace(seen.ego, pose=pose), seen.command)  # a target point would tell
 
 
 @lru_cache(maxsize=16)

@@ -1,5 +1,6 @@
 """How a decision bears on a plan: it narrows the policy's candidates, and may slow the one that is chosen."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -16,21 +17,22 @@ from emplan_ros.core.decision import (
 )
 from emplan_ros.core.geometry import Array, to_local, to_world
 from emplan_ros.core.observation import Command, EgoState, Observation
-from emplan_ros.core.plan import HEADS, Candidates, Plan
+from emplan_ros.core.plan import HEADS, LEAST_SAFETY, Candidates, Plan
 from emplan_ros.core.verdict import Outcome, Verdict
 from emplan_ros.planning.decisions.buffer import RecentDecisions
-from emplan_ros.planning.decisions.lane_change import LaneChange
+from emplan_ros.planning.decisions.lane_change import WAITING_ROOM_M, LaneChange
 from emplan_ros.planning.decisions.speed import CRAWL, SpeedLimiter, imitation_speeds
 from emplan_ros.planning.navigator import Guidance
 from emplan_ros.planning.planner import Planner
 from emplan_ros.planning.road import STATIONS_M, Road
 from emplan_ros.planning.route import MAX_ROOM_M
+from emplan_ros.planning.route_keeping import keeping_to
 
-LEAST_SAFETY = 0.7  # of the safest candidate's score, since scores rank and are not probabilities
 PASSING_SPEED = 2.0  # m/s
 CLEARLY_SLOWER = 2.0  # m/s. A cruising policy's plans often ease off by less, and the car never does
 STRAIGHT = 1 / 300  # 1/m: the sharpest bend on which a lane is changed without a route
 UNSAFE, SLOWING = "no candidate reaches that lane safely", "the planner sees cause to slow down or wait"
+WAITING = "the route is about to turn, change lane or end, so the car waits until the borrow is over"
 
 
 class DecisionArbiter:
@@ -50,17 +52,22 @@ class DecisionArbiter:
         recent: RecentDecisions,
         route: Road | None,
         propose: Callable[[Observation], Candidates],
+        line: Array | None = None,
     ) -> Plan:
+        """`line` is the route, for `keeping_to`."""
         planner, change, speed = self._planner, self._change, max(float(observation.ego.velocity[0]), 0.0)
         road = route or self._imagined_road(observation.ego, guidance.command)
         change.update(observation.stamp_ns, road, speed, recent.decisions, self._objection(road, route))
         state = self._speed_state(recent, speed)
         changing, target_m = change.changing, change.lane * self._lane_width_m
         if changing or (route and change.lane):
-            observation = replace(observation, command=road.command(target_m))
+            observation = replace(observation, command=road.command(target_m), target_point=road.target_point(target_m))
         candidates = propose(observation)
 
-        among, shift_m = self._narrow(candidates, road, speed) if changing else (None, None)
+        threshold = planner.checkpoint.unsafe_threshold
+        among, shift_m = (
+            self._narrow(candidates, road, speed) if changing else (keeping_to(line, candidates, threshold), None)
+        )
         veto = UNSAFE if changing and shift_m != target_m else None
         change.vetoed(veto)
         chosen = planner.select(observation, candidates, among)
@@ -79,15 +86,16 @@ class DecisionArbiter:
 
         path = candidates.path(chosen)
         path = self._limiter.pace(path if shift_m is None else road.draw_in(path, shift_m, speed), speed)
-        plan = planner.adopt(observation, candidates, chosen, path, guidance.speed_limit, guidance.goal_distance)
+        halt_m = min(guidance.goal_distance, road.room_m - WAITING_ROOM_M if change.waiting else math.inf)
+        plan = planner.adopt(observation, candidates, chosen, path, guidance.speed_limit, halt_m)
         slower = later_speeds(candidates.poses[chosen]) < max(speed - CLEARLY_SLOWER, AT_REST)
         slowing = state in (SpeedState.KEEP, SpeedState.ACCELERATE) and slower
-        verdict = self._verdict(recent, change.refusal or veto or (SLOWING if slowing else None), changing)
+        waits = WAITING if change.waiting and road.room_m < ROOM_TO_RETURN_M else None
+        verdict = self._verdict(recent, waits or change.refusal or veto or (SLOWING if slowing else None), changing)
         return replace(plan, verdict=replace(verdict, imitation_speeds=imitation_speeds(candidates), would_go=would_go))
 
     def _safe(self, candidates: Candidates) -> Array:
-        safety, threshold = candidates.safety, self._planner.checkpoint.unsafe_threshold
-        return np.asarray(safety >= max(LEAST_SAFETY * safety.max(), threshold or 0))
+        return candidates.safe(self._planner.checkpoint.unsafe_threshold)
 
     def _narrow(self, candidates: Candidates, road: Road, speed: float) -> tuple[Array, float | None]:
         """The candidates to choose from during a change, and the shift of the route that they lead to, if any."""

@@ -15,6 +15,7 @@ from emplan_ros.planning.road import Road
 AGREEING, AGREED_S, VOTING_S = 0.7, 0.9, 1.7
 LATE_M = 20.0  # the room that a car uses up while a decision is made and confirmed
 HAND_OVER_M = 12.0  # of room. Nearer to the turn, the planner alone takes the route
+WAITING_ROOM_M = 22.0  # that a car keeps while it waits to return
 RETURN_AFTER_M = 25.0  # driven since a borrow was last said
 GIVE_UP_S, REST_S = 1.0, 1.0  # of veto that abandons a change, and until the next may begin
 # In lane widths from a lane's centre: the car has arrived in it; is still wholly inside it; is over its line.
@@ -39,6 +40,7 @@ class LaneChange:
         self.lane = 0  # that the car is in or moving to
         self.pending = False  # whether the newest decision waits to be confirmed
         self.refusal: str | None = None  # of the newest decision
+        self.waiting = False  # whether a borrow keeps the car from a return that is due
         self._borrow: _Borrow | None = None
         self._nose = 0.0  # its offset, in lane widths
         self._vetoed_since_s = math.inf
@@ -82,6 +84,11 @@ class LaneChange:
         unsaid = self._borrow and self._borrow.unsaid_m > RETURN_AFTER_M
         if self.lane and (road.room_m < ROOM_TO_RETURN_M or unsaid):
             self._enter(LaneChangeState.RETURNING, 0)
+        # Only the behaviour layer sees what is beside the car.
+        side = decisions[-1].path.side if decisions and decisions[-1].path.borrows else 0
+        self.waiting = 0 < road.room_m < ROOM_TO_LEAVE_M and round(across) == side and side * self._nose >= OVER
+        if self.waiting and self.lane != side:
+            self._enter(LaneChangeState.IN_LANE, side)
         if self._borrow:
             if self.lane * self._nose < INSIDE or self.lane * across >= OVER:
                 self._borrow.astride_since_s = math.inf

@@ -14,7 +14,6 @@ from emplan_ros.planning.safety.obstacle_check import ObstacleCheck
 
 SWERVE_M = 1.0  # from the path that the policy wanted
 BERTH_S = 0.08  # metres more at the sides, for each m/s, on a path that leaves the one wanted
-LEAST_SAFETY = 0.7  # of the safest candidate's score, since scores rank and are not probabilities
 
 
 @dataclass
@@ -53,8 +52,7 @@ class ObstacleVeto:
 
     def _may_stand_in(self, candidates: Candidates, aside_m: Array) -> Array:
         """The LiDAR knows neither kerbs nor lanes, so only a policy that can vouch for a swerve may make one."""
-        safety = candidates.safety
-        vouched = np.asarray(safety >= max(LEAST_SAFETY * safety.max(), self.unsafe_threshold or 0))
+        vouched = candidates.safe(self.unsafe_threshold)
         if np.isfinite(candidates.scores[0, HEADS.index("dac")]):
             return vouched
         return np.asarray(vouched & (aside_m < SWERVE_M))

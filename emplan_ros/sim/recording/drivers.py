@@ -68,7 +68,8 @@ def policy_drive(
         if state.time < taken_over_until:
             return label
         motion = measured_motion(states, vehicle)
-        observation = Observation(round(state.time * 1e9), see(state), motion, route.command(state.pose))
+        guidance = route.command(state.pose), route.target_point(state.pose)
+        observation = Observation(round(state.time * 1e9), see(state), motion, *guidance)
         planned = planner.plan(observation)
         if planned.candidates.classes is not None:
             classes[len(states) - 1] = planned.candidates.classes

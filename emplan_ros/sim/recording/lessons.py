@@ -11,9 +11,8 @@ import numpy as np
 from emplan_ros.behavior.cloud import thin
 from emplan_ros.core.decision import LANE_WIDTH_M, ROOM_TO_LEAVE_M, ROOM_TO_RETURN_M, later_speeds
 from emplan_ros.core.geometry import Array, to_local, to_world
-from emplan_ros.core.observation import EgoState, Observation, status_vector
+from emplan_ros.core.observation import status_vector
 from emplan_ros.core.percept import ROUTE_STATIONS_M, percept_status
-from emplan_ros.core.stamps import SECOND
 from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.dataset.lesson import Answer, Lesson
 from emplan_ros.dataset.sample import Sample, Split
@@ -178,21 +177,21 @@ class LessonRecorder:
             (past,),
             *sweeps(self._lidar, scene.earlier, state),
             tuple(map(tuple, route.ahead(state.pose, ROUTE_STATIONS_M).round(2).tolist())),
-            self._imitation_speeds(state, strip),
+            self._imitation_speeds(state, strip, past),
             scene.driven_for,
         )
         motion = status_vector(command, np.array([speed, 0]), np.zeros(2))
         return Sample(token, f"{self._course.town.name}/{self._course.name}", split, strip, motion, lesson=lesson)
 
-    def _imitation_speeds(self, state: State, strip: Array) -> tuple[float, ...] | None:
+    def _imitation_speeds(self, state: State, strip: Array, past: Array) -> tuple[float, ...] | None:
         """With the command that the planner has when it keeps to the lane that the car is in."""
         ego, lane = state.ego, self._teacher.facts.lane
         sideways = ego.speed**2 * math.tan(ego.steering) / self._vehicle.wheelbase
-        motion = EgoState(state.pose, np.array([ego.speed, 0.0]), np.array([ego.acceleration, sideways]))
-        command = command_towards(float(self._route.ahead(state.pose, LOOKAHEAD_M)[1]) + lane * LANE_WIDTH_M)
-        self._planner.reset()
-        front = np.ascontiguousarray(strip[:, :-WIDTH])
-        candidates = self._planner.propose(Observation(SECOND, front, motion, command))
+        motion = np.array([ego.speed, 0.0]), np.array([ego.acceleration, sideways])
+        target_point = self._route.target_point(state.pose) + np.array([0, lane * LANE_WIDTH_M])
+        status = status_vector(command_towards(target_point[1]), *motion)
+        now, earlier = (np.ascontiguousarray(each[:, :-WIDTH]) for each in (strip, past))
+        candidates = self._planner.inference(now, status, earlier, target_point=target_point)
         return imitation_speeds(candidates) or None
 
 

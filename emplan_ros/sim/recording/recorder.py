@@ -1,5 +1,6 @@
 """The samples of one drive. Each label is the expert's plan from the very state that the strip shows."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -13,6 +14,7 @@ from emplan_ros.core.plan import WAYPOINT_TIMES
 from emplan_ros.core.rig import Rig
 from emplan_ros.core.vehicle import MAX_SIZE_M, Vehicle
 from emplan_ros.dataset.sample import Sample, Split
+from emplan_ros.planning.history import EARLIER_S, OLDEST_S, YOUNGEST_S
 from emplan_ros.planning.planner import Planner
 from emplan_ros.planning.route import Route
 from emplan_ros.scenes.bev import paint_bev
@@ -26,13 +28,16 @@ from emplan_ros.sim.expert import Expert
 from emplan_ros.sim.recording.drivers import POLICY_PLANS_EVERY, Drive, expert_drive, measured_motion, policy_drive
 from emplan_ros.sim.recording.hazards import add_hazard
 from emplan_ros.sim.recording.hindsight import Hindsight
-from emplan_ros.sim.recording.variations import displace, interest, misleading_motion
+from emplan_ros.sim.recording.staging import before
+from emplan_ros.sim.recording.variations import displace, interest, misleading_motion, misplaced
+from emplan_ros.sim.render.look import look
 from emplan_ros.sim.render.renderer import Renderer
 from emplan_ros.sim.rig import sim_rig
 from emplan_ros.sim.state import State
 
 _BATCH = 100  # scenes that are scored together
 _DISPLACED = {"expert": 0.9, "policy": 0.3}  # shares of the samples, by who drove
+_ONE_PICTURE = 0.12  # of the samples
 _HARD_BRAKING = 2.4  # m/s²
 _RECOVERY_MARGIN_M = 0.3
 
@@ -58,12 +63,25 @@ class Recorder:
         self._random = np.random.default_rng([course.seed, 3])
         self._renderer = Renderer(course.town, (rig or sim_rig()).cameras)
 
-    def see(self, state: State, look_seed: int | None = None) -> Array:
+    def see(self, state: State) -> Array:
         """The simulated cameras, side by side, are the strip."""
-        return np.hstack(self._renderer.render(state, self._course.seed if look_seed is None else look_seed))
+        return np.hstack(self._renderer.render(state, self._course.seed))
 
     def _strip(self, labelled: Labelled, varied: bool) -> Array:
-        return self.see(labelled.state, int(self._random.integers(10**9)) if varied else None)
+        """Without the cameras' grain, which a policy does not notice, and which would triple the dataset."""
+        renderer, colours = self._renderer, look(int(self._random.integers(10**9)) if varied else self._course.seed)
+        moments = self._moments_seen(labelled, one_picture=varied and self._random.random() < _ONE_PICTURE)
+        images = [renderer.paint(renderer.faces(each, each.pose), each.pose, colours) for each in moments]
+        return pair([np.hstack(each) for each in images])
+
+    def _moments_seen(self, labelled: Labelled, one_picture: bool) -> list[State]:
+        """The present and an earlier one. The car has turned as its status says, which tells little of the way on."""
+        state, random = labelled.state, self._random
+        if one_picture:
+            return [state]
+        curvature = labelled.motion.acceleration[1] / max(state.ego.speed, 0.5) ** 2
+        turning = replace(state, ego=state.ego._replace(steering=math.atan(self._vehicle.wheelbase * curvature)))
+        return [state, before(turning, random.triangular(YOUNGEST_S, EARLIER_S, OLDEST_S), self._vehicle, random)]
 
     def _cruise_speed(self, state: State, varied: bool) -> float | None:
         return None
@@ -160,8 +178,11 @@ class Recorder:
             route.locate(state.pose)  # samples can lie further apart than one look along the route reaches
             command = route.command(self._localised(state) if split == "train" else state.pose)
             status = status_vector(command, each.motion.velocity, each.motion.acceleration)
-            if each.cruise_speed is not None:
-                status = np.append(status, np.float32(each.cruise_speed))
+            if each.cruise_speed is None:
+                target_point = route.target_point(state.pose)
+                status = np.append(status, misplaced(target_point, self._random) if split == "train" else target_point)
+            else:
+                status = np.append(status, each.cruise_speed)
             bev = paint_bev(hindsight.roads, state.actors.boxes, state.pose)
             token = f"{self._course.name}-{number:03d}"
             yield Sample(
@@ -175,6 +196,11 @@ class Recorder:
                 each.scene,
                 each.reference,
             )
+
+
+def pair(pictures: list[Array]) -> Array:
+    """The present picture and the earlier one, which is black if there is none."""
+    return np.dstack([*pictures, np.zeros_like(pictures[0])][:2])
 
 
 def _is_clear(state: State, vehicle: Vehicle) -> bool:

@@ -8,7 +8,6 @@ from emplan_ros.core.classes import CELLS, PATCH
 from emplan_ros.core.geometry import Array, to_local
 from emplan_ros.core.pace import MAX_CRUISE_SPEED
 from emplan_ros.core.vehicle import Vehicle
-from emplan_ros.planning.history import EARLIER_S, OLDEST_S, YOUNGEST_S
 from emplan_ros.planning.planner import Planner
 from emplan_ros.policy.config import PRESETS
 from emplan_ros.sensors.table import strip_rays
@@ -16,8 +15,8 @@ from emplan_ros.sim.course import Course
 from emplan_ros.sim.recording.drivers import POLICY_PLANS_EVERY, Drive, expert_drive, policy_drive
 from emplan_ros.sim.recording.hazards import add_row
 from emplan_ros.sim.recording.hindsight import Hindsight
-from emplan_ros.sim.recording.recorder import Labelled, Recorder
-from emplan_ros.sim.recording.staging import FIRST_ID, before
+from emplan_ros.sim.recording.recorder import Labelled, Recorder, pair
+from emplan_ros.sim.recording.staging import FIRST_ID
 from emplan_ros.sim.render.misreading import misread
 from emplan_ros.sim.render.mounts import any_mount
 from emplan_ros.sim.render.renderer import Renderer
@@ -47,19 +46,16 @@ class RoadRecorder(Recorder):
         state, random = labelled.state, self._random
         one_picture = labelled.one_picture if varied else random.random() < _ONE_PICTURE
         if (seen := self._segmented.get((state.time, state.ego.x))) is not None:
-            return _pair([seen[..., :3]]) if one_picture else seen
+            return pair([seen[..., :3]]) if one_picture else seen
         mount = any_mount(self._rays, random)
         ahead = random.normal(0, _CAMERA_AHEAD_M) * np.array([np.cos(state.ego.heading), np.sin(state.ego.heading), 0])
-        moments = [state]
-        if not one_picture:
-            moments.append(before(state, random.triangular(YOUNGEST_S, EARLIER_S, OLDEST_S), self._vehicle, random))
         pictures = [
             np.hstack(
                 self._classes.paint_classes(mount.stretched(self._classes.faces(each, each.pose)), each.pose + ahead)
             )
-            for each in moments
+            for each in self._moments_seen(labelled, one_picture)
         ]
-        return _pair(misread(pictures, mount, self._rig.cameras[0].fy, random))
+        return pair(misread(pictures, mount, self._rig.cameras[0].fy, random))
 
     def _label(self, step: int, state: State, hindsight: Hindsight) -> Labelled:
         """One picture does not show whether a queue moves. When in doubt it stands."""
@@ -110,8 +106,3 @@ class RoadRecorder(Recorder):
             earlier = drive.classes.get(step - 2 * POLICY_PLANS_EVERY, np.zeros_like(now))
             self._segmented[drive.states[step].time, drive.states[step].ego.x] = np.dstack([now, earlier])
         return drive
-
-
-def _pair(pictures: list[Array]) -> Array:
-    """The present picture and the earlier one, which is black if there is none."""
-    return np.dstack([*pictures, np.zeros_like(pictures[0])][:2])

@@ -19,6 +19,7 @@ from emplan_ros.sim.legs import SIGHT_M, slowed_in_time
 from emplan_ros.sim.state import Kind, Light, State
 
 _MOVED_FAR, _STILL_WAITING, _SWAPPED_LIGHTS, _WRONG_LANE = 0.35, 0.85, 0.3, 0.08  # shares of the samples
+_NO_TARGET, _TARGET_ERROR_M = 0.15, 1.0
 
 
 def interest(state: State, later: State, course: Course) -> float:
@@ -91,6 +92,14 @@ def misleading_motion(state: State, vehicle: Vehicle, random: np.random.Generato
     sideways += random.normal(0, 0.7) * min(speed / 4, 1) ** 2 * random.choice([0.2, 1, 2])
     acceleration: Array = np.array([forward, np.clip(sideways, -4, 4)])
     return EgoState(state.pose, np.array([speed, 0.0]), acceleration)
+
+
+def misplaced(target_point: Array, random: np.random.Generator) -> Array:
+    """As a satellite receiver would have it, so that it tells which road to take, but not where the lane is.
+
+    At times it is not given.
+    """
+    return np.zeros(2) if random.random() < _NO_TARGET else target_point + random.normal(0, _TARGET_ERROR_M, 2)
 
 
 def _speed(true: float, allowed: float, shift: float, random: np.random.Generator) -> float:

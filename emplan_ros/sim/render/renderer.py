@@ -21,7 +21,8 @@ from emplan_ros.sim.render.streets import street_faces, surfaces
 from emplan_ros.sim.state import State
 from emplan_ros.sim.town import Town
 
-NEARBY_M = 8.0  # how far the cameras move before the town is searched again
+# How far the cameras move before the town is searched again for a district, and that for what is nearby.
+DISTRICT_M, NEARBY_M = 100.0, 8.0
 GRAIN_FRAMES = 17
 
 
@@ -47,7 +48,7 @@ class Renderer:
 
     def __init__(self, town: Town, cameras: tuple[Camera, ...]) -> None:
         self._scenery, self._painter = scenery(town), Painter(cameras)
-        self._searched_at, self._nearby = np.full(3, np.inf), self._scenery.faces
+        self._found = {margin_m: (np.full(3, np.inf), self._scenery.faces) for margin_m in (DISTRICT_M, NEARBY_M)}
         size = 3 * max(camera.width * camera.height for camera in cameras)
         self._grain = np.random.default_rng(0).integers(2, size=size + GRAIN_FRAMES, dtype=np.uint8)
 
@@ -64,10 +65,15 @@ class Renderer:
     def faces(self, state: State, pose: Array) -> Array:
         """All that may show from a pose."""
         eye, town = self._painter.eye(pose), self._scenery
-        if math.dist(eye, self._searched_at) > NEARBY_M:
-            self._searched_at, self._nearby = eye, town.faces[self._painter.within_sight(town.faces, eye, NEARBY_M)[0]]
+        still = town.faces
+        for margin_m, (searched_at, _) in self._found.items():
+            if math.dist(eye, searched_at) > margin_m:
+                # A district also holds all that the next search within it can find.
+                reach_m = margin_m + NEARBY_M * (margin_m > NEARBY_M)
+                self._found[margin_m] = eye, still[self._painter.within_sight(still, eye, reach_m)[0]]
+            still = self._found[margin_m][1]
         moving = actor_faces(state.actors, state.time, eye), town.signals.lamps(state.lights, eye)
-        return np.concatenate([self._nearby, *moving])
+        return np.concatenate([still, *moving])
 
     def paint(self, faces: Array, pose: Array, look: Look) -> list[Array]:
         return self._painter.paint(faces, pose, look)
