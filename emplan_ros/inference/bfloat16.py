@@ -81,10 +81,20 @@ class _PackedLayer(nn.Module):
     def forward(self, tokens: Tensor) -> Tensor:
         heads = self.query_key_value(self.norm(tokens)).unflatten(-1, (3, HEADS, -1)).permute(2, 0, 3, 1, 4)
         # This is faster than torch's fused attention. Rounded logits would move plans twice as far.
-        query, key = heads[:2].to(torch.float32, memory_format=torch.contiguous_format)
-        mixed = (query @ key.mT).softmax(-1).bfloat16() @ heads[2]
+        mixed = _unrounded_product(heads[:2]).softmax(-1).bfloat16() @ heads[2]
         tokens = tokens + self.output(mixed.transpose(1, 2).flatten(2))
         return tokens + self.contract(self.expand(self.norm(tokens)))
+
+
+def _unrounded_product(pair: Tensor) -> Tensor:
+    """Of bfloat16 queries and keys, in float32. At medium precision oneDNN rounds the factors, which loses nothing."""
+    query, key = pair.to(torch.float32, memory_format=torch.contiguous_format)
+    precision = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision("medium")
+    try:
+        return query @ key.mT
+    finally:
+        torch.set_float32_matmul_precision(precision)
 
 
 def _packed(linear: nn.Linear, activation: str = "none") -> Callable[[Tensor], Tensor]:
