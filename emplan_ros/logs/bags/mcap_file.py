@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import lru_cache
 from heapq import heappop, heappush
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
@@ -33,7 +34,7 @@ _Found: TypeAlias = tuple[int, int, int, bytes]  # a message's place in its chun
 
 def index(path: Path) -> Index:
     with path.open("rb") as file:
-        summary = _summary(file)
+        summary = _summary(path)
         if summary and (statistics := summary.statistics):
             counts = statistics.channel_message_counts
             listed = [
@@ -51,7 +52,7 @@ def index(path: Path) -> Index:
 
 def records(path: Path, topics: Collection[str]) -> Iterator[Record]:
     with path.open("rb") as file:
-        if summary := _summary(file):
+        if summary := _summary(path):
             yield from _by_index(file, summary, topics)
         else:
             yield from ((channel.topic, message.log_time, message.data) for _, channel, message in _scan(file, topics))
@@ -124,12 +125,20 @@ def _cut_off(file: BinaryIO) -> bool:
     return file.read() != MAGIC
 
 
-def _summary(file: BinaryIO) -> Summary | None:
+def _summary(path: Path) -> Summary | None:
     """The summary, if it is complete enough to read by."""
-    if _cut_off(file):
-        return None
-    file.seek(0)
-    summary = SeekingReader(file).get_summary()
+    status = path.stat()
+    return _read_summary(path, status.st_size, status.st_ctime_ns)
+
+
+@lru_cache(maxsize=1)
+def _read_summary(path: Path, *version: int) -> Summary | None:
+    """A replay makes eight passes over a file, and the summary has an entry for each chunk."""
+    with path.open("rb") as file:
+        if _cut_off(file):
+            return None
+        file.seek(0)
+        summary = SeekingReader(file).get_summary()
     complete = summary and summary.chunk_indexes and summary.statistics and summary.statistics.channel_message_counts
     return summary if complete else None
 

@@ -1,5 +1,6 @@
 """A whole replay of one bag: the passes, the video, the summary and the report."""
 
+import math
 import time
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -62,7 +63,7 @@ class Weights:
     def _threads(self) -> int | None:
         """A small network is less work than decoding its frames, and loses by sharing a core with that."""
         config = self.checkpoint.policy.config if isinstance(self.checkpoint, Checkpoint) else None
-        is_small = config and not config.segmenter and config.strip_size <= PRESETS["small"].strip_size
+        is_small = config and math.prod(config.strip_size) <= math.prod(PRESETS["small"].strip_size)
         return max(torch.get_num_threads() - 1, 1) if is_small else None
 
 
