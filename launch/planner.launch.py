@@ -78,7 +78,9 @@ def generate_launch_description():
     return LaunchDescription(
         [
             DeclareLaunchArgument("cameras", default_value="", description="Image topics, separated by commas."),
-            DeclareLaunchArgument("odometry", default_value="/odom", description="A nav_msgs/Odometry topic."),
+            DeclareLaunchArgument(
+                "odometry", default_value="/odom", description="A topic of odometry or poses, or /tf."
+            ),
             DeclareLaunchArgument("route", default_value="", description="A nav_msgs/Path topic."),
             *(
                 DeclareLaunchArgument(name, default_value="", description=text)

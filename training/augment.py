@@ -1,5 +1,7 @@
 """Random changes to a batch's inputs, on its device."""
 
+from functools import partial
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -15,9 +17,9 @@ UNKNOWN_MOTION = (-5.0, 0.0, 0.0, 0.0)
 
 
 class Augmenter(nn.Module):
-    def __init__(self, settings: Augment, rig: Rig, strip_size: tuple[int, int]) -> None:
+    def __init__(self, settings: Augment, rig: Rig, strip_size: tuple[int, int], classes: bool = False) -> None:
         super().__init__()
-        self.settings = settings
+        self.settings, self.classes = settings, classes
         width, height = strip_size
         edges = np.cumsum([0, *(panel.width for panel in rig.panels)])
         scale = np.array([edges[-1] / width, rig.panels[0].height / height])
@@ -48,8 +50,11 @@ class Augmenter(nn.Module):
             grid = (self.grid + pitch * self.flows[0] + height * self.flows[1]).clamp(self.low, self.high)
             planes = F.grid_sample(strip.permute(0, 3, 1, 2).float(), grid, align_corners=False)
             strip = planes.permute(0, 2, 3, 1).contiguous()
-        if settings.colour and strip.shape[-1] == 3:  # the colours of a class picture are its meaning
-            strip = _recolour(strip, settings.colour * signed[:, 2:8])
+        if settings.colour and not self.classes:  # the colours of a class picture are its meaning
+            now, *earlier = strip.split(3, -1)
+            recolour = partial(_recolour, changes=settings.colour * signed[:, 2:8])
+            given = [recolour(each) * (each.amax((1, 2, 3), keepdim=True) > 0) for each in earlier]  # or black
+            strip = torch.cat([recolour(now), *given], -1)
         if settings.drop_side_camera:
             kept = torch.where(draws[:, 8:9] < 0.5, self.without_side[0], self.without_side[1])
             kept = torch.where(draws[:, 9:10] < settings.drop_side_camera, kept, 1).to(strip.dtype)

@@ -13,6 +13,7 @@ from emplan_ros.core.errors import InputError
 from emplan_ros.core.geometry import Array
 from emplan_ros.core.rig import Rig
 from emplan_ros.dataset import Dataset, Split
+from emplan_ros.dataset.sample import cut_or_padded
 from emplan_ros.policy.config import PolicyConfig
 from emplan_ros.scoring import Scene
 from emplan_ros.training.passes import MicroBatches
@@ -21,8 +22,8 @@ AUGMENTATION_DRAWS = 13
 
 
 class PolicyBatch(NamedTuple):
-    strip: Tensor  # uint8 [B, H, W, 3]
-    status: Tensor  # [B, 8]
+    strip: Tensor  # uint8 [B, H, W, 3 or 6]
+    status: Tensor  # [B, 8 to 10]
     expert: Tensor  # [B, 8, 3]; zeros where not known
     expert_known: Tensor  # bool [B, 8]
     bev: Tensor  # uint8 [B, *map_size]
@@ -77,8 +78,8 @@ class Samples:
         experts = np.array([sample.expert for sample in samples])
         blank = np.zeros(config.map_size, np.uint8)
         arrays = (
-            [resized(sample.strip, config.input_channels) for sample in samples],
-            [resized(sample.status, config.status_size) for sample in samples],
+            [cut_or_padded(sample.strip, config.input_channels) for sample in samples],
+            [cut_or_padded(sample.status, config.status_size) for sample in samples],
             np.nan_to_num(experts),
             np.isfinite(experts[..., 0]),
             [blank if sample.bev is None else reduce_map(sample.bev, config.map_size) for sample in samples],
@@ -119,12 +120,6 @@ class Passes(MicroBatches):
 
     def _shuffled(self, epoch: int) -> Array:
         return np.random.default_rng([self.seed, 0, epoch]).permutation(len(self.samples))
-
-
-def resized(values: Array, size: int) -> Array:
-    """The last axis, cut or padded. Zeros stand for an earlier picture or a target point that is not given."""
-    missing = size - values.shape[-1]
-    return np.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, missing)]) if missing > 0 else values[..., :size]
 
 
 def reduce_map(bev: Array, size: tuple[int, int]) -> Array:

@@ -11,7 +11,7 @@ from emplan_ros.core.errors import InputError
 from emplan_ros.core.files import read_json, write_summary
 from emplan_ros.core.folder import claim_folder
 from emplan_ros.dataset import Dataset
-from emplan_ros.dataset.sample import NO_ROUTE, Split
+from emplan_ros.dataset.sample import NO_ROUTE, Sample, Split
 from emplan_ros.logs.navsim.submission import Team, write_submission
 from emplan_ros.policy.checkpoint import Checkpoint
 from emplan_ros.policy.fitness import objection_to_control
@@ -161,6 +161,16 @@ def left_out(dataset: Dataset, must_be_whole: bool) -> list[str]:
     return [f"Some input was left out of the dataset, and so of these figures: see {path}."] if problems else []
 
 
+def _lacking_inputs(sample: Sample, weights: PlanningWeights) -> list[str]:
+    if isinstance(weights, OnnxPolicy):
+        taken = [name in weights.inputs for name in ("earlier_strip", "target_point", "set_speed")]
+    else:
+        taken = [weights.policy.config.motion, weights.policy.config.target_point, False]
+    given = {"earlier strips": sample.strip.shape[-1] == 6, "target points": len(sample.status) == 10}
+    given["set speeds"] = False
+    return [name for name, takes in zip(given, taken, strict=True) if takes and not given[name]]
+
+
 def _caveats(dataset: Dataset, checkpoint: PlanningWeights, seen: int) -> list[str]:
     kind, sources = dataset.manifest.kind, {run.source for run in checkpoint.trained_on}
     notes = []
@@ -169,8 +179,8 @@ def _caveats(dataset: Dataset, checkpoint: PlanningWeights, seen: int) -> list[s
             f"The weights were trained on the logs of {seen} of these {len(dataset)} scenes, "
             "so the figures are better than they would be on new data."
         )
-    if isinstance(checkpoint, OnnxPolicy) and checkpoint.inputs.keys() & {"earlier_strip", "set_speed"}:
-        notes.append("A dataset has no earlier strips or set speeds, so the model got black ones and the default.")
+    if lacking := _lacking_inputs(dataset[0], checkpoint):
+        notes.append(f"This dataset has no {' and no '.join(lacking)}, which the weights would use in a vehicle.")
     if kind == "sim":
         notes.append("These are the simulator's scenes. Their scores cannot be compared with NAVSIM's.")
     if sources and kind not in sources:

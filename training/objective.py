@@ -63,7 +63,7 @@ class PolicyObjective(nn.Module):
         super().__init__()
         self.policy, self.reference, self.recipe, self.terms = policy, reference, recipe, terms
         self.vehicle = samples.vehicle
-        self.augmenter = Augmenter(recipe.augment, samples.rig, policy.config.strip_size)
+        self.augmenter = Augmenter(recipe.augment, samples.rig, policy.config.strip_size, policy.config.segmenter)
         self.is_stage_two = bool(terms.keys() & set(STAGE_TWO))
         self.heads = tuple(head for head in HEADS if head in terms or terms.keys() & {*STAGE_TWO, *KEEP})
         self.bf16 = False

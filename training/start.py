@@ -13,16 +13,16 @@ from emplan_ros.core.errors import InputError
 from emplan_ros.core.geometry import Array, wrap
 from emplan_ros.core.settings import typed
 from emplan_ros.dataset.rows import BEV_SHAPE
+from emplan_ros.dataset.sample import cut_or_padded
 from emplan_ros.policy.checkpoint import Checkpoint
 from emplan_ros.policy.config import PRESETS, PolicyConfig, preset
 from emplan_ros.policy.foreign import load_dd3d, load_timm
 from emplan_ros.policy.model import Policy
 from emplan_ros.policy.reward import RewardWeights
 from emplan_ros.policy.weights_file import SEGMENTER
-from emplan_ros.training.batches import Samples, resized, same_view
+from emplan_ros.training.batches import Samples, same_view
 from emplan_ros.training.recipe import Recipe
 
-_ALL_INPUTS = {"motion": True, "target_point": True}
 _INPUT_LAYERS = "stem.0.conv.weight", "encoder.status.0.weight"
 _log = logging.getLogger(__name__)
 
@@ -85,10 +85,13 @@ def cluster(paths: Array, count: int, seed: int) -> Tensor | None:
 
 def _continued(start: Checkpoint, recipe: Recipe, samples: Samples) -> Checkpoint:
     policy = _built(_changed(start.policy.config, recipe.policy, samples))
+    for name in ("motion", "target_point"):
+        if (takes := getattr(policy.config, name)) != getattr(start.policy.config, name):
+            _log.info(f"The new weights {'gain' if takes else 'lose'} the input policy.{name}.")
     state = start.policy.state_dict()
     for name, own in policy.state_dict().items():  # the inputs that are gained start without effect
         if name in state and name.endswith(_INPUT_LAYERS):
-            weight = resized(state[name].movedim(1, -1).numpy(), own.shape[1])
+            weight = cut_or_padded(state[name].movedim(1, -1).numpy(), own.shape[1])
             state[name] = torch.from_numpy(weight).movedim(-1, 1)
         elif name.endswith("status_scale"):
             state[name] = own
@@ -110,10 +113,14 @@ def _continued(start: Checkpoint, recipe: Recipe, samples: Samples) -> Checkpoin
 
 
 def _changed(config: PolicyConfig, changes: dict[str, Any], samples: Samples) -> PolicyConfig:
-    config = typed({"policy": asdict(config) | _ALL_INPUTS | changes}, _Section, "The recipe")["policy"]
+    config = typed({"policy": asdict(config) | changes}, _Section, "The recipe")["policy"]
     # An input that the data never shows would be untrained when a vehicle gives it.
-    motion = config.motion and samples.has_earlier and not (config.segmenter or config.timm_backbone)
-    config = replace(config, motion=motion, target_point=config.target_point and samples.has_target_points)
+    sees_colours = not (config.segmenter or config.timm_backbone)
+    possible = {"motion": samples.has_earlier and sees_colours, "target_point": samples.has_target_points}
+    if lacking := [name for name, can in possible.items() if changes.get(name) and not can]:
+        raise InputError(f"policy.{lacking[0]} needs our own backbone, and only data of `emplan prepare sim`.")
+    motion, target_point = (getattr(config, name) if name in changes else can for name, can in possible.items())
+    config = replace(config, motion=motion, target_point=target_point)
     if any(cells < 1 or whole % cells for whole, cells in zip(BEV_SHAPE, config.map_size, strict=True)):
         raise InputError(f"policy.map_size={list(config.map_size)} must divide the data's map of {list(BEV_SHAPE)}.")
     if config.anchors < 1 or config.attention_heads < 1 or config.width % config.attention_heads:

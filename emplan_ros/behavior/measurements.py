@@ -7,7 +7,7 @@ import numpy as np
 
 from emplan_ros.behavior.cloud import REACH_M
 from emplan_ros.behavior.config import BehaviorConfig
-from emplan_ros.core.decision import RETURN_GAP_M, gaps_to_change, is_beside
+from emplan_ros.core.decision import RETURN_GAP_M, gaps_to_change, gaps_to_stay_out
 from emplan_ros.core.geometry import Array, as_complex
 from emplan_ros.core.percept import ROUTE_STATIONS_M, Percept
 from emplan_ros.core.plan import WAYPOINTS
@@ -76,8 +76,8 @@ def lane_ranges(percept: Percept) -> Array:
 def route_lane_is_taken(percept: Percept) -> bool:
     """Beside the car."""
     (ahead, _, _), (behind, _, speed) = lane_ranges(percept)[:, _ROUTE_BAND]
-    closing = np.nan_to_num(speed) - percept.speed
-    return is_beside(ahead - Vehicle.front, 0, 0) or is_beside(0, behind - Vehicle.rear, closing)
+    least_ahead, least_behind = gaps_to_stay_out(np.nan_to_num(speed) - percept.speed)
+    return bool(ahead - Vehicle.front < least_ahead or behind - Vehicle.rear < least_behind)
 
 
 def _thresholds(percept: Percept, distances: Array, speeds: Array) -> list[Array]:

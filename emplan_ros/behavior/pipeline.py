@@ -12,7 +12,7 @@ import numpy as np
 from emplan_ros.behavior.cloud import thin
 from emplan_ros.behavior.measurements import route_lane_is_taken
 from emplan_ros.behavior.prompt import check_instruction
-from emplan_ros.core.decision import HELD_BACK, Decision, held_back
+from emplan_ros.core.decision import BORROWS, HELD_BACK, LANE_WIDTH_M, Decision
 from emplan_ros.core.explanation import Explanation
 from emplan_ros.core.faults import Code, Fault, FaultError
 from emplan_ros.core.geometry import Array, to_local, to_world
@@ -61,6 +61,7 @@ class DecisionJob:
     now_ns: int  # when the last set became complete
     route: Array | None = None  # as in a `Percept`
     verdict: Verdict | None = None  # on the planner's last plan, if that is fresh
+    lane: int = 0  # that the planner has taken the car to, or is bringing it back from
 
     instruction: str = ""
     decision: Decision | None = None
@@ -93,6 +94,7 @@ class BehaviorPipeline(PlanningInputs[DecisionJob]):
         self.instruction = ""
         self._history = deque[Snapshot](maxlen=config.frames)
         self._verdict: tuple[int, Verdict] | None = None  # the newest, with its plan's stamp
+        self._lane = 0
         self._decided: tuple[Decision, bool] | None = None  # the last, and whether the advisor was overruled
         self._no_job: Fault | None = _waiting("waiting for a complete set of frames")  # why the last set gave none
         self._no_decision: Fault | None = _waiting("making the first decision")  # why the last job gave none
@@ -104,6 +106,8 @@ class BehaviorPipeline(PlanningInputs[DecisionJob]):
     def on_verdict(self, stamp_ns: int, verdict: Verdict) -> None:
         """The planner's verdict with the plan of this stamp, which also tells what the planner alone would do."""
         self._verdict = stamp_ns, verdict
+        if verdict.lane or not verdict.changing_lane:
+            self._lane = verdict.lane
 
     def step(self, topic: str, message: Any, now_ns: int) -> Decision | None:
         job = self.add(topic, message, now_ns)
@@ -114,11 +118,9 @@ class BehaviorPipeline(PlanningInputs[DecisionJob]):
         start, job.instruction = time.perf_counter(), self.instruction
         try:
             percept, self._decided = self._percept(job), None
-            decision = self.advisor.decide(percept, job.instruction)
-            held = replace(decision, path=held_back(decision.path, percept.offset_m))
-            if held != decision and self.advisor.checkpoint.config.lane_ranges and route_lane_is_taken(percept):
-                decision = held
-            job.decision, self._decided = decision, (decision, decision is held)
+            advised = self.advisor.decide(percept, job.instruction)
+            job.decision = replace(advised, path=BORROWS[job.lane]) if self._is_barred(job, percept) else advised
+            self._decided = job.decision, job.decision != advised
         except Exception as error:
             job.fault = self.fault_of("inference", error)
         job.seconds = time.perf_counter() - start
@@ -163,8 +165,14 @@ class BehaviorPipeline(PlanningInputs[DecisionJob]):
         elif not self.input_faults(now_ns):
             fresh = self._verdict and abs(frames.stamp_ns - self._verdict[0]) <= VERDICT_AGE_S * SECOND
             verdict = self._verdict[1] if self._verdict and fresh else None
-            return DecisionJob(tuple(history), now_ns, self.navigator.route_at(frames.ego, ROUTE_STATIONS_M), verdict)
+            route = self.navigator.route_at(frames.ego, ROUTE_STATIONS_M)
+            return DecisionJob(tuple(history), now_ns, route, verdict, self._lane if verdict else 0)
         return None
+
+    def _is_barred(self, job: DecisionJob, percept: Percept) -> bool:
+        """Whether the car has left the route's lane, and the LiDAR shows a vehicle beside it there."""
+        is_out = job.lane in BORROWS and round(percept.offset_m / LANE_WIDTH_M) == job.lane
+        return is_out and self.advisor.checkpoint.config.lane_ranges and route_lane_is_taken(percept)
 
     def _on_jump(self, now_ns: int) -> None:
         self._history.clear()

@@ -14,7 +14,7 @@ def export(
     """Write the policy as an ONNX model.
 
     It takes `strip` (uint8 RGB [1, H, W, 3]) and `status` ([1, 8]), and gives `poses`, `scores` and `rewards`.
-    The plan is the candidate with the highest reward. docs/onnx.md gives the whole contract.
+    The plan is the candidate with the highest reward. docs/onnx.md gives further inputs, which `road` requires.
     """
     from emplan_ros.policy.checkpoint import Checkpoint
     from emplan_ros.policy.onnx import to_onnx

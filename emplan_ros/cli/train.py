@@ -23,7 +23,8 @@ def train(
     ],
     output: Annotated[Path, Option("--output", "-o", help="The run's folder.")],
     weights: Annotated[
-        str | None, Option(help="What to start from: a checkpoint, DD3D's .pth file, timm:NAME, or `scratch`.")
+        str | None,
+        Option(help="What to start from: a checkpoint, DD3D's .pth file, timm:NAME, segmenter:FILE or `scratch`."),
     ] = None,
 ) -> None:
     """Train a policy or a behaviour model on prepared datasets, and write OUTPUT/weights.safetensors.

@@ -15,7 +15,6 @@ AT_REST, SPEED_CHANGE = 0.3, 1.0  # m/s, two seconds from now
 # A lane is left only this far before the route's next turn or lane change, and is returned to this far before it.
 ROOM_TO_LEAVE_M, ROOM_TO_RETURN_M = 60.0, 30.0
 RETURN_GAP_M = 1.0  # behind the car, in the route's lane, whose drivers make room for it
-HELD_BACK = "A vehicle is beside me in my route's lane, so I stay in this one."
 _RETURN_S = 2.0  # until a car that returns is in the lane
 _FAST_TRAFFIC = 40 / 3.6  # m/s, on a road of two lanes
 
@@ -37,6 +36,11 @@ class PathState(IntEnum):
     @property
     def borrows(self) -> bool:
         return self >= PathState.LEFT_BORROW
+
+
+# What keeps the car in a lane beside the route's, where FOLLOW would let it return, and the reason to give.
+BORROWS = {1: PathState.LEFT_BORROW, -1: PathState.RIGHT_BORROW}
+HELD_BACK = "A vehicle is beside me in my route's lane, so I stay in this one."
 
 
 class SpeedState(IntEnum):
@@ -61,16 +65,9 @@ class Decision:
             raise InputError(f"{cause}; see msg/Decision.msg") from None
 
 
-def held_back(path: PathState, offset_m: float) -> PathState:
-    """What to say instead while a vehicle is beside the car in the route's lane. FOLLOW would let the car return."""
-    if round(offset_m / LANE_WIDTH_M) not in (-1, 1):
-        return path
-    return PathState.LEFT_BORROW if offset_m > 0 else PathState.RIGHT_BORROW
-
-
-def is_beside(ahead_m: float, behind_m: float, closing: float) -> bool:
-    """Whether a return would touch a vehicle, by the gaps between the bumpers, and how fast it comes from behind."""
-    return ahead_m < 2 * RETURN_GAP_M and behind_m < RETURN_GAP_M + _RETURN_S * max(closing, 0)
+def gaps_to_stay_out(closing: float) -> tuple[float, float]:
+    """Metres ahead and behind within which a vehicle in the route's lane bars a return, by how fast it catches up."""
+    return 2 * RETURN_GAP_M, RETURN_GAP_M + _RETURN_S * max(closing, 0)
 
 
 def gaps_to_change(speed: float) -> tuple[float, float]:

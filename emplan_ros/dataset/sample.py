@@ -4,6 +4,8 @@ import hashlib
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+import numpy as np
+
 from emplan_ros.core.geometry import Array
 from emplan_ros.dataset.lesson import Lesson
 from emplan_ros.scoring.scene import Scene
@@ -19,8 +21,8 @@ class Sample:
     token: str
     log: str  # all the samples of a log belong to one split
     split: Split
-    strip: Array  # uint8 [height, width, 3] RGB; for a policy behind a segmenter, two class pictures in 6 channels
-    status: Array  # [8], from `status_vector`; with class pictures, a cruising speed follows
+    strip: Array  # uint8 [height, width, 3] RGB, or 6 channels with the earlier picture; classes behind a segmenter
+    status: Array  # [8], from `status_vector`; then a target point, or with class pictures a cruising speed, if any
     expert: Array | None = None  # absent from an unlabelled test split; ends in NaN poses where the recording ends
     bev: Array | None = None  # uint8 [128, 256] classes
     scene: Scene | None = None
@@ -34,3 +36,9 @@ def split_of(log: str, validation_fraction: float) -> Split:
     """A log's split where no official list gives one. It depends on nothing but the log's name."""
     draw = int.from_bytes(hashlib.sha256(log.encode()).digest()[:4], "big") / 2**32
     return "val" if draw < validation_fraction else "train"
+
+
+def cut_or_padded(values: Array, size: int) -> Array:
+    """To a last axis of this size. Zeros stand for an earlier picture or a target point that is not given."""
+    missing = size - values.shape[-1]
+    return np.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, missing)]) if missing > 0 else values[..., :size]

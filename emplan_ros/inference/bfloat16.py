@@ -92,7 +92,7 @@ def _unrounded_product(pair: Tensor) -> Tensor:
     precision = torch.get_float32_matmul_precision()
     torch.set_float32_matmul_precision("medium")
     try:
-        return query @ key.mT
+        return torch.matmul(query, key.mT)
     finally:
         torch.set_float32_matmul_precision(precision)
 

@@ -138,7 +138,7 @@ class Navigator:
             return Road(self._route.ahead(pose, STATIONS_M), self._route.offset(pose), self._route.room(pose))
         return None
 
-    def line(self, ego: EgoState) -> Array | None:
+    def route_ahead(self, ego: EgoState) -> Array | None:
         """The route for `keeping_to`, if the command comes from one."""
         return self.route_at(ego, route_keeping.STATIONS_M) if self._override is None else None
 

@@ -58,7 +58,7 @@ class PlanJob:
     health: Health  # when the set became complete
     decisions: RecentDecisions | None = None  # once any has come
     road: Road | None = None  # only then
-    line: Array | None = None  # of the route that the command comes from
+    route_ahead: Array | None = None  # if the command comes from it
     vetoes: list[Veto] = field(default_factory=list)
     obstacles: ObstacleVeto | None = None  # one of those, with a LiDAR
 
@@ -197,7 +197,7 @@ class Pilot(PlanningInputs[PlanJob]):
             guidance = guidance._replace(speed_limit=min(guidance.speed_limit, limit))
         self._jump_ns, self._sensed_resets = None, frames.resets
         road = self.navigator.road(frames.ego) if decisions else None
-        job = PlanJob(frames, guidance, health, decisions, road, self.navigator.line(frames.ego))
+        job = PlanJob(frames, guidance, health, decisions, road, self.navigator.route_ahead(frames.ego))
         if lidar := self.lidar:
             if (fault := lidar.fault(now_ns)) or not lidar.obstacles:
                 job.vetoes.append(partial(_refuse, fault or Fault(Code.WAITING, lidar.monitor.topic, "no sweep yet")))
@@ -219,9 +219,9 @@ class Pilot(PlanningInputs[PlanJob]):
         planner, guidance = self.planner, job.guidance
         if job.decisions:
             propose = partial(self._propose, job)
-            return self._arbiter.plan(observation, guidance, job.decisions, job.road, propose, job.line)
+            return self._arbiter.plan(observation, guidance, job.decisions, job.road, propose, job.route_ahead)
         candidates = self._propose(job, observation)
-        among = keeping_to(job.line, candidates, planner.checkpoint.unsafe_threshold)
+        among = keeping_to(job.route_ahead, candidates, planner.checkpoint.unsafe_threshold)
         chosen = planner.select(observation, candidates, among)
         path = candidates.path(chosen)
         return planner.adopt(observation, candidates, chosen, path, guidance.speed_limit, guidance.goal_distance)

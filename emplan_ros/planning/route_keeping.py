@@ -3,30 +3,38 @@
 import numpy as np
 
 from emplan_ros.core.decision import AT_REST, LANE_WIDTH_M, later_speeds
-from emplan_ros.core.geometry import Array, project
-from emplan_ros.core.plan import Candidates
+from emplan_ros.core.geometry import Array, as_complex
+from emplan_ros.core.plan import HEADS, Candidates
 
-STATIONS_M = np.arange(-4.0, 124.0, 4.0)  # as far as a plan at 25 m/s
-_BEYOND_M = 6.0  # a path is judged this far past its end, or a short one could point anywhere
+STATIONS_M = np.arange(-4.0, 124.0, 2.0)  # as far as a plan at 25 m/s
+_ASTRAY_RAD, _ALONG_RAD = np.radians([35, 20])  # between the end of a path and the route beside it
+_MOST_BRAKING_M = 1.5  # less than the best candidate in the first second, which is 3 m/s²
 
 
 def keeping_to(route: Array | None, candidates: Candidates, unsafe_threshold: float | None) -> Array | None:
-    """Where the best candidate would drive away from the route, an [N] mask of the safe ones that drive along it.
+    """Where the best candidate would turn away from the route, an [N] mask of the safe ones that drive along it.
 
-    `route` is its points at STATIONS_M, in the ego frame. It may be coarse, or a lane off, so it never steers: a path
-    leaves it only by getting a lane's width further from it than the car is. None leaves the choice to the policy.
+    `route` is its points at STATIONS_M, in the ego frame. It may be coarse, or a lane off, so it only decides between
+    directions, and only for a policy that can vouch for the road. None leaves the choice to the policy.
     """
-    best = candidates.poses[candidates.rewards.argmax()]
-    if route is None or later_speeds(best) < AT_REST or _keeps_to(route, best):
+    poses, best = candidates.poses, int(candidates.rewards.argmax())
+    if route is None or np.isnan(candidates.scores[best, HEADS.index("dac")]) or later_speeds(poses[best]) < AT_REST:
         return None
-    onward = candidates.safe(unsafe_threshold) & (later_speeds(candidates.poses) >= AT_REST)
-    onward[onward] = _keeps_to(route, candidates.poses[onward])
-    return onward if onward.any() else None
+    line = as_complex(route)
+    steps = np.diff(line)
+    line, steps = line[1:][steps != 0], steps[steps != 0]  # stations beyond its ends are the ends
+    if not len(line) or _beside(line, steps, poses[best, -1])[1] < _ASTRAY_RAD:
+        return None
+    distances, angles = _beside(line, steps, poses[:, -1])
+    along = (angles < _ALONG_RAD) & (distances < np.abs(line).min() + LANE_WIDTH_M)
+    onward = (later_speeds(poses) >= AT_REST) & (poses[:, 1, 0] > poses[best, 1, 0] - _MOST_BRAKING_M)
+    # One that ends before the roads part would only put off the choice.
+    turns = np.abs(poses[:, -1, 2] - poses[best, -1, 2]) > _ASTRAY_RAD - _ALONG_RAD
+    among: Array = along & onward & turns & candidates.safe(unsafe_threshold)
+    return among if among.any() else None
 
 
-def _keeps_to(route: Array, poses: Array) -> Array:
-    """[...] of [..., 8, 3] paths."""
-    x, y, heading = np.moveaxis(poses[..., -1:, :], -1, 0)
-    beyond = np.stack([x + _BEYOND_M * np.cos(heading), y + _BEYOND_M * np.sin(heading)], -1)
-    distances = project(route, np.concatenate([0 * beyond, poses[..., 1::2, :2], beyond], -2))[1]
-    return np.asarray(distances.max(-1) < distances[..., 0] + LANE_WIDTH_M)
+def _beside(line: Array, steps: Array, poses: Array) -> tuple[Array, Array]:
+    """How far [..., 3] poses are from the nearest point of a line, and by what angle they point another way."""
+    distances = np.abs(as_complex(poses)[..., None] - line)
+    return distances.min(-1), np.abs(np.angle(steps[distances.argmin(-1)] * np.exp(-1j * poses[..., 2])))

@@ -66,9 +66,9 @@ def prepare_sim(
             raise InputError(f"{weights} takes other cameras than the behaviour model's. Give weights like `sim`.")
         settings |= {"frame_period_s": lessons.FRAME_PERIOD_S}
         manifest = Manifest("sim", behavior_rig(), lessons.STRIP_SIZE, Vehicle(), sources, settings)
-        assert weights and policy
         record = partial(_record_lessons, weights, policy)
     else:
+        settings |= {"earlier_picture": True}  # so that no recording without it is resumed
         manifest = Manifest("sim", _PRESETS[preset][1], PRESETS[preset].input_size, Vehicle(), sources, settings)
         record = partial(_record, preset, weights, policy)
     jobs = {

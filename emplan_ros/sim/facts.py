@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from emplan_ros.core.decision import LANE_WIDTH_M, RETURN_GAP_M, gaps_to_change
+from emplan_ros.core.decision import LANE_WIDTH_M, RETURN_GAP_M, gaps_to_change, gaps_to_stay_out
 from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.sim.course import Course
 from emplan_ros.sim.legs import OVERSHOOT_M, SIGHT_M
@@ -75,6 +75,12 @@ class Facts:
     @property
     def at_junction(self) -> bool:
         return self.in_junction or self.to_gate < _JUNCTION_NEAR_M
+
+    @property
+    def bars_return(self) -> bool:
+        """Whether a vehicle is beside the car in the route's lane."""
+        gaps = ((each, gaps_to_stay_out(each.speed - self.speed)) for each in self.neighbours if each.lane == 0)
+        return any(each.ahead < ahead and each.behind < behind for each, (ahead, behind) in gaps)
 
     def first(self, kind: Kind, lane: int) -> Neighbour | None:
         return next((each for each in self.neighbours if (each.kind, each.lane) == (kind, lane)), None)

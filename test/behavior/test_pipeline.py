@@ -160,15 +160,23 @@ def test_two_sweeps_are_moved_to_the_moment_of_the_images():
 
 @pytest.mark.parametrize("said", ["FOLLOW", "RIGHT_CHANGE"])
 @pytest.mark.parametrize(
-    ("along", "speed", "held"), [(2, SPEED, True), (-8, SPEED + 5, True), (-8, SPEED, False), (12, SPEED, False)]
+    ("lane", "along", "speed", "held"),
+    [
+        (1, 2, SPEED, True),
+        (1, -8, SPEED + 5, True),
+        (1, -8, SPEED, False),
+        (1, 12, SPEED, False),
+        (0, 2, SPEED, False),  # The car never left its lane. The route lies off, among parked cars.
+    ],
 )
-def test_the_car_is_kept_out_of_the_routes_lane_while_a_vehicle_is_beside_it_there(said, along, speed, held):
+def test_the_car_is_kept_out_of_the_routes_lane_while_a_vehicle_is_beside_it_there(said, lane, along, speed, held):
     drive = Drive(lidar=True)
     for topic, message in drive.messages.constants(0, np.array([[900.0, -3.5], [1090, -3.5]])):
         drive.pipeline.step(topic, message, 0)
     drive.pipeline.instruct(f"{said} KEEP")
     for time in np.arange(1000, 1011) / 10:
         drive.now_ns, x = round(time * 1e9), along + (speed - SPEED) * (time - 101)
+        drive.pipeline.on_verdict(drive.now_ns, Verdict(None, Outcome.FOLLOWED, lane=lane))
         point = np.array([[x - LIDAR[0], -3.5, -1]])
         drive.pipeline.step(POINTS, drive.messages.cloud(drive.now_ns, point), drive.now_ns)
         decisions = [drive.pipeline.step(*each, drive.now_ns) for each in drive.readings(time)]

@@ -6,6 +6,7 @@ import torch
 
 from emplan_ros.core.device import capturing
 from emplan_ros.dataset import Dataset
+from emplan_ros.dataset.sample import cut_or_padded
 from emplan_ros.inference import cuda, graph
 from emplan_ros.planning.planner import Planner
 from emplan_ros.policy.checkpoint import Checkpoint
@@ -46,10 +47,12 @@ def test_candidates_are_within_5_cm_and_the_choice_within_two_hundredths(trained
     checkpoint, samples = trained
     infer, errors, losses = path(checkpoint), [], []
     for sample in samples:
+        strip = cut_or_padded(sample.strip, checkpoint.policy.config.input_channels)
+        status = cut_or_padded(sample.status, checkpoint.policy.config.status_size)
         with torch.no_grad():
-            exact = checkpoint.policy(torch.tensor(sample.strip[None]), torch.tensor(sample.status[None]))
+            exact = checkpoint.policy(torch.tensor(strip[None]), torch.tensor(status[None]))
         exact_rewards = reward(log_scores(exact.logits[0]), checkpoint.reward_weights, checkpoint.heads).numpy()
-        poses, _, rewards = infer(sample.strip, sample.status)
+        poses, _, rewards = infer(strip, status)
         errors.append(np.linalg.norm(poses[..., :2] - exact.poses[0, ..., :2].numpy(), axis=-1).max())
         losses.append(exact_rewards.max() - exact_rewards[rewards.argmax()])
     record_property("worst", (float(max(errors)), float(max(losses))))

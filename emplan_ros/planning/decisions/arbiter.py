@@ -52,22 +52,23 @@ class DecisionArbiter:
         recent: RecentDecisions,
         route: Road | None,
         propose: Callable[[Observation], Candidates],
-        line: Array | None = None,
+        route_ahead: Array | None = None,
     ) -> Plan:
-        """`line` is the route, for `keeping_to`."""
+        """`route_ahead` is for `keeping_to`."""
         planner, change, speed = self._planner, self._change, max(float(observation.ego.velocity[0]), 0.0)
         road = route or self._imagined_road(observation.ego, guidance.command)
         change.update(observation.stamp_ns, road, speed, recent.decisions, self._objection(road, route))
         state = self._speed_state(recent, speed)
         changing, target_m = change.changing, change.lane * self._lane_width_m
         if changing or (route and change.lane):
-            observation = replace(observation, command=road.command(target_m), target_point=road.target_point(target_m))
+            observation = replace(observation, command=road.command(target_m))
+            if observation.target_point is not None:
+                observation = replace(observation, target_point=road.target_point(target_m))
         candidates = propose(observation)
 
-        threshold = planner.checkpoint.unsafe_threshold
-        among, shift_m = (
-            self._narrow(candidates, road, speed) if changing else (keeping_to(line, candidates, threshold), None)
-        )
+        among, shift_m = self._narrow(candidates, road, speed) if changing else (None, None)
+        if not changing:
+            among = keeping_to(route_ahead, candidates, planner.checkpoint.unsafe_threshold)
         veto = UNSAFE if changing and shift_m != target_m else None
         change.vetoed(veto)
         chosen = planner.select(observation, candidates, among)

@@ -69,6 +69,7 @@ class LaneChange:
     ) -> None:
         """`objection` is a reason to begin no change."""
         now, across = stamp_ns * 1e-9, road.offset_m / self.lane_width_m
+        had_left = self.lane != 0 or self.changing  # or else it is the route that lies off
         before_s, before = self._track[-1] if self._track else (now, across)
         if self._borrow:
             self._borrow.unsaid_m += speed * (now - before_s)
@@ -86,7 +87,8 @@ class LaneChange:
             self._enter(LaneChangeState.RETURNING, 0)
         # Only the behaviour layer sees what is beside the car.
         side = decisions[-1].path.side if decisions and decisions[-1].path.borrows else 0
-        self.waiting = 0 < road.room_m < ROOM_TO_LEAVE_M and round(across) == side and side * self._nose >= OVER
+        is_there = had_left and round(across) == side and side * self._nose >= OVER
+        self.waiting = is_there and 0 < road.room_m < ROOM_TO_LEAVE_M
         if self.waiting and self.lane != side:
             self._enter(LaneChangeState.IN_LANE, side)
         if self._borrow:

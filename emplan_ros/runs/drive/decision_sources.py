@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Protocol
 
-from emplan_ros.core.decision import HELD_BACK, LANE_WIDTH_M, Decision, held_back, is_beside
+from emplan_ros.core.decision import BORROWS, HELD_BACK, Decision
 from emplan_ros.core.explanation import Explanation
 from emplan_ros.core.plan import Plan
 from emplan_ros.logs.bags.types import typestore
@@ -47,9 +47,8 @@ class ExpertSource:
         advice = self._teacher.advise(self._episode.world.state, self._intent)
         text = explain(advice.cause, advice.path, advice.speed, None if advice.granted else self._intent)
         path, facts = advice.path, self._teacher.facts
-        ours = [each for each in facts.neighbours if each.lane == 0]
-        if facts.lane and not path.borrows and any(is_beside(n.ahead, n.behind, n.speed - facts.speed) for n in ours):
-            path, text = held_back(path, facts.lane * LANE_WIDTH_M), HELD_BACK
+        if facts.lane in BORROWS and path != BORROWS[facts.lane] and facts.bars_return:
+            path, text = BORROWS[facts.lane], HELD_BACK
         self._explanation = Explanation(Decision(self._episode.stamp_ns, path, advice.speed), text)
         return self._explanation.decision
 

@@ -13,7 +13,7 @@ from emplan_ros.core.observation import EgoState, status_vector
 from emplan_ros.core.plan import WAYPOINT_TIMES
 from emplan_ros.core.rig import Rig
 from emplan_ros.core.vehicle import MAX_SIZE_M, Vehicle
-from emplan_ros.dataset.sample import Sample, Split
+from emplan_ros.dataset.sample import Sample, Split, cut_or_padded
 from emplan_ros.planning.history import EARLIER_S, OLDEST_S, YOUNGEST_S
 from emplan_ros.planning.planner import Planner
 from emplan_ros.planning.route import Route
@@ -109,7 +109,7 @@ class Recorder:
         steps = ((np.arange(count) + 0.5) * drive.usable / count).astype(int).tolist()
         states = [self._as_seen(drive.states[step]) for step in steps]
         motions = [measured_motion(drive.states[: step + 1], self._vehicle) for step in steps]
-        situations = [hindsight.situation(*pair) for pair in zip(states, motions, strict=True)]
+        situations = [hindsight.situation(*each) for each in zip(states, motions, strict=True)]
         futures = [hindsight.future(step, state) for step, state in zip(steps, states, strict=True)]
         scenes, references = build_scenes(situations, futures, self._vehicle)
         references = references[:, np.round(WAYPOINT_TIMES / DT).astype(int)]
@@ -200,7 +200,7 @@ class Recorder:
 
 def pair(pictures: list[Array]) -> Array:
     """The present picture and the earlier one, which is black if there is none."""
-    return np.dstack([*pictures, np.zeros_like(pictures[0])][:2])
+    return cut_or_padded(np.dstack(pictures), 6)
 
 
 def _is_clear(state: State, vehicle: Vehicle) -> bool:

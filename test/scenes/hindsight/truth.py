@@ -14,6 +14,7 @@ from emplan_ros.cli import main
 from emplan_ros.core.geometry import to_local
 from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.dataset import Dataset
+from emplan_ros.dataset.sample import cut_or_padded
 from emplan_ros.policy.anchors import arcs
 from emplan_ros.policy.checkpoint import Checkpoint
 from emplan_ros.runs.drive.drivers import expert_driver, follow
@@ -98,8 +99,10 @@ def compare(course, folder, policy=None):
     if policy:
         renderer = Renderer(course.town, sim_rig().cameras)
         strips = np.array([np.hstack(renderer.render(states[step], course.seed)) for step in steps])
+        strips = cut_or_padded(strips, policy.config.input_channels)
+        status = cut_or_padded(np.array([each.status for each in samples]), policy.config.status_size)
         with torch.no_grad():
-            candidates = policy(torch.tensor(strips), torch.tensor(np.array([s.status for s in samples]))).poses
+            candidates = policy(torch.tensor(strips), torch.tensor(status)).poses
     return tally([sample.scene for sample in samples], list(true_scenes(course, states, steps)), candidates)
 
 
