@@ -29,7 +29,7 @@ from emplan_ros.sim.recording.drivers import POLICY_PLANS_EVERY, Drive, expert_d
 from emplan_ros.sim.recording.hazards import add_hazard
 from emplan_ros.sim.recording.hindsight import Hindsight
 from emplan_ros.sim.recording.staging import before
-from emplan_ros.sim.recording.variations import displace, interest, misleading_motion, misplaced
+from emplan_ros.sim.recording.variations import at_the_line, displace, interest, misleading_motion, misplaced
 from emplan_ros.sim.render.look import look
 from emplan_ros.sim.render.renderer import Renderer
 from emplan_ros.sim.rig import sim_rig
@@ -38,6 +38,7 @@ from emplan_ros.sim.state import State
 _BATCH = 100  # scenes that are scored together
 _DISPLACED = {"expert": 0.9, "policy": 0.3}  # shares of the samples, by who drove
 _ONE_PICTURE = 0.12  # of the samples
+_AT_THE_LINE = 0.2  # of those near a junction
 _HARD_BRAKING = 2.4  # m/s²
 _RECOVERY_MARGIN_M = 0.3
 
@@ -143,7 +144,11 @@ class Recorder:
         while True:
             draw = (draw + 0.5 * (5**0.5 - 1)) % 1  # the golden ratio spreads the draws evenly
             step = steps[int(np.searchsorted(shares, draw * shares[-1]))]
-            if self._random.random() < displaced:
+            if self._random.random() < _AT_THE_LINE and (
+                waiting := at_the_line(states[step], self._course, self._random)
+            ):
+                yield step, waiting
+            elif self._random.random() < displaced:
                 usual_speed = self._cruise_speed(states[step], varied=False)
                 moved = displace(states[step], self._course, self._vehicle, self._random, usual_speed, self._askew)
                 yield step, self._with_hazards(moved)

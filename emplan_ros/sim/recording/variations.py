@@ -19,6 +19,7 @@ from emplan_ros.sim.legs import SIGHT_M, slowed_in_time
 from emplan_ros.sim.state import Kind, Light, State
 
 _MOVED_FAR, _STILL_WAITING, _SWAPPED_LIGHTS, _WRONG_LANE = 0.35, 0.85, 0.3, 0.08  # shares of the samples
+_TRAFFIC_GONE, _NEAR_A_LINE_M = 0.35, 20.0
 _NO_TARGET, _TARGET_ERROR_M = 0.15, 1.0
 
 
@@ -82,6 +83,30 @@ def displace(
     if gate and gate.stop_line is not None and random.random() < _SWAPPED_LIGHTS:
         return _swap_lights(moved, course, gate.stop_line, gate.yields_to, random)
     return moved
+
+
+def at_the_line(state: State, course: Course, random: np.random.Generator) -> State | None:
+    """The car at rest before the junction that it is coming to, if any, and at times with the moving traffic gone.
+
+    In a drive it stands there only while it must, so a policy would learn to wait whenever it stands there.
+    """
+    leg = course.leg(state.place)
+    along = leg.locate(state)[0]
+    gate = next((gate for gate in leg.gates if 0 < gate.at - along < _NEAR_A_LINE_M), None)
+    if gate is None:
+        return None
+    shift = gate.at - Vehicle.front - random.uniform(-2, 5) - along
+    if state.place + shift < max(leg.begins, 0):
+        return None
+    x, y, heading = leg.pose(along + shift, random.normal(0, 0.35))
+    ego = CarState(x, y, math.remainder(heading + random.normal(0, 0.05), math.tau), max(random.uniform(-3, 1), 0))
+    state = replace(state, ego=ego, place=state.place + shift)
+    if random.random() < _TRAFFIC_GONE:
+        stays = (state.actors.kinds == Kind.PEDESTRIAN) | (state.actors.speeds < 0.1)
+        state = replace(state, actors=state.actors[stays], busy_links=frozenset())
+    if gate.stop_line is not None and random.random() < _SWAPPED_LIGHTS:
+        return _swap_lights(state, course, gate.stop_line, gate.yields_to, random)
+    return state
 
 
 def misleading_motion(state: State, vehicle: Vehicle, random: np.random.Generator) -> EgoState:
