@@ -1,5 +1,6 @@
 """The large networks on a CPU with bfloat16, in torch. ONNX Runtime has no such kernels for x86."""
 
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +20,7 @@ from emplan_ros.policy.proposer import Proposer
 MOST_PROBE_ERROR_M = 0.025
 _PROBES = 3
 _ROWS = 651  # the tokens of the `road` preset's strip, for which oneDNN chooses the weights' layout
+_PRECISION = threading.Lock()  # The setting is the process's, and one thread could restore what another had just set.
 
 
 class Bfloat16Inference:
@@ -89,12 +91,13 @@ class _PackedLayer(nn.Module):
 def _unrounded_product(pair: Tensor) -> Tensor:
     """Of bfloat16 queries and keys, in float32. At medium precision oneDNN rounds the factors, which loses nothing."""
     query, key = pair.to(torch.float32, memory_format=torch.contiguous_format)
-    precision = torch.get_float32_matmul_precision()
-    torch.set_float32_matmul_precision("medium")
-    try:
-        return torch.matmul(query, key.mT)
-    finally:
-        torch.set_float32_matmul_precision(precision)
+    with _PRECISION:
+        precision = torch.get_float32_matmul_precision()
+        torch.set_float32_matmul_precision("medium")
+        try:
+            return torch.matmul(query, key.mT)
+        finally:
+            torch.set_float32_matmul_precision(precision)
 
 
 def _packed(linear: nn.Linear, activation: str = "none") -> Callable[[Tensor], Tensor]:

@@ -1,5 +1,6 @@
 """The CPU path against eager torch: through Winograd's convolution, and out of the cache."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -103,3 +104,11 @@ def test_the_cache_is_bounded_and_deletes_only_its_own(cache):
         cached(str(key), lambda: b"model")
     assert len(list(cache.iterdir())) == KEPT + 1
     assert (cache / "holiday.zip").exists()
+
+
+def test_segmenters_on_several_threads_leave_the_precision_of_the_process_as_it_was():
+    pair = torch.randn(2, 6, 64, 64).bfloat16()
+    with ThreadPoolExecutor(4) as threads:
+        products = list(threads.map(bfloat16._unrounded_product, [pair] * 400))
+    assert torch.get_float32_matmul_precision() == "highest"
+    assert torch.allclose(products[0].double(), pair[0].double() @ pair[1].double().mT, atol=1e-4)
