@@ -11,7 +11,7 @@ from emplan_ros.core.faults import Code, Fault
 from emplan_ros.core.geometry import Array, to_world
 from emplan_ros.core.observation import Command, EgoState
 from emplan_ros.planning import route_keeping
-from emplan_ros.planning.road import STATIONS_M, Road
+from emplan_ros.planning.road import Road
 from emplan_ros.planning.route import LOOKAHEAD_M, MAX_ROOM_M, Route
 from emplan_ros.sensors.transforms import Transforms
 
@@ -135,7 +135,7 @@ class Navigator:
     def road(self, ego: EgoState) -> Road | None:
         """The route ahead, if the command comes from one."""
         if self._route and self._override is None and (pose := self._pose(ego)) is not None:
-            return Road(self._route.ahead(pose, STATIONS_M), self._route.offset(pose), self._route.room(pose))
+            return Road.along(self._route, pose)
         return None
 
     def route_ahead(self, ego: EgoState) -> Array | None:

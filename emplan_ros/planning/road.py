@@ -7,7 +7,7 @@ import numpy as np
 
 from emplan_ros.core.geometry import Array, interpolate, rejoin, rotate
 from emplan_ros.core.observation import Command
-from emplan_ros.planning.route import LOOKAHEAD_M, command_towards
+from emplan_ros.planning.route import LOOKAHEAD_M, Route, command_towards
 
 STATIONS_M = np.arange(0.0, 64.0, 4.0)
 # A candidate carries out a change if it makes this share of an ideal one's way across, give or take the slack.
@@ -22,6 +22,10 @@ class Road:
     line: Array  # [N, 2] the route in the ego frame, at STATIONS_M from the car's place on it
     offset_m: float  # of the car, to the left of the route
     room_m: float  # to the route's next turn, lane change or end
+
+    @staticmethod
+    def along(route: Route, pose: Array) -> "Road":
+        return Road(route.ahead(pose, STATIONS_M), route.offset(pose), route.room(pose))
 
     @property
     def heading(self) -> float:

@@ -18,7 +18,8 @@ from emplan_ros.dataset.lesson import Answer, Lesson
 from emplan_ros.dataset.sample import Sample, Split
 from emplan_ros.planning.decisions.speed import imitation_speeds
 from emplan_ros.planning.planner import Planner
-from emplan_ros.planning.route import LOOKAHEAD_M, Route, command_towards
+from emplan_ros.planning.road import Road
+from emplan_ros.planning.route import LOOKAHEAD_M, Route
 from emplan_ros.scoring.scene import DT
 from emplan_ros.sim import lidar
 from emplan_ros.sim.behavior_expert import ROOM_TO_OVERTAKE_M, BehaviorExpert
@@ -185,13 +186,13 @@ class LessonRecorder:
 
     def _imitation_speeds(self, state: State, strip: Array, past: Array) -> tuple[float, ...] | None:
         """With the command that the planner has when it keeps to the lane that the car is in."""
-        ego, lane = state.ego, self._teacher.facts.lane
+        ego, shift_m = state.ego, self._teacher.facts.lane * LANE_WIDTH_M
         sideways = ego.speed**2 * math.tan(ego.steering) / self._vehicle.wheelbase
         motion = np.array([ego.speed, 0.0]), np.array([ego.acceleration, sideways])
-        target_point = self._route.target_point(state.pose) + np.array([0, lane * LANE_WIDTH_M])
-        status = status_vector(command_towards(target_point[1]), *motion)
+        road = Road.along(self._route, state.pose)
+        status = status_vector(road.command(shift_m) if shift_m else self._route.command(state.pose), *motion)
         now, earlier = (np.ascontiguousarray(each[:, :-WIDTH]) for each in (strip, past))
-        candidates = self._planner.inference(now, status, earlier, target_point=target_point)
+        candidates = self._planner.inference(now, status, earlier, target_point=road.target_point(shift_m))
         return imitation_speeds(candidates) or None
 
 
