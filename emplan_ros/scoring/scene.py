@@ -220,6 +220,11 @@ _SHAPES = {  # of the arrays that have several dimensions
 }
 
 
+def disputed(scenes: Sequence[Scene]) -> Array:
+    """[scenes, 1]: where the driver fails time to collision, so that PDMS holds it against nobody."""
+    return np.array([[bool(scene.sight and scene.sight.disputed)] for scene in scenes])
+
+
 def _flattened(part: Any, prefix: str) -> dict[str, Array]:
     arrays = {}
     for item in fields(part):

@@ -15,7 +15,7 @@ from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.scoring.arrays import Values, as_type, beside, library, to_array
 from emplan_ros.scoring.metric import Metric
 from emplan_ros.scoring.rules import INDICES, NUMBERS, Verdicts
-from emplan_ros.scoring.scene import MAX_NUMBER, STEPS, Extended, Scene
+from emplan_ros.scoring.scene import MAX_NUMBER, STEPS, Extended, Scene, disputed
 from emplan_ros.scoring.scores import ExtendedScores, Scores
 from emplan_ros.scoring.tracker import MOVES, as_plans
 
@@ -73,7 +73,11 @@ def score_plans(scenes: Sequence[Scene], plans: Array | Tensor, vehicle: Vehicle
 
 def score_unchecked(scenes: Sequence[Scene], poses: Values, vehicle: Vehicle) -> Scores:
     """For trajectories or plans that are known to be finite and near. The check would wait for the device."""
-    return _scores(scenes, _judged(scenes, poses, vehicle, v2=False))
+    scores = _scores(scenes, _judged(scenes, poses, vehicle, v2=False))
+    if not (forgiven := disputed(scenes)).any():
+        return scores
+    where, forgiven = library(poses).where, beside(forgiven, poses)
+    return replace(scores, **{name: where(forgiven, -1, getattr(scores, name)) for name in ("ttc_step", "ttc_object")})
 
 
 def extended_unchecked(scenes: Sequence[Scene], poses: Values, vehicle: Vehicle, reactive: bool) -> ExtendedScores:

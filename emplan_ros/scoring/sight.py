@@ -16,7 +16,7 @@ from emplan_ros.scoring.bicycle import Body
 from emplan_ros.scoring.boxes import corner
 from emplan_ros.scoring.compiled import compiled
 from emplan_ros.scoring.contacts import STANDING_SPEED, car_box
-from emplan_ros.scoring.scene import SECTORS, SIGHT_STRIDE, SIGHT_UNIT_M, Scene
+from emplan_ros.scoring.scene import SECTORS, SIGHT_STRIDE, SIGHT_UNIT_M, Scene, disputed
 from emplan_ros.scoring.scores import Scores
 from emplan_ros.scoring.tracker import SPEED
 
@@ -51,8 +51,7 @@ def known_scores(scenes: Sequence[Scene], scores: Scores) -> Known:
     product = (nc & dac) | (scores.nc == 0) | left_road
     # A LiDAR sees neither lanes nor lights.
     mapped = always & beside(np.array([[scene.sight is None] for scene in scenes]), always)
-    disputed = np.array([[bool(scene.sight and scene.sight.disputed)] for scene in scenes])
-    return Known(nc, dac, product, ttc & ~beside(disputed, always), always, product, mapped, mapped)
+    return Known(nc, dac, product, ttc & ~beside(disputed(scenes), always), always, product, mapped, mapped)
 
 
 @compiled

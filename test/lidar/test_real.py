@@ -1,6 +1,7 @@
 """KITTI's sweeps, which hold aerials, ghost echoes, hedges and rows of posts."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -33,4 +34,5 @@ def test_hindsight_invents_little_traffic_and_no_label_condemns_the_driver(share
         assert 3 <= len(moving) <= 20 and moving.max() < 6
     scores = score(scenes, np.array([[sample.expert] for sample in samples]), PASSAT)
     assert scores.nc.all() and scores.dac.all() and scores.ttc[known_scores(scenes, scores).ttc].all()
-    assert scores.pdms.mean() > 0.85
+    unforgiving = [replace(scene, sight=replace(scene.sight, disputed=None)) for scene in scenes]
+    assert score(unforgiving, np.array([[sample.expert] for sample in samples]), PASSAT).pdms.mean() > 0.85

@@ -54,6 +54,15 @@ def test_faults_and_passes_that_were_seen_are_known(van_ahead):
     assert known.nc.all() and known.pdms.all() and not known.red_light.any()
 
 
+def test_pdms_holds_time_to_collision_against_nobody_where_the_driver_fails_it(van_ahead):
+    scene = waiting_scene(van_ahead)
+    disputed = replace(scene, sight=replace(scene.sight, disputed=np.ones(1, bool)))
+    scores = score([scene, disputed], np.array([[path(2.6), path(5)]] * 2))
+    assert scores.nc.tolist() == [[1, 0], [1, 0]] and scores.ttc[0, 0] == 0
+    assert (scores.pdms[1] - scores.pdms[0]).tolist() == pytest.approx([5 / 12, 0])
+    assert known_scores([scene, disputed], scores).ttc.tolist() == [[True, True], [False, False]]
+
+
 def test_what_was_not_seen_is_unknown(van_ahead, blind_on_the_left):
     scores, known = judge(blind_on_the_left, path(4, 3.5), path(5))
     assert scores.nc.tolist() == [1, 0]
