@@ -8,10 +8,13 @@ from contextlib import contextmanager
 from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.node import Node
 
+from emplan_ros.core.faults import Code
 from emplan_ros.core.log import logging_to
 from emplan_ros.core.status import OK, WARN, Status
 from emplan_ros.messages.diagnostics import to_diagnostics
 from emplan_ros.nodes.process import wall_timer
+
+START_UP_S = 15.0  # Nodes start in any order, so for this long a wait for another is logged as no more than news.
 
 
 class _AsStatus(logging.Handler):
@@ -29,6 +32,7 @@ class Reporter:
     def __init__(self, node: Node, summary: Callable[[], Status], values: Callable[[], Mapping[str, str]]) -> None:
         self._node, self._summary, self._values = node, summary, values
         self._level, self._reported_at = WARN, time.monotonic()
+        self._started_at = self._reported_at
         self._logged: object = None
         self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
         wall_timer(node, 0.1, self._report)
@@ -45,8 +49,10 @@ class Reporter:
         status = self._summary()
         if status.level == self._level and time.monotonic() - self._reported_at < 1:
             return
-        if (gist := (status.state, [(fault.code, fault.source) for fault in status.faults])) != self._logged:
-            self._log(status.level, str(status))
+        waiting = {fault.code for fault in status.faults} == {Code.WAITING}
+        level = OK if waiting and time.monotonic() - self._started_at < START_UP_S else status.level
+        if (gist := (level, status.state, [(fault.code, fault.source) for fault in status.faults])) != self._logged:
+            self._log(level, str(status))
         self._logged = gist
         self._publish(status)
 

@@ -104,6 +104,8 @@ class SimulatorNode(Node):  # type: ignore[misc]
         self._publisher("/sim/streets", streets := street_markers(new, course.town), LATCHED).publish(streets)
         for topic, message in self._episode.readings(self._messages):
             self._publisher(topic, message)
+        self._publisher("/sim/traffic", streets)  # These two are drawn only for a subscriber, who must find them first.
+        self._publisher("/sim/picture", new("sensor_msgs/Image"))
         subscriptions = Subscriptions(self)
         self._plan_topic = subscriptions.add(msg.Plan, "~/input/plan", self._on_plan, depth=1)
         self._command_topic = subscriptions.add(

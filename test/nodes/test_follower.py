@@ -52,6 +52,13 @@ def start(graph, folder, **parameters):
     return graph.start("follower", use_sim_time=True, calibration=folder / "car.yaml", **parameters)
 
 
+def test_a_wait_for_the_other_nodes_is_logged_as_an_error_only_once_they_are_overdue(graph, tmp_path):
+    follower = start(graph, tmp_path, auto_engage=True)
+    graph.wait(lambda: "[ERROR]" in follower.log.read_text(), "an error")
+    waits = [line for line in follower.log.read_text().splitlines() if "waiting for its first message" in line]
+    assert ["[INFO]" in waits[0], "[ERROR]" in waits[-1]] == [True, True]
+
+
 def test_it_follows_and_brakes_for_input_that_is_stale_old_stuck_or_contested(graph, tmp_path):
     """As it is set up for CARLA. The simulator's tests have it stamped and unsigned."""
     follower = start(graph, tmp_path, stamped=False, signed_acceleration=True, auto_engage=True)
