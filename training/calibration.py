@@ -1,4 +1,4 @@
-"""What is fitted on validation scenes once training has ended: the reward's weights and the stop guard's threshold."""
+"""What is fitted on validation scenes once training has ended: the reward's weights and the `unsafe` threshold."""
 
 import itertools
 from collections.abc import Collection

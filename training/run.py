@@ -102,8 +102,8 @@ def train(datasets: Sequence[Path], recipe: Recipe, output: Path) -> None:
     folder.tidy()
     if trained.unsafe_threshold is None:
         _log.info(
-            "The stop guard's threshold is not calibrated: that needs the NC and DAC losses, and validation scenes. "
-            "So these weights control a vehicle only with a LiDAR."
+            "These weights cannot tell when every candidate is unsafe: that needs the NC and DAC losses, and "
+            "validation scenes. Only a LiDAR's obstacle check would stop the car before a collision."
         )
     if fitness.real_s and (objection := objection_to_control(fitness)):
         _log.info(f"These weights cannot control a vehicle yet: {objection}.")

@@ -50,15 +50,16 @@ def doctor(
 
         checkpoint = load_weights(weights)
         caveat = checkpoint.caveat
+        if isinstance(checkpoint, Checkpoint):
+            segment = tuned_segmenter(checkpoint.policy, choose_device("cpu"))
         new_examination = partial(
             Examination,
             rig=checkpoint.rig,
             strip_size=checkpoint.strip_size,
             top_speed_mps=checkpoint.top_speed_mps,
             fitness=checkpoint.fitness,
+            reads_classes=segment is not None,
         )
-        if isinstance(checkpoint, Checkpoint):
-            segment = tuned_segmenter(checkpoint.policy, choose_device("cpu"))
     choices = Choices(cameras or (), odometry, route, lidar)
     new_examination = partial(new_examination, calibration=Calibration.load(calibration))
     claim_folder(output, "doctor", writes=["strip.png", "lidar.png"])

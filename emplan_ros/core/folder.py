@@ -14,6 +14,7 @@ from emplan_ros.core.files import read_json, write_json
 
 _MARK = ".emplan-"  # an empty file, whose name ends in the command's
 _VISIBLE = "[!.]*"
+_SPOKEN = {"replay": "`emplan replay` on one bag", "replay-many": "`emplan replay` on many bags"}
 _held: ContextVar[tuple[ExitStack, set[Path]] | None] = ContextVar("held", default=None)
 
 
@@ -40,13 +41,13 @@ def claim_folder(folder: Path, command: str, writes: Sequence[str] = (_VISIBLE,)
     _lock(folder)
     marks = list(folder.glob(f"{_MARK}*"))
     owner = marks[0].name.removeprefix(_MARK) if marks and any(folder.glob(_VISIBLE)) else None
-    if owner not in (None, command):
-        raise InputError(f"{folder} holds the output of `emplan {owner}`. Choose another folder.")
+    if owner and owner != command:
+        raise InputError(f"{folder} holds the output of {_spoken(owner)}. Choose another folder.")
     if owner is None:
         if at_risk := sorted(path.name for pattern in ("summary.json", *writes) for path in folder.glob(pattern)):
             raise InputError(
                 f"{folder} is not empty: it holds {at_risk[0]}, and no {_MARK}{command} to show that "
-                f"`emplan {command}` wrote it. Choose another folder."
+                f"{_spoken(command)} wrote it. Choose another folder."
             )
         for mark in marks:
             mark.unlink(missing_ok=True)
@@ -73,6 +74,10 @@ def require_same_settings(folder: Path, before: Mapping[str, Any], now: Mapping[
             f"{folder} holds work done with other settings ({', '.join(changed)}). "
             "Repeat its command to resume it, or choose another folder."
         )
+
+
+def _spoken(command: str) -> str:
+    return _SPOKEN.get(command, f"`emplan {command}`")
 
 
 def _lock(folder: Path) -> None:

@@ -51,7 +51,7 @@ class Report:
         splits = ", ".join(f"{count} {split}" for split, count in self.splits.items())
         lines = [f"{self.folder}: {self.samples} samples ({splits}), {self.size_bytes / 1e6:.1f} MB."]
         if self.problems:
-            lines.append(f"Left out, and listed in {self.folder / 'summary.json'}: {len(self.problems)}.")
+            lines.append(f"Left out (entries in {self.folder / 'summary.json'}: {len(self.problems)}):")
             lines += [f"  {problem.where}: {problem.cause}" for problem in self.problems[:5]]
         return "\n".join(lines)
 

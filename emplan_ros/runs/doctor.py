@@ -36,6 +36,7 @@ from emplan_ros.sensors.observer import FrameSet, Observer
 RECEIVE_BUFFER = Path("/proc/sys/net/core/rmem_max")
 LARGE_BYTES = 256_000  # half of Fast DDS's default shared memory
 LOSS_TOLERATED = 0.02
+CLASSES_VIEW, CLASSES_HEIGHTS_M = 0.25, (1.2, 2.5)  # weights that read classes learnt on many rigs
 STRAIGHT_AHEAD = np.array([[0.0, 0, 0], [40, 0, 0]])
 
 
@@ -72,7 +73,9 @@ class Examination(PlanningInputs[None]):
         calibration: Calibration,
         top_speed_mps: float = math.inf,
         fitness: Fitness | None = None,
+        reads_classes: bool = False,
     ) -> None:
+        self._reads_classes = reads_classes
         self.inputs, self._top_speed_mps, self._fitness = inputs, top_speed_mps, fitness
         self.qos: dict[str, str] = {}
         self.sets = 0
@@ -219,9 +222,12 @@ class Examination(PlanningInputs[None]):
 
     def _advice(self, topics: dict[str, dict[str, Any]]) -> Iterator[str]:
         if coverage := self.observer.coverage:
-            if coverage.view < 0.9:
+            least_view, (low_m, high_m) = 0.9, (coverage.trained_height_m - 0.3, coverage.trained_height_m + 0.3)
+            if self._reads_classes:
+                least_view, (low_m, high_m) = CLASSES_VIEW, CLASSES_HEIGHTS_M
+            if coverage.view < least_view:
                 yield f"{1 - coverage.view:.0%} of the model's view is black; add cameras, or train on this rig"
-            if abs(coverage.height_m - coverage.trained_height_m) > 0.3:
+            if not low_m <= coverage.height_m <= high_m:
                 yield "the cameras' height differs from the training rig's; check road_z, or train on this rig"
         if self.observer.resets:
             yield f"the planner would reset {self.observer.resets} times, last because {self.observer.reset_reason}"
@@ -283,7 +289,8 @@ def as_text(summary: dict[str, Any]) -> str:
         lines += [name, *(f"    {text}" for text in (heard, each.get("qos"), each.get("calibration")) if text)]
     lines += ["", f"{summary['sets']} complete sets" + (f"; {summary['coverage']}." if summary["coverage"] else ".")]
     if summary["picture"]:
-        lines.append(f"What the model sees: {summary['picture']}. The ribbon should lie on the road, straight ahead.")
+        check = "The path drawn on it should lie on the road, straight ahead."
+        lines.append(f"What the model sees: {summary['picture']}. {check}")
     if summary["lidar_picture"]:
         lines.append(f"What the LiDAR sees: {summary['lidar_picture']}. The open road should hold no dots.")
     lines += [f"PROBLEM  {text}" for text in summary["problems"]] + [f"advice   {text}" for text in summary["advice"]]

@@ -3,7 +3,11 @@ import json
 import cv2
 import pytest
 
-from emplan_ros.runs.doctor import TopicStats
+from emplan_ros.core.rig import standard_rig
+from emplan_ros.logs.bags.inputs import Choices, find_inputs
+from emplan_ros.logs.bags.reader import Bag
+from emplan_ros.runs.doctor import Examination, TopicStats
+from emplan_ros.sensors.calibration import Calibration
 from test.logs.bags.drives import FRONT, START_NS, drive, write_bag
 
 
@@ -25,6 +29,16 @@ def test_a_healthy_bag_gets_its_figures_a_picture_and_the_launch_command(doctor,
     assert left["calibration"] == "64x40 pinhole, 70 deg wide, at (1.60, 0.00, 1.80) m, yaw 55 deg, pitch 0 deg"
     assert cv2.imread(summary["picture"]).shape == (96, 384, 3)
     assert "cameras:=/front/image,/left/image,/right/image odometry:=/odom" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("reads_classes", [False, True])
+def test_one_camera_is_too_few_only_for_weights_that_learnt_on_one_rig(tmp_path, reads_classes):
+    bag = Bag.open(write_bag(tmp_path / "bag", drive(1, rate_hz=10, yaws={"front": 0})))
+    inputs = find_inputs(bag, Choices())
+    examination = Examination(inputs, standard_rig(), (384, 96), Calibration(), reads_classes=reads_classes)
+    examination.read(bag, 10)
+    summary = examination.report(tmp_path)
+    assert summary["sets"] and any("add cameras" in text for text in summary["advice"]) != reads_classes
 
 
 def test_a_message_that_is_stamped_late_is_not_missing():

@@ -8,7 +8,7 @@ from emplan_ros.logs.bags.inputs import Choices
 from emplan_ros.sensors.calibration import Calibration
 
 NODE_PARAMETERS = ("max_rate", "speed_limit", "cruise_speed", "lane_width", "control")  # all that change its plans
-MANY = "replay FOLDER"  # the command that an output folder of many bags belongs to
+MANY = "replay-many"  # the command that an output folder of many bags belongs to
 
 
 @dataclass(frozen=True)
