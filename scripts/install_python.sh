@@ -63,7 +63,7 @@ if [ "$PARTS" = nodes ]; then
     .venv/bin/python -c 'from emplan_ros.core.requirements import NODES; print(*NODES, sep="\n")' >.venv/nodes.txt
     pip -r .venv/nodes.txt
     pip --no-deps -e .
-elif .venv/bin/python -c 'import sys, torch; sys.exit(torch.__version__ < "2.6")'; then
+elif .venv/bin/python -W ignore -c 'import sys, torch; sys.exit(torch.__version__ < "2.6")'; then # it may lack NumPy yet
     pip -e ".[train,navsim,sim,behavior,dev]"
 else
     echo "Leaving out the behavior extra, which needs torch 2.6 or newer." >&2

@@ -46,7 +46,7 @@ def summarise(
         "odometry": inputs.odometry,
         "commands": "hindsight" if first.hindsight else ", ".join(inputs.guidance) or "forward",
         "parameters": _parameters(settings),
-        "caveats": caveats,
+        "caveats": list(dict.fromkeys(caveats)),
         "checkpoints": checkpoints,
         "constant_velocity": measures.errors(measures.constant_velocity(moments), moments),
         "driven_lateral_acceleration": measures.spread(measures.lateral_acceleration(moments["driven"], moments)),
