@@ -11,7 +11,7 @@ import torch
 
 from emplan_ros.core.files import atomic_path
 
-KEPT = 32  # the most recently used; a segmenter takes 25 MB, and the others under 2
+KEPT = 32  # the most recently used; a segmenter takes 90 MB, and the others under 2
 
 
 def cached(key: str, export: Callable[[], bytes]) -> bytes:

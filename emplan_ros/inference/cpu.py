@@ -1,10 +1,7 @@
 """The tuned paths on a CPU: ONNX Runtime, or for the large networks torch's bfloat16 where the processor has it."""
 
 import logging
-import tempfile
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 import msgspec
 import numpy as np
@@ -22,10 +19,8 @@ from emplan_ros.policy.model import Policy, digest
 from emplan_ros.policy.proposer import INPUTS, Proposer
 from emplan_ros.policy.reward import log_scores, reward
 
-if TYPE_CHECKING:
-    import onnx
-
 _OUTPUTS = ["poses", "log_scores"]
+_EXPORTING = "Exporting the %s for this CPU. That takes up to a minute the first time, and is cached."
 _log = logging.getLogger(__name__)
 
 
@@ -42,8 +37,7 @@ def cpu_network(checkpoint: Checkpoint, threads: int | None) -> Network:
 
 
 def cpu_segmenter(policy: Policy, threads: int | None) -> Segment:
-    """int8 is little quicker, and moves plans ten times as far from float32's."""
-    return Bfloat16Segmenter(policy, threads) if cpu_has("avx512_bf16") else Int8Segmenter(policy, threads)
+    return Bfloat16Segmenter(policy, threads) if cpu_has("avx512_bf16") else CpuSegmenter(policy, threads)
 
 
 class _PosesAndLogScores(Proposer):
@@ -63,7 +57,7 @@ class CpuInference:
         def export() -> bytes:
             from emplan_ros.policy.onnx_trace import trace_without_weights
 
-            _log.warning("Exporting the network for this CPU. That takes up to a minute the first time, and is cached.")
+            _log.warning(_EXPORTING, "network")
             model = trace_without_weights(proposer, dict(zip(INPUTS, proposer.example(), strict=True)), _OUTPUTS)
             names = [each.name for each in model.graph.initializer if each.external_data]
             return msgspec.msgpack.encode((model.SerializeToString(), names))
@@ -87,28 +81,24 @@ class CpuInference:
         return poses, np.exp(logs), self._reward(torch.from_numpy(logs)).numpy()
 
 
-class Int8Segmenter:
-    def __init__(self, policy: Policy, threads: int | None = None) -> None:
-        # Without VNNI, sums of weights of eight bits overflow.
-        self._bits = 8 if cpu_has("avx512_vnni") or cpu_has("avx_vnni") else 7
+class CpuSegmenter:
+    """In float32. int8 would take half the time, but moves candidates by decimetres, even when scaled in blocks."""
 
+    def __init__(self, policy: Policy, threads: int | None = None) -> None:
         def export() -> bytes:
             from emplan_ros.policy.onnx_trace import trace
 
             segmenter = policy.segmenter()
             assert segmenter
-            _log.warning(
-                "Exporting the segmenter for this CPU. That takes up to a minute the first time, and is cached."
-            )
-            return _quantised(trace(segmenter, {"strip": segmenter.example()}, ["classes"]), self._bits)
+            _log.warning(_EXPORTING, "segmenter")
+            return bytes(trace(segmenter, {"strip": segmenter.example()}, ["classes"]).SerializeToString())
 
         assert policy.segmenter_head
-        key = identity(digest(policy.segmenter_head), policy.config.strip_size, onnxruntime.__version__, self._bits)
-        model = cached(key, export)
+        model = cached(identity(digest(policy.segmenter_head), policy.config.strip_size), export)
         self._session = onnxruntime.InferenceSession(model, session_options(threads), ["CPUExecutionProvider"])
 
     def __str__(self) -> str:
-        return f"ONNX Runtime, int8 with weights of {self._bits} bits, as this CPU has no bfloat16"
+        return "ONNX Runtime, float32, as this CPU has no bfloat16"
 
     def __call__(self, strip: Array | torch.Tensor) -> Array:
         """One strip's class picture."""
@@ -123,21 +113,3 @@ def session_options(threads: int | None) -> onnxruntime.SessionOptions:
     options.add_session_config_entry("session.force_spinning_stop", "1")
     options.log_severity_level = 3  # The release for Humble's NumPy warns of each constant that it leaves unfolded.
     return options
-
-
-def _quantised(model: "onnx.ModelProto", bits: int) -> bytes:
-    """With its linear layers in int8, but for the first: it reads raw pixels, whose mean would swamp their detail."""
-    from onnxruntime.quantization import quantize_dynamic
-
-    def not_its_advice(record: logging.LogRecord) -> bool:
-        return record.module != "quantize"
-
-    products = [node.name for node in model.graph.node if node.op_type == "MatMul"]
-    logging.root.addFilter(not_its_advice)
-    with tempfile.TemporaryDirectory() as folder:
-        exact, rounded = Path(folder, "exact.onnx"), Path(folder, "rounded.onnx")
-        exact.write_bytes(model.SerializeToString())
-        options = {"per_channel": True, "reduce_range": bits == 7, "nodes_to_exclude": products[:1]}
-        quantize_dynamic(exact, rounded, op_types_to_quantize=["MatMul"], **options)
-        logging.root.removeFilter(not_its_advice)
-        return rounded.read_bytes()

@@ -14,7 +14,7 @@ from emplan_ros.core.errors import InputError
 from emplan_ros.core.observation import Command, EgoState, Observation
 from emplan_ros.core.vehicle import Vehicle
 from emplan_ros.dataset import Dataset
-from emplan_ros.inference.cpu import Int8Segmenter
+from emplan_ros.inference.cpu import CpuSegmenter
 from emplan_ros.inference.half import HalfSegmenter
 from emplan_ros.planning.planner import Planner
 from emplan_ros.planning.route import Route
@@ -96,7 +96,7 @@ def test_to_other_weights_a_cruising_speed_is_a_limit(untrained_weights):
     assert limited.adopt(observation, candidates, fastest, candidates.path(fastest), np.inf, np.inf).speeds.max() < 2.05
 
 
-@pytest.mark.parametrize("path", ["cpu", "int8", "float16", pytest.param("cuda", marks=pytest.mark.cuda)])
+@pytest.mark.parametrize("path", ["cpu", "float32", "float16", pytest.param("cuda", marks=pytest.mark.cuda)])
 def test_the_tuned_segmenters_give_nearly_the_exact_classes(planner, path):
     policy, strip = planner.checkpoint.policy, see(moment((Kind.CAR, 22, 0, 0)))
     strip[:, :140] = 0
@@ -104,12 +104,22 @@ def test_the_tuned_segmenters_give_nearly_the_exact_classes(planner, path):
         exact = policy.segmenter()(torch.tensor(strip[None]))[0].numpy()
         if path == "float16":  # the arithmetic of the CUDA path
             tuned = HalfSegmenter(policy)(torch.tensor(strip[None])).numpy()
-        elif path == "int8":
-            tuned = Int8Segmenter(policy)(strip)
+        elif path == "float32":  # that of a CPU without bfloat16
+            tuned = CpuSegmenter(policy)(strip)
         else:
             tuned = (planner if path == "cpu" else Planner(planner.checkpoint, path)).inference.read(strip)
     assert np.abs(tuned.astype(int) - exact).mean() < 1
     assert not tuned[:, :40].any() and tuned[:, 42:, 1].all()
+
+
+def test_a_cpu_without_bfloat16_keeps_the_candidates_within_5_cm(dinov2, monkeypatch):
+    monkeypatch.setattr("emplan_ros.inference.cpu.cpu_has", lambda flag: flag != "avx512_bf16")
+    planner, strip = Planner(Checkpoint.load("road"), "cpu", cruise_speed=9), see(moment((Kind.CAR, 22, 0, 0)))
+    seen = Observation(0, strip, EgoState(np.zeros(3), np.array([8.0, 0]), np.zeros(2)), Command.FORWARD)
+    with torch.no_grad():
+        classes = planner.checkpoint.policy.segmenter()(torch.tensor(strip[None]))
+        exact = planner.checkpoint.policy(torch.cat([classes, 0 * classes], -1), torch.tensor([[*seen.status, 9]]))
+    assert np.linalg.norm((planner.propose(seen).poses - exact.poses[0].numpy())[..., :2], axis=-1).max() < 0.05
 
 
 def test_the_export_takes_both_strips_and_the_cruising_speed(emplan, planner, tmp_path):
