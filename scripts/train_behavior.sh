@@ -9,15 +9,8 @@ export OMP_NUM_THREADS=1
 record() { emplan prepare sim --behavior --workers "${WORKERS:-1}" "$@"; }
 
 record --split val --samples 1600 -o val
-record --seed 1 --samples 9000 -o towns
-record --seed 2 --samples 4200 --map "$maps" -o cities
-record --seed 3 --samples 4500 -o more_towns
-emplan train towns cities more_towns val --recipe small machine.cache=features -o first
-
-# New towns count twice, since the model already knows the others well.
-record --seed 4 --samples 6000 -o last_towns
-emplan train towns cities more_towns last_towns last_towns val --recipe small machine.cache=features -o run \
-    --weights first/weights.safetensors seed=1 \
-    tokenizer.steps=1200 tokenizer.learning_rate=4e-3 language.steps=280 language.learning_rate=1.5e-3
+record --seed 1 --samples 22000 -o towns
+record --seed 2 --samples 6000 --map "$maps" -o cities
+emplan train towns cities val --recipe small machine.cache=features tokenizer.steps=3600 language.steps=760 -o run
 
 echo "To bundle them: cp $PWD/run/weights.safetensors emplan_ros/behavior/sim.safetensors"
