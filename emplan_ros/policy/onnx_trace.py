@@ -73,6 +73,8 @@ def _downgrade(model: onnx.ModelProto) -> None:
             if node.op_type.startswith("Reduce") and len(node.input) == 2:
                 axes = onnx.numpy_helper.to_array(constants[node.input.pop()])
                 node.attribute.append(onnx.helper.make_attribute("axes", axes.tolist()))
+    for name in constants.keys() - {name for node in graph.node for name in node.input}:
+        graph.initializer.remove(constants[name])
     for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
         part.ClearField("metadata_props")  # stack traces, with this machine's paths
     del model.opset_import[:]
