@@ -126,7 +126,8 @@ def test_carla(launch, graph, untrained_weights):
     car.frame, car.encoding = "ego_vehicle", "bgra8"
     car.calibrate(mounts=False)
     car.start()
-    graph.wait(lambda: car.drive(1).command.value == Command.RIGHT and commands)
+    # A stop begins on the last good path, so only a plan that drives shows where the rear axle is.
+    graph.wait(lambda: car.drive(1).command.value == Command.RIGHT and not car.plans[-1].stop and commands)
     assert car.plans[-1].waypoints[0].pose.position.x == pytest.approx(car.x - 1.4, abs=0.1)
     assert "cover 100%" in {pair.key: pair.value for pair in car.status("").values}["coverage"]
     graph.wait(lambda: commands[-1].acceleration <= -4, "braking, with a sign", lambda: car.tick(spoil=lambda *_: None))
